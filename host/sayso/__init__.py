@@ -1,0 +1,1 @@
+"""A host in which a language model writes new tools for itself."""

@@ -1,0 +1,113 @@
+"""The conversation, in a form that belongs to no provider."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from sayso_approvals.record import JsonObject, Value
+
+
+class Text(Value):
+    """Text for the person: a whole part of a reply, or a piece of one while it streams."""
+
+    type: Literal["text"] = "text"
+    text: str
+    native: JsonObject | None = None
+    """What the provider needs to get this part back in the form it came in: ids, signatures."""
+
+
+class Thinking(Value):
+    """A model's reasoning: a whole part of a reply, or a piece of one while it streams."""
+
+    type: Literal["thinking"] = "thinking"
+    text: str
+    native: JsonObject | None = None
+
+
+class ToolCall(Value):
+    """A model's request to run one tool."""
+
+    type: Literal["tool_call"] = "tool_call"
+    id: str
+    name: str
+    arguments: JsonObject
+    problem: str | None = None
+    """Why the call could not be read. Such a call has no arguments, and gets this as its result without running."""
+    native: JsonObject | None = None
+
+
+class Usage(Value):
+    """Tokens and money spent. `input_tokens` includes the cached ones; `cost` is in US dollars, if it is known."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cache_read_tokens=self.cache_read_tokens + other.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            cost=sum(costs) if costs else None,
+        )
+
+
+class Reply(Value):
+    """One complete answer of a model."""
+
+    parts: tuple[Annotated[Text | Thinking | ToolCall, Field(discriminator="type")], ...]
+    usage: Usage = Field(default_factory=Usage)
+    truncated: bool = False
+    """Whether the token limit cut it off."""
+    native: JsonObject | None = None
+
+    @property
+    def text(self) -> str:
+        """The text parts, joined."""
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        """The tool calls, in order."""
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+
+class Image(Value):
+    """A picture in a tool result. `data` is base64."""
+
+    media_type: str
+    data: str
+
+
+class ToolResult(Value):
+    """What the model is told about one call. `code` is set when the call failed."""
+
+    type: Literal["tool_result"] = "tool_result"
+    id: str
+    name: str
+    text: str
+    code: str | None = None
+    image: Image | None = None
+    diff: str | None = None
+    """What the call changed in a file. It is shown to the person, and not sent to the model."""
+
+
+class UserMessage(Value):
+    """Text in the user's role: from the person, or from sayso itself."""
+
+    text: str
+
+
+Message = UserMessage | Reply | ToolResult
+
+
+class ToolSpec(Value):
+    """What a model is told about a tool."""
+
+    name: str
+    description: str
+    input_schema: JsonObject
