@@ -1,0 +1,78 @@
+"""Build the library's model, and its settings, for an endpoint."""
+
+import warnings
+from typing import Any
+
+from pydantic_ai.exceptions import UnsupportedSettingWarning
+from pydantic_ai.models import Model, infer_model
+from pydantic_ai.providers import infer_provider_class
+from pydantic_ai.settings import ModelSettings
+
+from sayso.providers.endpoint import Endpoint
+
+
+def build(endpoint: Endpoint, max_tokens: int | None) -> tuple[Model, ModelSettings]:
+    """The model and the settings for each of its requests. This imports an SDK, so it belongs in a thread."""
+    # The same settings go to every provider, and one that has no use for a setting is right to skip it.
+    warnings.filterwarnings("ignore", category=UnsupportedSettingWarning)
+    settings = ModelSettings(cache=True, max_retries=0)
+    if max_tokens:
+        settings["max_tokens"] = max_tokens
+    model = _compatible(endpoint) if endpoint.provider is None else _named(endpoint.provider, endpoint)
+    sdk = type(getattr(model, "client", None)).__module__.partition(".")[0]
+    if sdk == "openai":
+        return _for_openai_sdk(model, settings)
+    if sdk == "anthropic":
+        _prepare_anthropic(model)
+    # Not for OpenAI, which refuses to summarise reasoning for an organisation that it has not verified.
+    settings["thinking_summary"] = True
+    return model, settings
+
+
+def _named(prefix: str, endpoint: Endpoint) -> Model:
+    provider_class: Any = infer_provider_class(prefix)
+    return infer_model(endpoint.name, lambda _: provider_class(**endpoint.options))
+
+
+def _compatible(endpoint: Endpoint) -> Model:
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    provider = OpenAICompatibleProvider(
+        "compatible",
+        base_url=endpoint.options["base_url"],
+        api_key=endpoint.options.get("api_key"),
+        profile=OpenAIModelProfile(
+            openai_supports_strict_tool_definition=False,
+            openai_chat_supports_max_completion_tokens=False,
+            # Some servers report the running total with every chunk. The last report is right for all of them.
+            openai_chat_streaming_repeats_usage_totals=True,
+        ),
+    )
+    return OpenAIChatModel(endpoint.model, provider=provider)
+
+
+def _for_openai_sdk(model: Any, settings: ModelSettings) -> tuple[Model, ModelSettings]:
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModelSettings
+
+    from sayso.providers.chat_calls import with_separate_calls
+
+    client = model.client
+    if model.system != "openai":
+        # The SDK reads these from the process's environment, whichever server it is pointed at.
+        client.organization = client.project = client.admin_api_key = None
+    if isinstance(model, OpenAIChatModel):
+        _ = client.chat.completions  # The SDK imports a resource on first use, which would block the event loop.
+        return with_separate_calls(model), settings
+    _ = client.responses
+    # The ledger holds the reasoning, encrypted, so a resume does not depend on what the provider has kept.
+    return model, OpenAIResponsesModelSettings(**settings, openai_store=False)
+
+
+def _prepare_anthropic(model: Any) -> None:
+    from pydantic_ai.models.anthropic import AnthropicStaleThinkingBlockWarning
+
+    # Starting an extension changes the tools, which makes earlier thinking stale. The library recovers by itself.
+    warnings.filterwarnings("ignore", category=AnthropicStaleThinkingBlockWarning)
+    _ = model.client.beta.messages

@@ -1,0 +1,140 @@
+"""Turn the conversation into the library's messages, each message once."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    ModelResponsePart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+
+from sayso.messages import Message, Reply, Text, Thinking, ToolResult, UserMessage
+from sayso.providers import valid
+from sayso.providers.replies import NATIVE_FIELDS
+
+_EMPTY = "(empty)"  # Providers reject a message with nothing in it, and some chat templates a missing one.
+_IMAGE_NOTE = "[The image is left out: this model did not accept it.]"
+
+
+@dataclass
+class _Entry:
+    message: Message
+    converted: ModelResponse | ToolReturnPart | UserPromptPart
+    ids: dict[str, str]
+    """The call ids of the latest reply, each with the id that stands for it in requests."""
+
+
+class Transcript:
+    """One model's view of the conversation.
+
+    A message's form depends only on the messages before it, so a longer history has the shorter one as its prefix,
+    also after a resume. Prompt caches rely on that.
+    """
+
+    def __init__(self, origin: str, system: str) -> None:
+        self._origin = origin
+        self._system = system
+        self._entries: list[_Entry] = []
+        self._ids: set[str] = set()
+
+    def convert(self, messages: Sequence[Message]) -> list[ModelMessage]:
+        """The messages in the library's form. Those that begin the previous history too are not converted again."""
+        kept = 0
+        for entry, message in zip(self._entries, messages, strict=False):
+            if entry.message is not message:
+                break
+            kept += 1
+        if kept < len(self._entries):
+            del self._entries[kept:]
+            self._ids = {sent for entry in self._entries for sent in entry.ids.values()}
+        for message in messages[kept:]:
+            self._entries.append(self._entry(message))
+
+        converted: list[ModelMessage] = []
+        pieces = (entry.converted for entry in self._entries)
+        for _, run in groupby(pieces, lambda piece: isinstance(piece, ModelResponse)):
+            request: list[ModelRequestPart] = []
+            for piece in run:
+                if isinstance(piece, ModelResponse):
+                    converted.append(piece)
+                elif isinstance(piece, UserPromptPart) and request and isinstance(request[-1], UserPromptPart):
+                    request[-1] = replace(piece, content=f"{request[-1].content}\n\n{piece.content}")
+                else:
+                    request.append(piece)
+            if request:
+                converted.append(ModelRequest(request))
+        return converted
+
+    def leave_out_images(self) -> bool:
+        """Put a note in place of each image converted so far. Return whether there was one."""
+        found = False
+        for entry in self._entries:
+            part = entry.converted
+            if isinstance(part, ToolReturnPart) and isinstance(part.content, list):
+                entry.converted = replace(part, content=f"{part.content[0]}\n{_IMAGE_NOTE}")
+                found = True
+        return found
+
+    def _entry(self, message: Message) -> _Entry:
+        if isinstance(message, UserMessage):
+            return _Entry(message, UserPromptPart(_filled(message.text)), self._latest_ids())
+        if isinstance(message, ToolResult):
+            return _Entry(message, _result(message, self._latest_ids()), self._latest_ids())
+        ids: dict[str, str] = {}
+        return _Entry(message, self._response(message, ids), ids)
+
+    def _latest_ids(self) -> dict[str, str]:
+        return self._entries[-1].ids if self._entries else {}
+
+    def _response(self, reply: Reply, ids: dict[str, str]) -> ModelResponse:
+        # Signatures and item ids mean nothing to another model, and it may reject the request over them.
+        native = reply.native if reply.native and reply.native.get("origin") == self._origin else {}
+        parts: list[ModelResponsePart] = []
+        for part in reply.parts:
+            stored = part.native if native and part.native else {}
+            fields: dict[str, Any] = {name: stored[name] for name in NATIVE_FIELDS if name in stored}
+            if isinstance(part, Thinking):
+                if fields:
+                    parts.append(ThinkingPart(part.text, **fields))
+            elif isinstance(part, Text):
+                if part.text.strip():
+                    parts.append(TextPart(valid.text(part.text), **fields))
+            else:
+                # Some servers start their ids afresh in every reply, and others want them unique in the history.
+                ids[part.id] = sent = valid.call_id(part.id, self._ids, len(self._ids))
+                self._ids.add(sent)
+                parts.append(ToolCallPart(valid.tool_name(part.name), part.arguments, sent, **fields))
+        while parts and isinstance(parts[-1], ThinkingPart):  # Providers reject reasoning that leads to nothing.
+            parts.pop()
+        return ModelResponse(
+            parts or [TextPart(_EMPTY)],
+            provider_name=self._system if native else None,
+            provider_details=native.get("details"),
+        )
+
+
+def _result(result: ToolResult, ids: dict[str, str]) -> ToolReturnPart:
+    text = _filled(result.text)
+    image = result.image and BinaryContent(base64.b64decode(result.image.data), media_type=result.image.media_type)
+    return ToolReturnPart(
+        valid.tool_name(result.name),
+        [text, image] if image else text,
+        ids.get(result.id, result.id),
+        outcome="failed" if result.code else "success",
+    )
+
+
+def _filled(text: str) -> str:
+    return valid.text(text) if text.strip() else _EMPTY
