@@ -35,10 +35,9 @@ class Adapter:
         self._endpoint = endpoint
         self._model, self._settings = clients.build(endpoint, max_tokens)
         self._origin = f"{endpoint.provider or ''}:{endpoint.model}"
-        self._transcript = Transcript(self._origin, self._model.system)
-        published = self._model.context_window
+        self._transcript = Transcript(self._origin, self._model.system, self._model.profile)
         # A server of the person's own is rarely started with all the context that its model could take.
-        self.context_window = None if endpoint.local else published
+        self.context_window = None if endpoint.local else self._model.context_window
 
     async def stream(self, request: Request) -> AsyncGenerator[Text | Thinking | Reply, None]:
         """Yield pieces of text and thinking as they arrive, then the whole reply. Raise ModelError on failure."""
@@ -58,7 +57,8 @@ class Adapter:
             # An image that the server refuses would otherwise fail every later request of the session.
             about_images = _ABOUT_IMAGES.search(failure.message.removeprefix(self._endpoint.name))
             if started or failure.retry_after or not (about_images and self._transcript.leave_out_images()):
-                raise failure  # Outside the handler, so that the library's error, which may quote a key, is not chained.
+                # Raised outside the handler, so that the library's error, which may quote a key, is not chained.
+                raise failure
 
     async def aclose(self) -> None:
         """Close the connections."""

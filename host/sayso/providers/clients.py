@@ -1,5 +1,6 @@
 """Build the library's model, and its settings, for an endpoint."""
 
+import os
 import warnings
 from typing import Any
 
@@ -15,14 +16,16 @@ def build(endpoint: Endpoint, max_tokens: int | None) -> tuple[Model, ModelSetti
     """The model and the settings for each of its requests. This imports an SDK, so it belongs in a thread."""
     # The same settings go to every provider, and one that has no use for a setting is right to skip it.
     warnings.filterwarnings("ignore", category=UnsupportedSettingWarning)
-    settings = ModelSettings(cache=True, max_retries=0)
+    # The announcement is a paragraph that the library would put before the system prompt, changing a cached prefix.
+    settings = ModelSettings(cache=True, max_retries=0, framing_announcement="never")
     if max_tokens:
         settings["max_tokens"] = max_tokens
     model = _compatible(endpoint) if endpoint.provider is None else _named(endpoint.provider, endpoint)
-    sdk = type(getattr(model, "client", None)).__module__.partition(".")[0]
-    if sdk == "openai":
+    # Judged by class names: importing an SDK only to compare with it would take another second.
+    families = {base.__name__ for base in type(model).__mro__}
+    if families & {"OpenAIChatModel", "OpenAIResponsesModel"}:
         return _for_openai_sdk(model, settings)
-    if sdk == "anthropic":
+    if "AnthropicModel" in families:
         _prepare_anthropic(model)
     # Not for OpenAI, which refuses to summarise reasoning for an organisation that it has not verified.
     settings["thinking_summary"] = True
@@ -59,15 +62,20 @@ def _for_openai_sdk(model: Any, settings: ModelSettings) -> tuple[Model, ModelSe
     from sayso.providers.chat_calls import with_separate_calls
 
     client = model.client
+    # As a setting, this has each request copy the client, and a copy reads the environment again.
+    client.max_retries = settings.pop("max_retries")
     if model.system != "openai":
         # The SDK reads these from the process's environment, whichever server it is pointed at.
         client.organization = client.project = client.admin_api_key = None
+        for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
+            client._custom_headers.pop(line.partition(":")[0].strip(), None)  # The SDK has no public way to do this.
     if isinstance(model, OpenAIChatModel):
         _ = client.chat.completions  # The SDK imports a resource on first use, which would block the event loop.
         return with_separate_calls(model), settings
     _ = client.responses
     # The ledger holds the reasoning, encrypted, so a resume does not depend on what the provider has kept.
-    return model, OpenAIResponsesModelSettings(**settings, openai_store=False)
+    unstored: OpenAIResponsesModelSettings = {"openai_store": False}
+    return model, settings | unstored
 
 
 def _prepare_anthropic(model: Any) -> None:

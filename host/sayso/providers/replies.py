@@ -20,7 +20,7 @@ def read_reply(response: ModelResponse, origin: str, *, priced: bool) -> Reply:
     details = response.provider_details or {}
     truncated = response.finish_reason == "length"
     # The library reports "stop" for a stream that just ends. Only the provider's own word shows a proper ending.
-    finished = truncated or "finish_reason" in details or response.finish_reason == "content_filter"
+    finished = "finish_reason" in details or response.finish_reason not in (None, "stop")
     if response.finish_reason == "error" or (response.state != "complete" and not finished):
         raise _cut_short()
 
@@ -70,7 +70,7 @@ def _call(part: ToolCallPart, call_id: str, *, may_be_cut: bool, finished: bool,
     except ValueError as error:
         problem = f"The arguments cannot be used: {error}."
     if name != part.tool_name:
-        # The stored name may be that of a real tool, which the model did not ask for. The problem keeps it from running.
+        # The stored name may be that of a real tool. The problem keeps that tool from running.
         arguments, problem = {}, f"There is no tool named {part.tool_name[:100]!a}."
     return ToolCall(id=call_id, name=name, arguments=arguments, problem=problem, native=_native(part))
 

@@ -3,8 +3,9 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_ai.messages import (
     BinaryContent,
@@ -19,13 +20,14 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai.profiles import ModelProfile
 
 from sayso.messages import Message, Reply, Text, Thinking, ToolResult, UserMessage
 from sayso.providers import valid
 from sayso.providers.replies import NATIVE_FIELDS
 
 _EMPTY = "(empty)"  # Providers reject a message with nothing in it, and some chat templates a missing one.
-_IMAGE_NOTE = "[The image is left out: this model did not accept it.]"
+_IMAGE_NOTE = "[The image is left out: this model does not accept it.]"
 
 
 @dataclass
@@ -43,9 +45,12 @@ class Transcript:
     also after a resume. Prompt caches rely on that.
     """
 
-    def __init__(self, origin: str, system: str) -> None:
+    def __init__(self, origin: str, system: str, profile: ModelProfile) -> None:
         self._origin = origin
         self._system = system
+        # The library's agent fits a history to these traits of a model, and its direct API does not.
+        self._takes_images = profile.get("supports_image_input", True)
+        self._id_length = profile.get("tool_call_id_length")
         self._entries: list[_Entry] = []
         self._ids: set[str] = set()
 
@@ -91,7 +96,7 @@ class Transcript:
         if isinstance(message, UserMessage):
             return _Entry(message, UserPromptPart(_filled(message.text)), self._latest_ids())
         if isinstance(message, ToolResult):
-            return _Entry(message, _result(message, self._latest_ids()), self._latest_ids())
+            return _Entry(message, self._result(message), self._latest_ids())
         ids: dict[str, str] = {}
         return _Entry(message, self._response(message, ids), ids)
 
@@ -112,9 +117,7 @@ class Transcript:
                 if part.text.strip():
                     parts.append(TextPart(valid.text(part.text), **fields))
             else:
-                # Some servers start their ids afresh in every reply, and others want them unique in the history.
-                ids[part.id] = sent = valid.call_id(part.id, self._ids, len(self._ids))
-                self._ids.add(sent)
+                ids[part.id] = sent = self._claim_id(part.id)
                 parts.append(ToolCallPart(valid.tool_name(part.name), part.arguments, sent, **fields))
         while parts and isinstance(parts[-1], ThinkingPart):  # Providers reject reasoning that leads to nothing.
             parts.pop()
@@ -124,16 +127,24 @@ class Transcript:
             provider_details=native.get("details"),
         )
 
+    def _claim_id(self, wanted: str) -> str:
+        # Some servers start their ids afresh in every reply, and others want them unique in the history.
+        sent = valid.call_id(wanted, self._ids, len(self._ids))
+        while self._id_length and (sent in self._ids or len(sent) != self._id_length or not sent.isalnum()):
+            sent = sha256(sent.encode()).hexdigest()[: self._id_length]
+        self._ids.add(sent)
+        return sent
 
-def _result(result: ToolResult, ids: dict[str, str]) -> ToolReturnPart:
-    text = _filled(result.text)
-    image = result.image and BinaryContent(base64.b64decode(result.image.data), media_type=result.image.media_type)
-    return ToolReturnPart(
-        valid.tool_name(result.name),
-        [text, image] if image else text,
-        ids.get(result.id, result.id),
-        outcome="failed" if result.code else "success",
-    )
+    def _result(self, result: ToolResult) -> ToolReturnPart:
+        text = _filled(result.text)
+        content: str | list[str | BinaryContent] = text
+        if result.image and self._takes_images:
+            content = [text, BinaryContent(base64.b64decode(result.image.data), media_type=result.image.media_type)]
+        elif result.image:
+            content = f"{text}\n{_IMAGE_NOTE}"
+        call_id = self._latest_ids().get(result.id, result.id)
+        outcome: Literal["failed", "success"] = "failed" if result.code else "success"
+        return ToolReturnPart(valid.tool_name(result.name), content, call_id, outcome=outcome)
 
 
 def _filled(text: str) -> str:

@@ -1,0 +1,146 @@
+"""What is sent back to a model."""
+
+import json
+
+import pytest
+
+from model_server import Call, call, chunk, raw, sse, status, thinking
+from sayso.messages import Image, Reply, Text, ToolCall, ToolResult, UserMessage
+from sayso.providers.transcript import Transcript
+from sayso_approvals.errors import Code
+
+PICTURE = Image(media_type="image/png", data="cGljdHVyZQ==")
+
+
+def read_of(**result):
+    return [Reply(parts=(ToolCall(id="1", name="read", arguments={}),)), ToolResult(id="1", name="read", **result)]
+
+
+async def test_reasoning_goes_back_as_it_came_also_after_a_resume(wire, connect):
+    await wire.step([thinking("Hmm."), call("read", path="a")])
+    await wire.pieces("Done.")
+    resumed = connect(wire.model.name)
+    resumed.history = wire.history
+    await resumed.pieces("Done.")
+    assert wire.server.requests[-1] == wire.server.requests[-2]
+    forms = {
+        "local": '"reasoning_content": "Hmm."',
+        "openai": '"encrypted_content": "signed Hmm."',
+        "anthropic": '"signature": "signed Hmm."',
+    }
+    assert forms[wire.model.name.partition(":")[0]] in json.dumps(wire.sent)
+
+
+async def test_openrouters_reasoning_details_go_back(connect):
+    wire = connect("openrouter:anthropic/claude-sonnet-4.6")
+    detail = {"type": "reasoning.text", "text": "Hmm.", "signature": "s", "format": "anthropic-claude-v1", "index": 0}
+    await wire.step(raw(sse(chunk(reasoning_details=[detail]), chunk("stop", content="Hi."))))
+    await wire.step("Done.")
+    [returned] = wire.sent[2]["reasoning_details"]
+    assert detail.items() <= returned.items()
+
+
+@pytest.mark.parametrize("other", ["other", "openai:gpt-6-sol", "anthropic:claude-opus-4-8"])
+async def test_another_model_gets_the_calls_but_no_reasoning_or_item_ids(wire, connect, other):
+    await wire.step([thinking("Hmm."), "Reading.", call("read", path="a")])
+    switched = connect(other)
+    switched.history = wire.history
+    await switched.step("Done.")
+    sent = json.dumps(switched.sent)
+    assert "Reading." in sent and "contents" in sent
+    assert not any(private in sent for private in ("Hmm", '"rs_', '"msg_', '"fc_'))
+
+
+@pytest.mark.parametrize("reply", [[], " \n", thinking("Hmm.")], ids=["empty", "blank", "thinking only"])
+async def test_a_reply_that_says_nothing_goes_back_as_a_placeholder(wire, reply):
+    await wire.step(reply)
+    await wire.step("Hi.")
+    assert [message["role"] for message in wire.sent[-3:]] == ["user", "assistant", "user"]
+    assert "(empty)" in json.dumps(wire.sent[-2])
+    assert "Hmm" not in json.dumps(wire.sent)
+
+
+async def test_an_id_may_recur_and_each_request_extends_the_last(wire):
+    requests = []
+    for _ in range(4):
+        await wire.step([thinking("Hmm."), Call("read", "{}", "0")])
+        requests.append(wire.sent)
+    assert all(requests[-1][: len(earlier)] == earlier for earlier in requests)
+
+
+async def test_anthropic_is_asked_to_cache(connect, server):
+    await connect("anthropic:claude-sonnet-4-6").step("Hi.")
+    [body] = server.requests
+    assert [block["text"] for block in body["system"]] == ["Be brief."]
+    assert all("cache_control" in place for place in (body, body["system"][-1], body["tools"][-1]))
+
+
+async def test_consecutive_user_messages_are_one(wire):
+    wire.history.append(UserMessage(text="More \ud800."))
+    await wire.step("Hi.")
+    [message] = [message for message in wire.sent if message["role"] == "user"]
+    assert json.dumps("Hello.\n\nMore \ufffd.") in json.dumps(message)
+
+
+async def test_a_result_with_a_code_is_an_error_and_its_diff_is_not_sent(wire):
+    wire.history += read_of(text="No such file.", code="TOOL_FAILED", diff="a diff")
+    await wire.step("Oh.")
+    sent = json.dumps(wire.sent[-1])
+    assert '"is_error": true' in sent or '{\\"error\\":\\"No such file.' in sent
+    assert "a diff" not in sent
+
+
+async def test_an_image_is_sent(wire):
+    wire.history += read_of(text="A picture.", image=PICTURE)
+    await wire.step("Nice.")
+    assert PICTURE.data in json.dumps(wire.sent)
+
+
+async def test_a_model_known_to_take_no_images_gets_a_note(connect):
+    wire = connect("openrouter:qwen/qwen3-coder")
+    wire.history += read_of(text="A picture.", image=PICTURE)
+    await wire.step("Oh.")
+    assert PICTURE.data not in json.dumps(wire.sent)
+    assert "image" in wire.sent[-1]["content"]
+
+
+async def test_a_refused_image_becomes_a_note_and_the_session_goes_on(wire):
+    wire.history += read_of(text="A picture.", image=PICTURE)
+    await wire.step(status(500, "image input is not supported"), "Oh.")
+    await wire.step("Next.")
+    assert [PICTURE.data in json.dumps(body) for body in wire.server.requests] == [True, False, False]
+    assert "left out" in json.dumps(wire.sent)
+
+
+@pytest.mark.parametrize("keep", [0, 1], ids=["call without result", "result without call"])
+async def test_the_server_rejects_an_unpaired_history(wire, keep):
+    wire.history += [read_of(text="contents")[keep], UserMessage(text="Well?")]
+    failure = await wire.failure("Hi.")
+    assert failure.code == Code.MODEL_REJECTED
+    assert "has no" in failure.message
+
+
+def test_unchanged_history_is_not_converted_again():
+    transcript = Transcript("origin", "system", {})
+    history = [UserMessage(text="Hello."), *read_of(text="contents")]
+    first = transcript.convert(history)
+    second = transcript.convert([*history, Reply(parts=(Text(text="Done."),))])
+    assert second[1] is first[1]
+    assert second[2].parts[0] is first[2].parts[0]
+
+
+def test_a_compacted_history_is_converted_as_a_new_transcript_would():
+    transcript = Transcript("origin", "system", {})
+    recent = read_of(text="new")
+    transcript.convert([UserMessage(text="Hello."), *read_of(text="old"), *recent])
+    summary, reply, result = transcript.convert([UserMessage(text="Summary."), *recent])
+    assert summary.parts[0].content == "Summary."
+    assert reply.parts[0].tool_call_id == result.parts[0].tool_call_id == "1"
+
+
+def test_ids_fit_a_model_that_takes_only_one_length():
+    transcript = Transcript("origin", "system", {"tool_call_id_length": 9})
+    messages = transcript.convert([*read_of(text="a"), *read_of(text="b")])
+    first_call, first_result, second_call, second_result = (message.parts[0].tool_call_id for message in messages)
+    assert first_call == first_result != second_call == second_result
+    assert all(len(sent) == 9 and sent.isalnum() for sent in (first_call, second_call))
