@@ -1,0 +1,83 @@
+"""What a revision offers and asks for, as read from its source without running it."""
+
+from dataclasses import dataclass
+
+from sayso_approvals.permissions import Permissions
+from sayso_approvals.record import JsonObject
+
+HOOKS = {
+    "session_start": "is told when it joins the session",
+    "turn_start": "sees each prompt, and may add instructions for the model that you do not review",
+    "tool_call": "sees every tool call with its arguments, and may block it",
+    "tool_result": "sees every tool result, including file contents and shell output",
+    "reply": "sees everything that the model replies",
+    "turn_end": "is told when a turn ends, and how",
+    "session_end": "is told when the session closes",
+}
+"""Each event that a hook may name, and what that lets it see."""
+
+
+@dataclass(frozen=True)
+class Reserved:
+    """Names that belong to the host."""
+
+    tools: frozenset[str] = frozenset()
+    commands: frozenset[str] = frozenset()
+    variables: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Handler:
+    """A function that the host may call: a tool, a hook, a command or a check."""
+
+    name: str
+    function: str
+    line: int
+    takes_ctx: bool
+    doc: str = ""
+    """The docstring or `description=` as written, which the worker must register unchanged."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolHandler(Handler):
+    """A tool, with what the model is told about it."""
+
+    description: str
+    input_schema: JsonObject
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Fixed text that joins the system prompt while the revision runs."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Everything that the host knows about a revision."""
+
+    purpose: str
+    permissions: Permissions
+    dependencies: tuple[str, ...]
+    tools: tuple[ToolHandler, ...]
+    prompts: tuple[Prompt, ...]
+    hooks: tuple[Handler, ...]
+    commands: tuple[Handler, ...]
+    checks: tuple[Handler, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def guards(self) -> bool:
+        """Whether it can block tool calls."""
+        return any(hook.name == "tool_call" for hook in self.hooks)
+
+    def registration(self) -> list[list[str]]:
+        """What an honest worker registers, as sorted [kind, name, text] entries."""
+        return sorted(
+            [["tool", tool.name, " ".join(tool.doc.split())] for tool in self.tools]
+            + [["prompt", prompt.name, prompt.text] for prompt in self.prompts]
+            + [["hook", hook.name, hook.function] for hook in self.hooks]
+            + [["command", command.name, command.function] for command in self.commands]
+        )

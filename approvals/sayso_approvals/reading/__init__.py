@@ -1,0 +1,74 @@
+"""Read a manifest from source. The source is parsed and never run."""
+
+import ast
+import io
+import warnings
+
+from sayso_approvals.manifest import Manifest, Reserved
+from sayso_approvals.problems import Problem, refuse
+from sayso_approvals.reading.block import Block, read_block
+from sayso_approvals.reading.declarations import Declarations
+from sayso_approvals.reading.names import doomed_calls, missing_imports, undefined_names
+from sayso_approvals.revision import MAX_SOURCE_BYTES
+
+
+def read_manifest(name: str, source: bytes, reserved: Reserved) -> Manifest:
+    """Return the manifest of `source`, or raise one error that lists every problem found."""
+    try:
+        text = _decode(source)
+        with warnings.catch_warnings(action="ignore"):
+            return _read(name, text, _parse(text), reserved)
+    except Problem as problem:
+        raise refuse(name, [problem]) from None
+    except (RecursionError, MemoryError):
+        raise refuse(name, [Problem(1, "the code is nested too deeply to read", "Split long expressions.")]) from None
+
+
+def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifest:
+    block, problems = read_block(text, reserved)
+    found = Declarations(tree, reserved)
+    problems += found.problems + undefined_names(tree)
+    if block and not block.dependencies:  # A package's import names are unknown until it is installed.
+        problems += missing_imports(tree)
+    if problems:
+        raise refuse(name, problems)
+    block = block or Block()
+    return Manifest(
+        purpose=ast.get_docstring(tree) or "",
+        permissions=block.permissions,
+        dependencies=block.dependencies,
+        tools=tuple(found.tools),
+        prompts=tuple(found.prompts),
+        hooks=tuple(found.hooks),
+        commands=tuple(found.commands),
+        checks=tuple(found.checks),
+        warnings=tuple(doomed_calls(tree)),
+    )
+
+
+def _decode(source: bytes) -> str:
+    if len(source) > MAX_SOURCE_BYTES:
+        raise Problem(
+            1, f"the source is over the limit of {MAX_SOURCE_BYTES // 1024} KiB", "Split it, or move data out."
+        )
+    try:
+        # The worker decodes in just this way, so a `# coding:` line cannot make it run other text than was read here.
+        return io.TextIOWrapper(io.BytesIO(source), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = source.count(b"\n", 0, error.start) + 1
+        raise Problem(line, "the source is not valid UTF-8", "Save the file as UTF-8.") from None
+
+
+def _parse(text: str) -> ast.Module:
+    if "\0" in text:
+        raise Problem(text.count("\n", 0, text.index("\0")) + 1, "the source holds a NUL", "Save the file as UTF-8.")
+    try:
+        tree = ast.parse(text)
+        compile(tree, "<revision>", "exec", dont_inherit=True)  # Some syntax errors show only at this stage.
+    except SyntaxError as error:
+        fenced = text.lstrip().startswith("```")
+        fix = "Send the file's text without a Markdown fence." if fenced else "Fix the syntax."
+        raise Problem(error.lineno or 1, error.msg, fix) from None
+    except ValueError as error:
+        raise Problem(1, str(error), "Fix the syntax.") from None
+    return tree

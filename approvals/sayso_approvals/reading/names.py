@@ -1,0 +1,119 @@
+"""Find names and imports that would fail when the revision runs."""
+
+import ast
+import sys
+from collections.abc import Iterator
+
+from pyflakes import checker, messages
+
+from sayso_approvals.problems import Problem, suggest
+
+API = ("Context", "PermissionDenied", "command", "hook", "prompt", "tool")
+"""What `sayso_worker` exports."""
+
+_TYPING = {"Annotated", "Any", "Dict", "List", "Literal", "NotRequired", "Optional", "Required", "TypedDict", "Union"}
+_HOMES = dict.fromkeys(API, "sayso_worker") | dict.fromkeys(_TYPING, "typing")
+_HOMES |= {"Path": "pathlib", "Counter": "collections", "defaultdict": "collections", "dataclass": "dataclasses"}
+
+_NO_PROGRAMS = 'Declare run = ["program"] and use ctx.run(argv).'
+_NO_NETWORK = 'Declare network = ["host"] and use ctx.http(method, url).'
+_DOOMED = {
+    **dict.fromkeys(("subprocess.run", "subprocess.Popen", "subprocess.check_output", "os.system"), _NO_PROGRAMS),
+    **dict.fromkeys(("urllib.request.urlopen", "socket.socket", "requests.get", "requests.post"), _NO_NETWORK),
+    **dict.fromkeys(("shutil.copy", "shutil.copy2", "shutil.copytree"), "It sets file modes: use shutil.copyfile."),
+}
+
+
+def undefined_names(tree: ast.Module) -> list[Problem]:
+    """Names that are used but never bound."""
+    problems: dict[str, Problem] = {}
+    for message in sorted(checker.Checker(tree).messages, key=lambda message: message.lineno):
+        if isinstance(message, messages.UndefinedName | messages.UndefinedLocal):
+            name = message.message_args[0]
+            problems.setdefault(name, Problem(message.lineno, f"{name} is not defined", _how_to_define(name)))
+    return list(problems.values())
+
+
+def _how_to_define(name: str) -> str:
+    if name in _HOMES:
+        return f"Add `from {_HOMES[name]} import {name}`."
+    if name in sys.stdlib_module_names:
+        return f"Add `import {name}`."
+    if name == "ctx":
+        return "Add a parameter named ctx to the function."
+    return "Define or import it before this line."
+
+
+def missing_imports(tree: ast.Module) -> list[Problem]:
+    """Imports of modules that a worker without dependencies will not have."""
+    problems = []
+    for node in _certain_imports(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            problems.append(Problem(node.lineno, "an extension is one file, so it has no siblings", "Inline the code."))
+            continue
+        modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+        for top in (module.partition(".")[0] for module in modules):
+            if top not in sys.stdlib_module_names and top != "sayso_worker":
+                fix = 'Use the standard library, or name its package in the script block: # dependencies = ["..."]'
+                if top == "sayso":
+                    fix = "Import from sayso_worker."
+                problems.append(Problem(node.lineno, f"the module {top} will not be there", fix))
+    return problems
+
+
+def unknown_api_names(tree: ast.Module) -> Iterator[Problem]:
+    """Imports of names that `sayso_worker` does not export."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module == "sayso_worker":
+            for alias in node.names:
+                if alias.name not in (*API, "*"):
+                    yield Problem(node.lineno, f"sayso_worker has no {alias.name}", suggest(alias.name, API))
+
+
+def _certain_imports(node: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
+    """Every import, except those that only a type checker sees or whose failure is handled."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield node
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+        children = list(node.orelse)
+    elif isinstance(node, ast.Try):
+        caught = " ".join(ast.unparse(handler.type) if handler.type else "ImportError" for handler in node.handlers)
+        if "ImportError" in caught or "ModuleNotFoundError" in caught:
+            children = [*node.handlers, *node.finalbody]
+    for child in children:
+        if not isinstance(child, ast.expr):
+            yield from _certain_imports(child)
+
+
+class Imports:
+    """Maps the names in a module back to what was imported."""
+
+    def __init__(self, tree: ast.Module) -> None:
+        self._names: dict[str, str] = {}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                for alias in node.names:
+                    top = alias.name.partition(".")[0]
+                    self._names[alias.asname or top] = alias.name if alias.asname else top
+            elif isinstance(node, ast.ImportFrom):
+                for alias in node.names:
+                    self._names[alias.asname or alias.name] = f"{node.module}.{alias.name}"
+                    if alias.name == "*" and node.module == "sayso_worker":
+                        self._names |= {name: f"sayso_worker.{name}" for name in API}
+
+    def dotted(self, node: ast.expr) -> str:
+        """The full name of what `node` refers to, or "" if that was not imported."""
+        if isinstance(node, ast.Name):
+            return self._names.get(node.id, "")
+        if isinstance(node, ast.Attribute) and (parent := self.dotted(node.value)):
+            return f"{parent}.{node.attr}"
+        return ""
+
+
+def doomed_calls(tree: ast.Module) -> Iterator[str]:
+    """Warnings about calls that the sandbox will deny. They are advice: the kernel is what enforces."""
+    imports = Imports(tree)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and (name := imports.dotted(node.func)) in _DOOMED:
+            yield f"line {node.lineno}: the sandbox will deny {name}. {_DOOMED[name]}"

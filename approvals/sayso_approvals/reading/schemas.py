@@ -1,0 +1,71 @@
+"""Check a schema that an author wrote by hand."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sayso_approvals.problems import Problem
+from sayso_approvals.record import JsonObject
+
+_NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref")
+_MAX_DEPTH = 64
+
+
+def check_depth(schema: JsonObject, line: int) -> None:
+    """Refuse a schema that is nested more deeply than JSON may be."""
+    level: list[Any] = [schema]
+    for _ in range(_MAX_DEPTH):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+    if level:
+        raise Problem(line, f"the schema is nested more than {_MAX_DEPTH} deep", "Flatten it.")
+
+
+def check_schema(schema: Any, line: int) -> JsonObject:
+    """Return `schema` if providers will accept it and arguments can be checked against it."""
+    from jsonschema import Draft202012Validator, SchemaError
+
+    if not isinstance(schema, dict):
+        raise Problem(line, "input_schema is not a dict", 'Write {"type": "object", "properties": {...}}.')
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        raise Problem(line, f"input_schema is not valid at {error.json_path}", f"{error.message[:200]}.") from None
+    if schema.get("type") != "object" or any(key in schema for key in _NOT_AT_THE_TOP):
+        raise Problem(
+            line,
+            "providers reject a schema whose top level is not a plain object",
+            f'Give it "type": "object", and move any {", ".join(_NOT_AT_THE_TOP)} into a property.',
+        )
+    schema.pop("$schema", None)  # The dialect is always 2020-12.
+    parts = list(_subschemas(schema))
+    keywords = {keyword for part in parts for keyword in part}
+    if unsupported := keywords & {"$schema", "$id", "$dynamicRef"}:
+        raise Problem(line, f"input_schema uses {min(unsupported)}", 'Remove it; refer to parts as "#/$defs/name".')
+    if {"patternProperties", "unevaluatedProperties"} <= keywords:
+        raise Problem(line, "unevaluatedProperties cannot be bounded beside patterns", "Use additionalProperties.")
+    for part in parts:
+        if "$ref" in part and not _leads_to_one_of(parts, part["$ref"]):
+            raise Problem(line, f"the $ref {part['$ref'][:80]!r} leads nowhere in the schema", 'Use "#/$defs/name".')
+    return {"properties": {}} | schema
+
+
+def _subschemas(schema: JsonObject) -> Iterator[JsonObject]:
+    from referencing.jsonschema import DRAFT202012
+
+    yield schema
+    for child in DRAFT202012.subresources_of(schema):
+        if isinstance(child, dict):
+            yield from _subschemas(child)
+
+
+def _leads_to_one_of(parts: list[JsonObject], reference: str) -> bool:
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(parts[0]))
+        target = resolver.lookup(reference).contents
+    except (Unresolvable, ValueError, TypeError):
+        return False
+    return isinstance(target, bool) or any(target is part for part in parts)

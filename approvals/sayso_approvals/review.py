@@ -1,0 +1,219 @@
+"""What a person reads before approving: a revision in plain words, with nothing hidden."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sayso_approvals.manifest import HOOKS, Manifest, ToolHandler
+from sayso_approvals.permissions import Grants, Origin
+from sayso_approvals.record import JsonObject
+from sayso_approvals.revision import Target
+from sayso_approvals.visible import hidden, visible
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A revision, with all that its approval would bind."""
+
+    target: Target
+    source: bytes
+    manifest: Manifest
+    grants: Grants
+    packages: tuple[str, ...] | None = None
+    """The locked packages as name==version, or None if the dependencies have not been resolved."""
+    lock: str | None = None
+
+
+@dataclass(frozen=True)
+class Power:
+    """One thing that a revision may do. It is `new` if the last approved revision could not."""
+
+    text: str
+    new: bool
+
+
+@dataclass(frozen=True)
+class Item:
+    """A tool, prompt, hook or command: its heading, and what is said about it."""
+
+    heading: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Review:
+    """Everything to show about a revision. Hidden characters in every text are already spelled out."""
+
+    target: Target
+    status: str
+    author: str
+    purpose: str
+    powers: tuple[Power, ...]
+    dropped: tuple[str, ...]
+    limits: str
+    warnings: tuple[str, ...]
+    tools: tuple[Item, ...]
+    prompts: tuple[Item, ...]
+    hooks: tuple[Item, ...]
+    commands: tuple[Item, ...]
+    checks: tuple[str, ...]
+    source: str
+    baseline: str | None
+    """The last approved revision, which `diff` and `new` compare with."""
+    diff: str | None
+    sandbox: tuple[str, ...]
+    grants: Grants
+    lock: str | None
+    unresolved: bool
+    """Whether its dependencies must be resolved before it can be approved."""
+
+    @property
+    def approve_command(self) -> str:
+        """The exact command that approves this revision."""
+        return f"/extension approve {self.target} {self.target.hash}"
+
+
+def review(
+    subject: Subject,
+    baseline: Subject | None,
+    *,
+    status: str,
+    author: str,
+    workspace: Path,
+    sandbox: Sequence[str],
+    notes: Sequence[str] = (),
+) -> Review:
+    """Put `subject` into words, against the last approved revision if there is one."""
+    manifest, permissions = subject.manifest, subject.manifest.permissions
+    now, before = list(_powers(subject)), list(_powers(baseline)) if baseline else []
+    powers = [Power(_line(text), new=baseline is not None and text not in before) for text in now]
+    return Review(
+        target=subject.target,
+        status=status,
+        author=author,
+        purpose=visible(manifest.purpose),
+        powers=tuple(sorted(powers, key=lambda power: not power.new)),
+        dropped=tuple(_line(text) for text in before if text not in now),
+        limits=f"{permissions.timeout_seconds:g} s a call, {permissions.memory_mib} MiB of memory",
+        warnings=tuple(map(_line, [*_risks(subject, workspace), *notes, *_disguises(subject), *manifest.warnings])),
+        tools=tuple(Item(_line(_signature(tool)), visible(_details(tool))) for tool in manifest.tools),
+        prompts=tuple(Item(prompt.name, visible(prompt.text)) for prompt in manifest.prompts),
+        hooks=tuple(Item(hook.name, HOOKS[hook.name]) for hook in manifest.hooks),
+        commands=tuple(Item(f"/{command.name}", visible(command.doc)) for command in manifest.commands),
+        checks=tuple(visible(check.name) for check in manifest.checks),
+        source=shown(subject.source),
+        baseline=baseline.target.revision if baseline else None,
+        diff=_diff(baseline, subject) if baseline else None,
+        sandbox=tuple(sandbox),
+        grants=subject.grants,
+        lock=subject.lock,
+        unresolved=bool(manifest.dependencies) and subject.packages is None,
+    )
+
+
+def shown(source: bytes) -> str:
+    """Source as Python reads it. A lone CR ends a line there, so it does here too."""
+    return visible(source.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\r\n"))
+
+
+def _line(text: str) -> str:
+    return visible(text).replace("\n", "<U+000A>")
+
+
+def _diff(old: Subject, new: Subject) -> str:
+    before, after = shown(old.source).splitlines(), shown(new.source).splitlines()
+    return "\n".join(difflib.unified_diff(before, after, old.target.revision, new.target.revision, lineterm=""))
+
+
+def _powers(subject: Subject) -> Iterator[str]:
+    permissions = subject.manifest.permissions
+    yield from (f"Read {path}" for path in subject.grants.read)
+    yield from (f"Read, change and delete {path}" for path in subject.grants.write)
+    yield from (f"See the environment variable {name}" for name in permissions.env)
+    for host in permissions.network:
+        private = ", even at a private address" if "://" in host else ""
+        yield f"Send requests to {Origin.parse(host)}{private}"
+    for name, host in permissions.secrets.items():
+        yield f"Use your secret {name} at {Origin.parse(host)}, without seeing it"
+    for program in permissions.run:
+        yield f"Run {program} with any arguments; it can do whatever the file permissions allow"
+    if permissions.history:
+        yield "Search and read every session of this workspace"
+    for hook in subject.manifest.hooks:
+        yield f"Hook {hook.name}: {HOOKS[hook.name]}"
+    if subject.packages is None:
+        yield from (f"Import the package {name} (not resolved yet)" for name in subject.manifest.dependencies)
+    else:
+        yield from (f"Import the package {package}" for package in subject.packages)
+
+
+def _risks(subject: Subject, workspace: Path) -> Iterator[str]:
+    permissions, grants = subject.manifest.permissions, subject.grants
+    sees = {
+        "reads files": grants.read or grants.write,
+        "sees environment variables": permissions.env,
+        "reads your sessions": permissions.history,
+        "sees the conversation": subject.manifest.hooks,
+    }
+    if permissions.network and (what := [words for words, granted in sees.items() if granted]):
+        yield f"It {', '.join(what)} and reaches the network, so it could send away what it sees."
+    if permissions.network and grants.write:
+        yield "It reaches the network and writes files, so it could save whatever a server sends."
+    for host in permissions.secrets.values():
+        if Origin.parse(host).scheme == "http":
+            yield f"A secret goes to {host} without encryption."
+    escapes = permissions.escapes(workspace)
+    for declared, path in zip((*permissions.read, *permissions.write), (*grants.read, *grants.write), strict=True):
+        if declared in escapes:
+            yield f'"{declared}" looks local, but a symbolic link leads it out of the workspace, to {path}.'
+        elif not Path(path).is_relative_to(workspace):
+            yield f"{path} is outside the workspace."
+
+
+def _disguises(subject: Subject) -> Iterator[str]:
+    """Ways in which the text could look like something other than it is."""
+    text = subject.source.decode("utf-8-sig").replace("\r\n", "\n")
+    manifest = subject.manifest
+    told = [manifest.purpose, *(prompt.text for prompt in manifest.prompts), *map(_details, manifest.tools)]
+    if characters := hidden("".join([text, *told])):
+        yield f"It holds hidden characters, shown here in angle brackets: {', '.join(characters[:12])}."
+    for number, line in enumerate(text.replace("\r", "\n").split("\n"), 1):
+        if number <= 2 and (cookie := re.match(r"[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)", line)):
+            yield f"line {number}: the coding line ({cookie[1]}) is ignored. The file runs as UTF-8, as shown."
+        if " " * 100 in line.expandtabs().rstrip():
+            yield f"line {number}: a long run of blanks pushes text far to the right."
+
+
+def _signature(tool: ToolHandler) -> str:
+    required = tool.input_schema.get("required", [])
+    parameters = (
+        f"{name}{'' if name in required else '?'}: {_type(schema)}"
+        for name, schema in tool.input_schema["properties"].items()
+    )
+    return f"{tool.name}({', '.join(parameters)})"
+
+
+def _type(schema: JsonObject | bool) -> str:
+    if not isinstance(schema, dict):
+        return "any" if schema else "never"
+    if "enum" in schema:
+        return " | ".join(json.dumps(value, ensure_ascii=False) for value in schema["enum"])
+    if "anyOf" in schema:
+        return " | ".join(map(_type, schema["anyOf"]))
+    kind = schema.get("type", "any")
+    if kind == "array":
+        return f"[{_type(schema.get('items', True))}]"
+    return " | ".join(kind) if isinstance(kind, list) else str(kind)
+
+
+def _details(tool: ToolHandler) -> str:
+    properties = tool.input_schema["properties"].items()
+    notes = [
+        f"{name}: {spec['description']}"
+        for name, spec in properties
+        if isinstance(spec, dict) and "description" in spec
+    ]
+    return "\n".join([tool.description, *notes]).strip()

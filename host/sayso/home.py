@@ -1,0 +1,94 @@
+"""Where sayso keeps things."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+
+@dataclass(frozen=True)
+class Home:
+    """sayso's folders. No sandbox is given any of them whole: only a skill, a package, scratch or output."""
+
+    configuration: Path
+    state: Path
+    cache: Path
+
+    @classmethod
+    def locate(cls, root: str | os.PathLike[str] | None = None) -> "Home":
+        """Everything under `root` if one is given, and otherwise the platform's folders."""
+        if root:
+            return cls(*[Path(root).expanduser().resolve()] * 3)
+        folders = (platformdirs.user_config_path, platformdirs.user_state_path, platformdirs.user_cache_path)
+        return cls(*(folder("sayso").resolve() for folder in folders))
+
+    @property
+    def protected(self) -> tuple[Path, ...]:
+        """What must stay out of every grant: these folders, the platform's, and wherever config.toml leads."""
+        homes = (self, Home.locate())
+        paths = (path for home in homes for path in (home.configuration, home.state, home.cache, home.config.resolve()))
+        return tuple(dict.fromkeys(paths))
+
+    @property
+    def config(self) -> Path:
+        """The person's settings."""
+        return self.configuration / "config.toml"
+
+    @property
+    def key(self) -> Path:
+        """The private key that signs approvals and seals."""
+        return self.state / "key"
+
+    @property
+    def sessions(self) -> Path:
+        """The ledgers."""
+        return self.state / "sessions"
+
+    @property
+    def seals(self) -> Path:
+        """A copy of each ledger's latest seal."""
+        return self.state / "seals"
+
+    @property
+    def inbox(self) -> Path:
+        """Signed commands on their way to a live session."""
+        return self.state / "inbox"
+
+    @property
+    def library(self) -> Path:
+        """Kept extensions, and the package locks that were reviewed."""
+        return self.state / "library"
+
+    @property
+    def index(self) -> Path:
+        """The search index, which can be deleted."""
+        return self.state / "index"
+
+    @property
+    def skills(self) -> Path:
+        """The person's own skills."""
+        return self.configuration / "skills"
+
+    @property
+    def packages(self) -> Path:
+        """Installed dependencies of extensions, one folder a lock."""
+        return self.cache / "packages"
+
+    @property
+    def scratch(self) -> Path:
+        """Working folders of workers and shells."""
+        return self.cache / "scratch"
+
+    @property
+    def output(self) -> Path:
+        """Tool output that was too long to show, one folder a session."""
+        return self.cache / "output"
+
+
+def private_folder(path: Path) -> Path:
+    """`path`, created with its parents if need be, for the owner alone."""
+    if not path.is_dir():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
