@@ -1,0 +1,273 @@
+"""Every event that a ledger can hold, apart from the receipts. A field of type `Link` is the seq of another event."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from sayso.messages import Reply, ToolResult, ToolSpec, Usage
+from sayso_approvals.receipts import AnyReceipt
+from sayso_approvals.record import Event, JsonObject, Value
+
+FORMAT = 1
+Link = int | None
+LINKS = ("request", "reply", "started", "launch", "queued", "kept")
+"""The names of the fields that are links."""
+
+
+class Parent(Value):
+    """The event of another session after which this one was forked."""
+
+    session: str
+    seq: int
+
+
+class Header(Event):
+    """The first line: whose session this is, and the public key that signs it."""
+
+    type: Literal["session"] = "session"
+    format: int = FORMAT
+    id: str
+    workspace: str
+    key: str
+    parent: Parent | None = None
+    imported_from: str | None = None
+
+
+class Seal(Event):
+    """A signature over all earlier lines."""
+
+    type: Literal["seal"] = "seal"
+    signature: str
+
+
+class Repaired(Event):
+    """A crash or a failed write was tidied up: `dropped` bytes of a torn line, after `unsealed` unsigned lines."""
+
+    type: Literal["session/repaired"] = "session/repaired"
+    dropped: int = 0
+    unsealed: int = 0
+
+
+class Titled(Event):
+    """The session got a title, which no model request ever holds."""
+
+    type: Literal["session/titled"] = "session/titled"
+    title: str
+
+
+class TurnStarted(Event):
+    """A turn began."""
+
+    type: Literal["turn/started"] = "turn/started"
+    turn: int
+
+
+class AbortRequested(Event):
+    """The person asked to end the turn."""
+
+    type: Literal["turn/abort-requested"] = "turn/abort-requested"
+    turn: int
+
+
+class TurnEnded(Event):
+    """A turn ended. It has a `code` unless it completed."""
+
+    type: Literal["turn/ended"] = "turn/ended"
+    turn: int
+    code: str | None = None
+    message: str | None = None
+
+
+class Prompted(Event):
+    """A message in the user's role. `origin` is `person`, `host` or `extension:ID`."""
+
+    type: Literal["message/user"] = "message/user"
+    turn: int
+    text: str
+    origin: str = "person"
+    queued: Link = None
+
+
+class Briefed(Event):
+    """The model was told what the receipts since its last turn say."""
+
+    type: Literal["message/briefing"] = "message/briefing"
+    turn: int
+    text: str
+
+
+class Queued(Event):
+    """A message arrived during a turn, and waits for the end of the step or for the model to stop."""
+
+    type: Literal["queue/added"] = "queue/added"
+    turn: int
+    kind: Literal["steering", "follow-up"]
+    text: str
+    origin: str = "person"
+
+
+class HandedBack(Event):
+    """A queued message was not delivered, because its turn ended early."""
+
+    type: Literal["queue/returned"] = "queue/returned"
+    turn: int
+    queued: Link
+
+
+class PromptStored(Event):
+    """A system prompt, stored once."""
+
+    type: Literal["prompt/stored"] = "prompt/stored"
+    hash: str
+    text: str
+
+
+class ToolsStored(Event):
+    """A list of tools, stored once."""
+
+    type: Literal["tools/stored"] = "tools/stored"
+    hash: str
+    tools: tuple[ToolSpec, ...]
+
+
+class PromptAdded(Event):
+    """A `turn_start` hook added text to the system prompt of this turn."""
+
+    type: Literal["prompt/added"] = "prompt/added"
+    turn: int
+    extension: str
+    revision: str
+    text: str
+
+
+class Requested(Event):
+    """A request went to a model, with the system prompt and the tools that have these hashes."""
+
+    type: Literal["model/request"] = "model/request"
+    turn: int
+    model: str
+    system: str
+    tools: str
+
+
+class Replied(Event):
+    """A model answered."""
+
+    type: Literal["model/reply"] = "model/reply"
+    turn: int
+    request: Link = None
+    message: Reply
+    milliseconds: int | None = None
+
+
+class RequestFailed(Event):
+    """A request got no usable answer."""
+
+    type: Literal["model/failed"] = "model/failed"
+    turn: int
+    request: Link
+    code: str
+    message: str
+
+
+class Decided(Event):
+    """A call was asked about, denied or blocked. `by` is `person`, `rule`, `nobody` or `extension:ID`."""
+
+    type: Literal["policy/decided"] = "policy/decided"
+    turn: int | None = None
+    tool_call: str
+    tool: str
+    what: str
+    decision: Literal["once", "session", "denied"]
+    by: str
+
+
+class ToolStarted(Event):
+    """The checkpoint, durable before a tool runs. A call from outside a turn or a reply brings its `arguments`."""
+
+    type: Literal["tool/started"] = "tool/started"
+    turn: int | None = None
+    reply: Link = None
+    tool_call: str
+    tool: str
+    arguments: JsonObject | None = None
+    extension: str | None = None
+    revision: str | None = None
+    launch: Link = None
+    """The receipt that started the revision, which names its approval."""
+
+
+class ToolFinished(Event):
+    """The one result of a call. It is part of the conversation if it has a `reply`."""
+
+    type: Literal["tool/result"] = "tool/result"
+    turn: int | None = None
+    reply: Link = None
+    started: Link = None
+    result: ToolResult
+    milliseconds: int | None = None
+
+
+class PowerUsed(Event):
+    """A worker had the host do something for it: `http`, `secret`, `run`, `history.search`, `confirm` and so on."""
+
+    type: Literal["broker/used"] = "broker/used"
+    turn: int | None = None
+    tool_call: str | None = None
+    extension: str
+    revision: str
+    power: str
+    detail: str
+
+
+class Compacted(Event):
+    """A summary took the place of the `shadowed` messages before `kept`. `total` is all usage so far, with its own."""
+
+    type: Literal["context/compacted"] = "context/compacted"
+    turn: int | None = None
+    reason: Literal["manual", "threshold", "overflow", "imported"]
+    summary: str
+    shadowed: int
+    kept: int
+    usage: Usage = Field(default_factory=Usage)
+    total: Usage = Field(default_factory=Usage)
+
+
+class ConstraintAdded(Event):
+    """The person set a rule for every later request."""
+
+    type: Literal["constraint/added"] = "constraint/added"
+    id: str
+    text: str
+
+
+class ConstraintRevoked(Event):
+    """The person lifted a constraint."""
+
+    type: Literal["constraint/revoked"] = "constraint/revoked"
+    id: str
+
+
+class SourceStored(Event):
+    """The bytes of a revision: `text`, encoded as UTF-8."""
+
+    type: Literal["source/stored"] = "source/stored"
+    hash: str
+    text: str
+
+
+class Resolved(Event):
+    """The dependencies of the source with this hash were locked. An approval binds the BLAKE3 hash of `lock`."""
+
+    type: Literal["packages/resolved"] = "packages/resolved"
+    extension: str
+    revision: str
+    hash: str
+    lock: str
+
+
+TYPES: dict[str, type[Event]] = {
+    kind.model_fields["type"].default: kind
+    for kind in (*(each for each in Event.__subclasses__() if each.__module__ == __name__), *get_args(AnyReceipt))
+}
+"""Each event class, by its `type`."""

@@ -1,0 +1,123 @@
+"""The one way to change a session: check, append, sync, and only then change memory and tell anyone."""
+
+import contextlib
+import io
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from sayso.ledger import events as e
+from sayso.ledger.lines import Damage, Position, encode, parse
+from sayso.ledger.state import State
+from sayso.ledger.storage import Storage
+from sayso.ledger.verify import seal_statement
+from sayso_approvals.approval import Signer, sign_approval
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.receipts import Approved
+from sayso_approvals.record import Event
+from sayso_approvals.revision import Target, digest
+
+E = TypeVar("E", bound=Event)
+
+
+def stamp(event: E, seq: int) -> E:
+    """`event` with its place, and with the time unless it brings its own."""
+    time = event.time or datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return event.model_copy(update={"seq": seq, "time": time})
+
+
+class Journal:
+    """A session's ledger, open for writing, with the state that follows from it."""
+
+    def __init__(self, storage: Storage, signer: Signer, state: State, position: Position) -> None:
+        self.state = state
+        self.storage = storage
+        self.listeners: list[Callable[[Event], None]] = []
+        self.wounded = False
+        """Whether a write has failed since the last repair, which may have left a turn, a call or an intent open."""
+        self._signer = signer
+        self._position = position
+        self._seal = b""
+        self._closed = False
+
+    @property
+    def session(self) -> str:
+        """The session's id."""
+        return self.state.header.id
+
+    @property
+    def next_seq(self) -> int:
+        """The seq that the next event will get."""
+        return self._position.seq
+
+    @property
+    def unsealed(self) -> int:
+        """How many lines follow the latest seal."""
+        return self._position.seq - self.state.sealed - 1
+
+    def record(self, event: E, *, sync: bool = True) -> E:
+        """Append one event. Without `sync` it becomes durable with the next one, so nothing may rest on it yet."""
+        event = stamp(event, self._position.seq)
+        self._append(event, sync)
+        return event
+
+    def approve(self, approval: Approved) -> Approved:
+        """Sign and append an approval."""
+        return self.record(sign_approval(stamp(approval, self._position.seq), self._signer))
+
+    def seal(self) -> None:
+        """Sign what has been written, unless a turn or an intent is still open."""
+        state = self.state
+        if (self.unsealed or not state.sealed) and not state.lifecycle.in_turn and not state.lifecycle.intents:
+            seq, _, previous = self._position
+            seal = e.Seal(signature=self._signer.sign(seal_statement(self.session, seq, previous)))
+            self._seal = self._append(stamp(seal, seq), True)
+            self.storage.anchor(self._seal)
+
+    def move(self, storage: Storage) -> None:
+        """Go on in `storage`, which holds the same lines."""
+        self.storage = storage
+        storage.anchor(self._seal)
+
+    def _append(self, event: Event, sync: bool) -> bytes:
+        if self._closed:
+            raise SaysoError(Code.SESSION_CLOSED, "the session is closed", f"Resume it: sayso --resume {self.session}")
+        self.state.check(event)
+        line, offset = encode(event, self._position.chain), self._position.offset
+        try:
+            self.storage.append(line, offset, sync=sync)
+        except SaysoError:
+            self.wounded = True
+            raise
+        self._position = self._position.after(line)
+        self.state.apply(event, offset, len(line))
+        for listener in self.listeners:
+            listener(event)
+        return line
+
+    def store_source(self, source: bytes) -> str:
+        """Keep the bytes of a revision, and return their hash. The receipt that follows makes them durable."""
+        hash = digest(source)
+        if hash not in self.state.sources:
+            self.record(e.SourceStored(hash=hash, text=source.decode()), sync=False)
+        return hash
+
+    def source(self, target: Target) -> bytes:
+        """The bytes of a revision, as they are stored now. Raises unless they still have its hash."""
+        span = self.state.sources[target.hash]
+        with contextlib.suppress(Damage):
+            stored = parse(self.storage.read(span.offset, span.size), span.seq)
+            if isinstance(stored, e.SourceStored) and digest(source := stored.text.encode()) == target.hash:
+                return source
+        message = f"the stored source of {target} no longer has its hash"
+        raise SaysoError(Code.HASH_MISMATCH, message, f"The ledger was edited. See: sayso audit verify {self.session}")
+
+    def lines(self) -> Iterable[bytes]:
+        """The lines written so far."""
+        return io.BytesIO(self.storage.read(0, self._position.offset))
+
+    def close(self) -> None:
+        """Let go of the ledger, so that another writer can have it."""
+        if not self._closed:
+            self._closed = True
+            self.storage.close()

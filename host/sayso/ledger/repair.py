@@ -1,0 +1,68 @@
+"""Close whatever a crash or a failed write left open. Repair only appends, and a second one finds nothing to do."""
+
+from collections.abc import Container, Iterator
+from dataclasses import asdict
+
+from sayso.ledger import events as e
+from sayso.ledger.journal import Journal
+from sayso.ledger.state import State
+from sayso.messages import ToolResult
+from sayso_approvals import receipts as r
+from sayso_approvals.errors import Code
+from sayso_approvals.lifecycle import Status
+from sayso_approvals.record import Event
+from sayso_approvals.revision import Target
+
+_NOT_STARTED = "This call was interrupted before it started. It did nothing, and can be made again."
+_UNKNOWN = "This call was interrupted while it ran, so its outcome is unknown. Check its effects before repeating it."
+
+
+def repair(journal: Journal, *, dropped: int = 0, alive: Container[Target] = ()) -> list[str]:
+    """Bring the ledger to rest, with only the `alive` revisions running. Return the messages never delivered."""
+    state = journal.state
+    undelivered = [queued.text for queued in state.conversation.queue.values()]
+    ending = turn_ending(state, Code.TURN_ABORTED, "the session was interrupted")
+    events = [*ending, *_open_intents(state), *_dead_workers(state, alive)]
+    if events or dropped or journal.unsealed:
+        for event in (e.Repaired(dropped=dropped, unsealed=journal.unsealed), *events):
+            journal.record(event, sync=False)
+        journal.seal()
+    journal.wounded = False
+    return undelivered
+
+
+def turn_ending(state: State, code: str | None, message: str | None) -> list[Event]:
+    """The events that end the open turn, if any: each call gets its result, and what was queued is handed back."""
+    conversation = state.conversation
+    events: list[Event] = []
+    running = dict(conversation.running)
+    for reply, call in conversation.unanswered:
+        seq = next((each.seq for each in running.values() if (each.reply, each.tool_call) == (reply, call.id)), None)
+        events.append(_interrupted(state.turn, reply, call.id, call.name, seq))
+        running.pop(seq or 0, None)
+    events += [_interrupted(each.turn, None, each.tool_call, each.tool, each.seq) for each in running.values()]
+    events += [e.HandedBack(turn=queued.turn, queued=queued.seq) for queued in conversation.queue.values()]
+    if state.open_turn:
+        events.append(e.TurnEnded(turn=state.turn, code=code, message=message))
+    return events
+
+
+def _interrupted(turn: int | None, reply: int | None, call: str, tool: str, started: int | None) -> e.ToolFinished:
+    code, text = (Code.OUTCOME_UNKNOWN, _UNKNOWN) if started else (Code.NOT_STARTED, _NOT_STARTED)
+    result = ToolResult(id=call, name=tool, text=f"{code}: {text}", code=code)
+    return e.ToolFinished(turn=turn, reply=reply, started=started, result=result)
+
+
+def _open_intents(state: State) -> Iterator[r.Failed]:
+    for intent in state.lifecycle.intents.values():
+        named = intent.model_dump(include={"session", "extension", "revision", "hash", "intent", "turn", "tool_call"})
+        message = f"the session was interrupted before this {intent.request} took effect"
+        yield r.Failed(**named, actor="host", code=Code.INTERRUPTED, message=message)
+
+
+def _dead_workers(state: State, alive: Container[Target]) -> Iterator[r.Stopped]:
+    for revision in state.lifecycle.revisions(Status.RUNNING):
+        if revision.target not in alive:
+            current = revision is state.lifecycle.extensions[revision.target.extension].current
+            reason = "the session was interrupted" if current else "replaced"
+            yield r.Stopped(**asdict(revision.target), actor="host", reason=reason, resumable=current)

@@ -1,0 +1,144 @@
+"""What a session knows: a fold over its events, by the same code live, on resume and in an audit."""
+
+from collections import deque
+from typing import NamedTuple
+
+from sayso.ledger import events as e
+from sayso.messages import Message, ToolCall, Usage, UserMessage
+from sayso_approvals import receipts as r
+from sayso_approvals.approval import PublicKey
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Lifecycle
+from sayso_approvals.record import Event
+from sayso_approvals.revision import digest
+
+_SUMMARY = "The earlier part of this conversation was replaced by this summary:\n\n"
+
+
+class Span(NamedTuple):
+    """Where a line lies in its ledger."""
+
+    seq: int
+    offset: int
+    size: int
+
+
+class Conversation:
+    """The messages that the model sees, and what is still open among them."""
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[int, Message]] = []
+        """The messages that no compaction has shadowed, each with its seq."""
+        self.summary: UserMessage | None = None
+        self.reply: e.Replied | None = None
+        """The latest reply, unless a compaction came after it."""
+        self.unanswered: deque[tuple[int, ToolCall]] = deque()
+        """The calls that have no result yet, each with the seq of its reply."""
+        self.running: dict[int, e.ToolStarted] = {}
+        self.queue: dict[int, e.Queued] = {}
+        self.usage = Usage()
+
+    @property
+    def messages(self) -> list[Message]:
+        """The messages of the next request."""
+        return ([self.summary] if self.summary else []) + [message for _, message in self.entries]
+
+    def apply(self, event: Event) -> None:
+        """Fold in one event."""
+        match event:
+            case e.Prompted() | e.Briefed():
+                self.entries.append((event.seq, UserMessage(text=event.text)))
+            case e.Replied():
+                self.entries.append((event.seq, event.message))
+                self.unanswered.extend((event.seq, call) for call in event.message.calls)
+                self.reply, self.usage = event, self.usage + event.message.usage
+            case e.ToolStarted():
+                self.running[event.seq] = event
+            case e.ToolFinished():
+                self.running.pop(event.started or 0, None)
+                if event.reply is not None and self.unanswered:
+                    self.unanswered.popleft()
+                    self.entries.append((event.seq, event.result))
+            case e.Queued():
+                self.queue[event.seq] = event
+            case e.Compacted():
+                self.entries = [entry for entry in self.entries if entry[0] >= event.kept]
+                self.summary, self.reply, self.usage = UserMessage(text=_SUMMARY + event.summary), None, event.total
+        if isinstance(event, e.Prompted | e.HandedBack):
+            self.queue.pop(event.queued or 0, None)
+
+
+class State:
+    """Everything that follows from the events so far."""
+
+    def __init__(self, header: e.Header) -> None:
+        self.header = header
+        self.key = PublicKey(header.key)
+        self.lifecycle = Lifecycle(header.id, self.key)
+        self.conversation = Conversation()
+        self.turn = 0
+        """The number of the latest turn."""
+        self.title: str | None = None
+        self.constraints: dict[str, str] = {}
+        self.sources: dict[str, Span] = {}
+        """Where the source with each hash is stored. It is read from there again whenever it is needed."""
+        self.locks: dict[str, str] = {}
+        """The latest lock of packages for each source hash."""
+        self.launches: dict[str, int] = {}
+        """The seq of each extension's latest start."""
+        self.stored: set[str] = set()
+        self.unheard: list[r.Receipt] = []
+        """The receipts that the model has not been told about. It sees those of a turn in its tool results."""
+        self.sealed = 0
+        """The seq of the latest seal."""
+
+    @property
+    def open_turn(self) -> int | None:
+        """The number of the turn in progress."""
+        return self.turn if self.lifecycle.in_turn else None
+
+    def check(self, event: Event) -> None:
+        """Raise unless `event` may come next."""
+        lifecycle = self.lifecycle
+        match event:
+            case r.Receipt():
+                lifecycle.check(event)
+                if isinstance(event, r.Defined | r.Updated) and event.hash not in self.sources:
+                    raise SaysoError(Code.NOT_FOUND, f"the source of {event.subject} is not stored")
+            case e.SourceStored() if digest(event.text.encode()) != event.hash:
+                raise SaysoError(Code.HASH_MISMATCH, "the stored source does not have its hash")
+            case e.TurnStarted() | e.Seal() if lifecycle.intents:
+                raise SaysoError(Code.WRONG_STATUS, f"intent {next(iter(lifecycle.intents))} has no final receipt")
+            case e.ToolStarted(extension=str(extension)) | e.PowerUsed(extension=extension):
+                running = lifecycle.extension(extension).running
+                if not running or running.target.revision != event.revision:
+                    raise SaysoError(Code.NOT_RUNNING, f"{extension} {event.revision} acted without having started")
+
+    def apply(self, event: Event, offset: int, size: int) -> None:
+        """Fold in an event that has passed `check`, and whose line lies at `offset`."""
+        match event:
+            case r.Receipt():
+                self.lifecycle.apply(event)
+                if isinstance(event, r.Launch):
+                    self.launches[event.extension] = event.seq
+                if not self.lifecycle.in_turn:
+                    self.unheard.append(event)
+            case e.Seal():
+                self.sealed = event.seq
+            case e.TurnStarted() | e.TurnEnded():
+                self.turn, self.lifecycle.in_turn = event.turn, isinstance(event, e.TurnStarted)
+            case e.PromptStored() | e.ToolsStored():
+                self.stored.add(event.hash)
+            case e.SourceStored():
+                self.sources[event.hash] = Span(event.seq, offset, size)
+            case e.Resolved():
+                self.locks[event.hash] = event.lock
+            case e.ConstraintAdded():
+                self.constraints[event.id] = event.text
+            case e.ConstraintRevoked():
+                self.constraints.pop(event.id, None)
+            case e.Titled():
+                self.title = event.title
+            case e.Briefed():
+                self.unheard.clear()
+        self.conversation.apply(event)

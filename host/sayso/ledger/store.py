@@ -1,0 +1,266 @@
+"""The sessions of one home: create, open and find their ledgers."""
+
+import contextlib
+import fcntl
+import io
+import os
+import re
+import stat
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+from sayso.home import Home, private_folder
+from sayso.ledger import events as e
+from sayso.ledger.journal import Journal, stamp
+from sayso.ledger.lines import START, Damage, chain_of, encode, kind_of, parse, scan
+from sayso.ledger.state import State
+from sayso.ledger.storage import FileStorage, MemoryStorage
+from sayso.ledger.verify import Anchor, Verifier, replay
+from sayso_approvals.approval import Signer
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.record import Event
+
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_GLANCE = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A session at a glance. It is `empty` if nothing happened in it, and has a `problem` if it cannot be read."""
+
+    id: str
+    ledger: Path
+    updated: str
+    workspace: str | None = None
+    created: str | None = None
+    title: str = ""
+    parent: str | None = None
+    empty: bool = False
+    problem: str | None = None
+
+
+def draft(
+    signer: Signer, workspace: Path, *, parent: e.Parent | None = None, imported_from: str | None = None
+) -> Journal:
+    """A new session, in memory. `Store.save` puts it on disk."""
+    if not str(workspace).isprintable():
+        raise SaysoError(Code.USAGE, f"the workspace {str(workspace)!r} has an unprintable name", "Rename the folder.")
+    session = f"{datetime.now(UTC):%Y%m%d}-{os.urandom(5).hex()}"
+    fields = {"id": session, "workspace": str(workspace), "key": signer.public.hex}
+    header = stamp(e.Header.model_validate(fields | {"parent": parent, "imported_from": imported_from}), 0)
+    line = encode(header, START.chain)
+    return Journal(MemoryStorage(line), signer, State(header), START.after(line))
+
+
+class Store:
+    """The ledgers in one home, and the key that signs them."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+
+    @cached_property
+    def signer(self) -> Signer:
+        """The person's key, which is made on first use."""
+        with _reporting(self.home.key):
+            if not self.home.key.exists():
+                with contextlib.suppress(FileExistsError):
+                    os.close(_publish(self.home.key, [os.urandom(32)]))
+            seed = self.home.key.read_bytes()
+        if len(seed) != 32:
+            hint = "Restore it from a backup. If you delete it instead, older sessions can be forked but not resumed."
+            raise SaysoError(Code.FILE_UNREADABLE, f"{self.home.key} is not a signing key", hint)
+        return Signer(seed)
+
+    def path(self, session: str) -> Path:
+        """The ledger of an existing session."""
+        path = self.home.sessions / f"{session}.jsonl"
+        if not _ID.fullmatch(session) or not os.path.lexists(path):
+            raise SaysoError(
+                Code.SESSION_NOT_FOUND, f"there is no session {session[:80]!r}", "See: sayso sessions list"
+            )
+        return path
+
+    def ids(self) -> list[str]:
+        """The ids of all sessions."""
+        return sorted(path.stem for path in self.home.sessions.glob("*.jsonl") if _ID.fullmatch(path.stem))
+
+    def reader(self, session: str) -> BinaryIO:
+        """A ledger, open for reading without a lock."""
+        return os.fdopen(self._open(session, os.O_RDONLY), "rb", buffering=1 << 16)
+
+    def _open(self, session: str, mode: int) -> int:
+        path = self.path(session)
+        with _reporting(path):
+            if not stat.S_ISREG(path.lstat().st_mode):
+                raise SaysoError(Code.LEDGER_DAMAGED, f"{path} is not a regular file", "A ledger is never a link.")
+            return os.open(path, mode | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+    def anchor(self, session: str) -> Anchor | None:
+        """The latest seal as it was kept outside the ledger. Read it first: a live ledger only grows."""
+        path = self.home.seals / session
+        try:
+            seal = path.read_bytes().rstrip(b" ")
+        except OSError as error:
+            message = f"the seal {path} cannot be read ({error.strerror}), so a cut ledger would go unseen"
+            raise SaysoError(Code.LEDGER_DAMAGED, message, _fork_hint(session)) from None
+        if not seal.strip(b"\0"):  # A crash came before the first seal reached the disk.
+            return None
+        if found := re.match(rb'\{"type":"seal","seq":(\d{1,12}),', seal):
+            return Anchor(int(found[1]), chain_of(seal))
+        raise SaysoError(Code.LEDGER_DAMAGED, f"{path} is not a seal", _fork_hint(session))
+
+    def create(self, workspace: Path, events: Iterable[Event] = (), *, imported_from: str | None = None) -> Journal:
+        """A new session that begins with `events`, whose seqs count from 1 and whose turns all end."""
+        journal = draft(self.signer, workspace, imported_from=imported_from)
+        for event in events:
+            journal.record(event)
+        return self.save(journal)
+
+    def save(self, journal: Journal) -> Journal:
+        """Put a draft on disk, whole or not at all, and return its journal there."""
+        journal.seal()
+        path, anchor = self.home.sessions / f"{journal.session}.jsonl", self.home.seals / journal.session
+        with _reporting(path, Code.LEDGER_WRITE_FAILED), contextlib.ExitStack() as undo:
+            undo.callback(os.close, seals := _publish(anchor, []))
+            storage = FileStorage(path, _publish(path, journal.lines()), seals)
+            undo.pop_all()
+        journal.move(storage)
+        return journal
+
+    def resume(self, session: str) -> tuple[Journal, int]:
+        """Verify a session and become its writer. Also return how many bytes of a torn last line were dropped."""
+        path = self.path(session)
+        with _reporting(path), contextlib.ExitStack() as undo:
+            undo.callback(os.close, ledger := self._open(session, os.O_RDWR))
+            if not _lock(ledger, fcntl.LOCK_EX, tries=10):
+                message = f"session {session} is open in another process"
+                raise SaysoError(Code.SESSION_LOCKED, message, f"Close it there, or branch off: sayso --fork {session}")
+            with open(ledger, "rb", buffering=1 << 20, closefd=False) as file:
+                verified = self._replay(session, file)
+            end, size = verified.position.offset, os.fstat(ledger).st_size
+            if size != end:  # A torn line is cut off; a whole one gets the newline that it lacks.
+                os.pwrite(ledger, b"\n", end - 1)
+                os.ftruncate(ledger, end)
+            storage = FileStorage(path, ledger, os.open(self.home.seals / session, os.O_WRONLY))
+            undo.pop_all()
+        return Journal(storage, self.signer, verified.state, verified.position), max(size - end, 0)
+
+    def _replay(self, session: str, file: BinaryIO) -> Verifier:
+        try:
+            verified = replay(file, self.signer.public, self.anchor(session))
+        except Damage as damage:
+            self.verify(session)  # The slow way finds the first bad line.
+            raise _damaged(session, damage) from None
+        return _own(session, verified)
+
+    def verify(self, session: str) -> Verifier:
+        """Check every line of a session against this home's key and anchor."""
+        with self.reader(session) as file:
+            try:
+                return _own(session, Verifier(self.signer.public, self.anchor(session)).run(file))
+            except Damage as damage:
+                raise _damaged(session, damage) from None
+
+    def is_live(self, session: str) -> bool:
+        """Whether some process is the session's writer."""
+        with self.reader(session) as file:
+            return not _lock(file.fileno(), fcntl.LOCK_SH, tries=1)
+
+    def summaries(self, workspace: Path | None = None) -> list[Summary]:
+        """The sessions, of one workspace or of all, the latest first."""
+        found = []
+        for session in self.ids():
+            with contextlib.suppress(SaysoError, OSError):  # It has been deleted since it was listed.
+                found.append(self.summary(session))
+        mine = (each for each in found if workspace is None or each.workspace == str(workspace))
+        return sorted(mine, key=lambda each: each.updated, reverse=True)
+
+    def summary(self, session: str) -> Summary:
+        """What the beginning of a ledger says about its session."""
+        path = self.path(session)
+        updated = datetime.fromtimestamp(path.lstat().st_mtime, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+        header, title, problem, count = None, "", None, 0
+        try:
+            with self.reader(session) as file:
+                for count, line in enumerate(scan(io.BytesIO(file.read(_GLANCE))), 1):
+                    kind = kind_of(line)
+                    if kind in (b"session", b"session/titled") or (kind == b"message/user" and not title):
+                        match parse(line, count - 1):
+                            case e.Header() as event:
+                                header = event
+                            case e.Titled(title=text) | e.Prompted(text=text):
+                                title = " ".join(text[:400].split())[:100]
+        except SaysoError as error:
+            problem = error.message
+        if header is None:
+            return Summary(session, path, updated, problem=problem or "line 1: it has no header")
+        parent = header.parent.session if header.parent else None
+        return Summary(session, path, updated, header.workspace, header.time, title, parent, count <= 2, problem)
+
+    def latest(self, workspace: Path) -> str:
+        """The session of this workspace in which something last happened."""
+        if found := sorted(self.summaries(workspace), key=lambda each: each.empty):
+            return found[0].id
+        raise SaysoError(Code.SESSION_NOT_FOUND, f"{workspace} has no session yet", "See all: sayso sessions list")
+
+
+def _own(session: str, verified: Verifier) -> Verifier:
+    if verified.state.header.id != session:
+        message = f"session {session} is damaged at line 1: it is the ledger of {verified.state.header.id}"
+        raise SaysoError(Code.SESSION_MISMATCH, message, "Give the file its own name again.")
+    return verified
+
+
+def _damaged(session: str, damage: Damage) -> Damage:
+    damage.message, damage.hint = f"session {session} is damaged at {damage.message}", _fork_hint(session)
+    return damage
+
+
+def _fork_hint(session: str) -> str:
+    return f"Carry its intact part into a new session with: sayso --fork {session}"
+
+
+def _lock(descriptor: int, kind: int, *, tries: int) -> bool:
+    """A writer tries a few times, because whoever asks `is_live` holds the lock for a moment."""
+    for attempt in range(tries):
+        time.sleep(0.01 if attempt else 0)
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+            return True
+    return False
+
+
+def _publish(path: Path, lines: Iterable[bytes]) -> int:
+    """Make a new file appear whole and durable, and return it open and locked."""
+    descriptor, name = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".")
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with open(descriptor, "wb", closefd=False) as file:
+            file.writelines(lines)
+        os.fsync(descriptor)
+        os.link(name, path)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    finally:
+        os.unlink(name)
+    for folder in (path.parent, path.parent.parent):  # The folder may be as new as the file.
+        handle = os.open(folder, os.O_RDONLY)
+        os.fsync(handle)
+        os.close(handle)
+    return descriptor
+
+
+@contextlib.contextmanager
+def _reporting(path: Path, code: Code = Code.FILE_UNREADABLE) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        hint = "Check that the folder is yours and the disk has room, or set SAYSO_HOME to another."
+        raise SaysoError(code, f"cannot use {path}: {error.strerror}", hint) from None
