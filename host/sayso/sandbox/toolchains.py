@@ -1,0 +1,115 @@
+"""What programs may read besides their grants: the system, and the toolchains on the person's PATH."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sayso.sandbox.paths import Rule, carve, inside, outermost, route
+from sayso_worker import linux
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/nix/store", "/snap")
+# Landlock keeps the environment, memory and descriptors of outside processes closed, although /proc is readable.
+_KERNEL = ("/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm", "/dev/random", "/dev/urandom")
+_SINKS = (b"/dev/null", b"/dev/zero", b"/dev/full")
+
+# What is granted beside a folder of programs. Never the parent itself, where tools keep their credentials.
+_BESIDE = {
+    "bin": ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "ssl", "conf", "pkg", "src", "go.env"),
+    "shims": ("bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"),
+}
+_IN_HOME = (".local/share/uv/python", ".pyenv/versions", ".nvm/versions")
+_CREDENTIALS = """
+    .ssh .gnupg .aws .azure .kube .docker/config.json .config/gcloud .config/gh .netrc .git-credentials .npmrc .pypirc
+    .cargo/credentials .cargo/credentials.toml .local/share/keyrings .local/share/uv/credentials
+"""
+
+
+def path_folders() -> list[str]:
+    """The host's PATH without relative entries, which would lead into the workspace."""
+    return list(dict.fromkeys(os.path.normpath(folder) for folder in os.get_exec_path() if os.path.isabs(folder)))
+
+
+def trusted(path: str, writable: Sequence[str]) -> bool:
+    """Whether nothing on the way to `path` can be changed by whoever may write in `writable`."""
+    return not any(inside(step, writable) for step in (path, *route(path)))
+
+
+def variables() -> dict[str, str]:
+    """What toolchains need in order to find themselves when HOME is a private folder."""
+    rustup = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
+    return {"RUSTUP_HOME": rustup} if os.path.isdir(rustup) else {}
+
+
+def system_rules(hidden: tuple[str, ...]) -> list[Rule]:
+    """The system, without the files in /etc that are closed to other users and that root would read as their owner."""
+    roots = outermost(map(os.path.realpath, _SYSTEM))
+    return [
+        *carve(roots, (*hidden, *_credentials(), "/etc/environment", *_closed("/etc")), linux.READ),
+        *carve(_KERNEL, (), linux.READ),
+        *((sink, linux.ON_FILES) for sink in _SINKS),
+        # For semaphores. Other programs keep things there too, so it cannot be listed.
+        *carve([os.path.realpath("/dev/shm")], hidden, (linux.READ | linux.WRITE) & ~linux.LIST),
+    ]
+
+
+def toolchain_rules(folders: Sequence[str], hidden: tuple[str, ...], writable: Sequence[str]) -> list[Rule]:
+    """The programs in `folders` and what they run on. Nothing in `writable` is followed: a model may have made it."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    wanted = [os.path.join(home, name) for name in _IN_HOME]
+    wanted += [os.path.join(root, name) for root in variables().values() for name in ("toolchains", "settings.toml")]
+    for folder in folders:
+        if trusted(folder, writable) and not inside(real := os.path.realpath(folder), _SYSTEM):
+            wanted += _installation(real, home)
+            for program in _linked_programs(real, writable):
+                parent = os.path.dirname(program)
+                wanted += _installation(parent, home) if os.path.basename(parent) == "bin" else [program]
+    found = {os.path.realpath(path) for path in set(wanted) if os.path.exists(path) and trusted(path, writable)}
+    broad = [os.path.join(home, name) for name in (".local/share", ".config", ".cache")] + [home]
+    roots = [path for path in found if not inside(path, _SYSTEM) and not any(inside(each, [path]) for each in broad)]
+    return list(carve(outermost(roots), (*hidden, *_credentials(), "/dev", "/proc", "/sys"), linux.READ))
+
+
+def _installation(folder: str, home: str) -> list[str]:
+    """A folder of programs, and the parts of the installation that it belongs to."""
+    prefix, name = os.path.split(folder)
+    beside = () if prefix == home else _BESIDE.get(name, ())
+    return [folder, *(os.path.join(prefix, part) for part in beside)]
+
+
+def _linked_programs(folder: str, writable: Sequence[str]) -> Iterator[str]:
+    """Where the links in `folder` lead, and for a virtual environment's program, the Python behind it."""
+    for link in (entry.path for entry in _entries(folder) if entry.is_symlink()):
+        target = os.path.realpath(link)
+        for program in (target, os.path.join(os.path.dirname(target), "python")):
+            if (
+                os.path.isfile(program)
+                and os.access(program, os.X_OK)
+                and all(trusted(p, writable) for p in (link, program))
+            ):
+                yield os.path.realpath(program)
+
+
+def _credentials() -> list[str]:
+    return [os.path.realpath(Path("~", name).expanduser()) for name in _CREDENTIALS.split()]
+
+
+def _closed(folder: str) -> Iterator[str]:
+    for entry in _entries(folder):
+        if entry.is_symlink():
+            continue
+        try:
+            mode = entry.stat().st_mode
+        except OSError:
+            mode = 0
+        if not mode & stat.S_IROTH:
+            yield entry.path
+        elif stat.S_ISDIR(mode):
+            yield from _closed(entry.path)
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []

@@ -1,0 +1,158 @@
+"""Answers the system calls of a program that Landlock cannot judge.
+
+Modes, owners and times: the program could change a path after we had checked it, so its call never proceeds. The
+supervisor opens the file, checks where that very file lies, and makes the change itself, with no more privilege.
+
+Signals, before Landlock ABI 6: the target is in a register, which cannot change, so a call that passes proceeds.
+
+New process groups always proceed. They wait for us only so that none appears while we kill the groups that we know.
+"""
+
+import errno
+import os
+import stat
+import struct
+
+from sayso_worker import descendants, linux
+
+_AT_SYMLINK_NOFOLLOW = 0x100
+_AT_EMPTY_PATH = 0x1000
+_PATH_MAX = 4096
+
+# Each call's arguments: d is a descriptor, p a path, f flags, and v the values to set. l means "do not follow a link".
+_CHANGES = {
+    "chmod": ("mode", "pv"),
+    "fchmod": ("mode", "dv"),
+    "fchmodat": ("mode", "dpv"),
+    "fchmodat2": ("mode", "dpvf"),
+    "chown": ("owner", "pvv"),
+    "lchown": ("owner", "pvvl"),
+    "fchown": ("owner", "dvv"),
+    "fchownat": ("owner", "dpvvf"),
+    "utime": ("seconds", "pv"),
+    "utimes": ("microseconds", "pv"),
+    "futimesat": ("microseconds", "dpv"),
+    "utimensat": ("nanoseconds", "dpvf"),
+}
+
+
+class Broker:
+    """Serves one seccomp listener."""
+
+    def __init__(self, listener: int, calls: dict[int, str], writable: list[bytes]) -> None:
+        self.listener = listener
+        self._calls = calls
+        self._writable = tuple(path + b"/" for path in writable)
+
+    def answer(self) -> None:
+        """Answer the next call that waits."""
+        try:
+            ticket, thread, number, arguments = linux.receive_call(self.listener)
+            call, refusal = self._calls[number], 0
+            try:
+                if call in _CHANGES:
+                    self._change(ticket, thread, call, arguments)
+                elif call not in ("setsid", "setpgid"):
+                    _check_signal(call, _signed(arguments[0]))
+            except OSError as error:
+                refusal = error.errno or errno.EPERM
+            except (OverflowError, ValueError, struct.error):
+                refusal = errno.EINVAL
+            linux.answer_call(self.listener, ticket, refusal, proceed=not refusal and call not in _CHANGES)
+        except (FileNotFoundError, InterruptedError):
+            pass  # The caller was killed or interrupted meanwhile.
+
+    def _change(self, ticket: int, thread: int, call: str, arguments: list[int]) -> None:
+        what, layout = _CHANGES[call]
+        named = dict(zip(layout, arguments, strict=False))
+        values = arguments[layout.index("v") :]
+        flags = _AT_SYMLINK_NOFOLLOW if "l" in named else named.get("f", 0)
+        folder = _signed(named.get("d", linux.AT_FDCWD))
+        path = _string(thread, named["p"]) if named.get("p") else None
+        if path == b"" and not flags & _AT_EMPTY_PATH:
+            raise _error(errno.ENOENT)
+        if path is None and folder == linux.AT_FDCWD:
+            raise _error(errno.EFAULT)
+        target = _open(thread, folder, path or b"", follow=not flags & _AT_SYMLINK_NOFOLLOW)
+        try:
+            linux.check_waiting(self.listener, ticket)
+            handle = b"/proc/self/fd/%d" % target
+            if not (os.readlink(handle) + b"/").startswith(self._writable):
+                raise _error(errno.EPERM)
+            if what == "owner":
+                os.chown(handle, _signed(values[0]), _signed(values[1]))
+            elif what != "mode":
+                linux.set_times(handle, _times(thread, values[0], what))
+            elif stat.S_ISLNK(os.fstat(target).st_mode):
+                raise _error(errno.EOPNOTSUPP)
+            else:
+                os.chmod(handle, values[0] & 0o7777)
+        finally:
+            os.close(target)
+
+
+def _check_signal(call: str, target: int) -> None:
+    if call == "kill" and target <= 0:
+        allowed = target == 0 or (target != -1 and -target in descendants.groups())
+    else:
+        allowed = descendants.is_descendant(target)
+    if not allowed:
+        raise _error(errno.EPERM)
+
+
+def _open(thread: int, folder: int, path: bytes, follow: bool) -> int:
+    """The file that `thread` means by `path`. Links in /proc would lead to our files, or to another container's."""
+    for prefix in (b"/proc/self/fd/", b"/proc/thread-self/fd/", b"/dev/fd/"):
+        if path.startswith(prefix):
+            number, _, path = path.removeprefix(prefix).partition(b"/")
+            folder = int(number)
+            break
+    from_cwd = folder == linux.AT_FDCWD or path.startswith(b"/")
+    try:
+        start = os.open(f"/proc/{thread}/cwd" if from_cwd else f"/proc/{thread}/fd/{folder}", os.O_PATH)
+    except FileNotFoundError:
+        raise _error(errno.EBADF) from None
+    if not path:
+        return start
+    try:
+        return linux.open_path(path, start, 0 if follow else os.O_NOFOLLOW, linux.NO_MAGIC_LINKS)
+    finally:
+        os.close(start)
+
+
+def _memory(thread: int, address: int, size: int) -> bytes:
+    memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
+    try:
+        return os.pread(memory, size, address)
+    except OSError:
+        raise _error(errno.EFAULT) from None
+    finally:
+        os.close(memory)
+
+
+def _string(thread: int, address: int) -> bytes:
+    text, end, _ = _memory(thread, address, _PATH_MAX).partition(b"\0")
+    if not end:
+        raise _error(errno.ENAMETOOLONG)
+    return text
+
+
+def _times(thread: int, address: int, unit: str) -> bytes | None:
+    """The caller's access and modification times, in the form that `utimensat` takes."""
+    if not address:
+        return None
+    if unit == "seconds":
+        accessed, modified = struct.unpack("2q", _memory(thread, address, 16))
+        return struct.pack("4q", accessed, 0, modified, 0)
+    accessed, first, modified, second = struct.unpack("4q", _memory(thread, address, 32))
+    scale = 1000 if unit == "microseconds" else 1
+    return struct.pack("4q", accessed, first * scale, modified, second * scale)
+
+
+def _signed(register: int) -> int:
+    """A register as the C `int` that the kernel reads from it."""
+    return (register + 2**31) % 2**32 - 2**31
+
+
+def _error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))

@@ -1,0 +1,50 @@
+"""A worker gives up everything that its plan does not grant. The host makes the plan: see `sayso.sandbox`."""
+
+import _thread
+import os
+import resource
+import struct
+import sys
+import time
+
+from sayso_worker import linux
+
+TYPE_CHECKING = False  # Importing typing would add milliseconds to every start.
+if TYPE_CHECKING:
+    from typing import Any
+
+# Stands for the worker's process id in a filter, so that the host compiles one for all. No real id is this large.
+OWN_PID = 0x7E571D00
+_SIGKILL = 9
+
+
+def tie_to_parent(parent_pid: int) -> None:
+    """End this process when its parent ends, or now if that has already happened."""
+    if sys.platform == "linux":
+        linux.signal_on_parent_death(_SIGKILL)
+    else:
+        _thread.start_new_thread(_watch_parent, (parent_pid,))
+    if os.getppid() != parent_pid:
+        os._exit(1)
+
+
+def _watch_parent(parent_pid: int) -> None:
+    while os.getppid() == parent_pid:
+        time.sleep(0.1)
+    os._exit(1)
+
+
+def confine(plan: "dict[str, Any]") -> None:
+    """Apply `plan` to this process for good. If this raises, the process must not go on."""
+    for name, value in plan["limits"].items():
+        limit = getattr(resource, name)
+        _, hard = resource.getrlimit(limit)
+        lowered = value if hard == resource.RLIM_INFINITY else min(value, hard)
+        resource.setrlimit(limit, (lowered, lowered))
+    if (kernel := plan["kernel"]) is None:
+        return
+    if _thread._count():
+        raise RuntimeError("A thread was started before confinement, and would stay free")
+    linux.drop_privileges()
+    linux.restrict_files(kernel["abi"], kernel["rules"])
+    linux.restrict_calls(kernel["filter"].replace(struct.pack("I", OWN_PID), struct.pack("I", os.getpid())))

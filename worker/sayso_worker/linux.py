@@ -1,0 +1,143 @@
+"""The Linux system calls that Python does not offer. Importing this is safe anywhere; calling it is not."""
+
+import ctypes
+import errno
+import os
+import struct
+
+# Landlock's rights over files, as numbered in <linux/landlock.h>.
+_EXECUTE, _WRITE_FILE, _READ_FILE, LIST, _REMOVE_DIR, _REMOVE_FILE = (1 << bit for bit in range(6))
+_MAKE_DIR, _MAKE_REG, _MAKE_FIFO, _MAKE_SYM, _REFER, _TRUNCATE = (1 << bit for bit in (7, 8, 10, 12, 13, 14))
+READ = _EXECUTE | _READ_FILE | LIST
+WRITE = _WRITE_FILE | _TRUNCATE | _REMOVE_DIR | _REMOVE_FILE | _MAKE_DIR | _MAKE_REG | _MAKE_FIFO | _MAKE_SYM | _REFER
+ON_FILES = _EXECUTE | _READ_FILE | _WRITE_FILE | _TRUNCATE
+_RIGHTS_SINCE_ABI = {1: (1 << 13) - 1, 2: _REFER, 3: _TRUNCATE, 5: 1 << 15, 9: 1 << 16}
+_SCOPE_SOCKETS_AND_SIGNALS = 0b11
+
+TRUNCATE_ABI = 3
+SIGNAL_ABI = 6
+AT_FDCWD = -100
+NO_MAGIC_LINKS = 0x02
+_NO_SYMLINKS = 0x04
+
+# Calls from 424 on have one number on every processor that we support.
+_OPENAT2, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 437, 444, 445, 446
+_SECCOMP = {"x86_64": 317, "aarch64": 277}
+PROCESSORS = tuple(_SECCOMP)
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_long = ctypes.c_long
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
+    return result
+
+
+def _syscall(*arguments: int | bytes | None) -> int:
+    return _checked(_libc.syscall(*[_long(each) if isinstance(each, int) else each for each in arguments]))
+
+
+def _prctl(option: int, value: int) -> int:
+    return _checked(_libc.prctl(option, _long(value), _long(0), _long(0), _long(0)))
+
+
+def signal_on_parent_death(signal: int) -> None:
+    """Have the kernel send `signal` when the thread that started this process ends."""
+    _prctl(1, signal)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of every descendant that loses its own."""
+    _prctl(36, 1)
+
+
+def drop_privileges() -> None:
+    """Give up every capability, and any way to gain one by running a program."""
+    _checked(_libc.capset(ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0)), bytes(24)))
+    _prctl(38, 1)
+
+
+def open_path(path: bytes, folder: int = AT_FDCWD, flags: int = 0, resolve: int = _NO_SYMLINKS) -> int:
+    """A descriptor that only names a file. By default a symbolic link anywhere in `path` is an error."""
+    how = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC | flags, 0, resolve)
+    return _checked(_libc.syscall(_OPENAT2, folder, path, how, _long(len(how))))
+
+
+def set_times(path: bytes, times: bytes | None) -> None:
+    """`utimensat`, given its raw pair of times, which may say "now" or "leave as it is"."""
+    _checked(_libc.utimensat(AT_FDCWD, path, times, 0))
+
+
+def landlock_abi() -> int:
+    """The version of Landlock that this kernel offers. Raises OSError if it offers none."""
+    return _syscall(_CREATE_RULESET, None, 0, 1)
+
+
+def restrict_files(abi: int, rules: list[tuple[bytes, int]]) -> None:
+    """Leave this process only the rights in `rules`, using no more of Landlock than version `abi` has."""
+    handled = sum(rights for since, rights in _RIGHTS_SINCE_ABI.items() if since <= abi)
+    attributes = struct.pack("QQQ", handled, 0, _SCOPE_SOCKETS_AND_SIGNALS if abi >= SIGNAL_ABI else 0)
+    ruleset = _syscall(_CREATE_RULESET, attributes, len(attributes), 0)
+    try:
+        for path, rights in rules:
+            _allow(ruleset, path, rights & handled)
+        _syscall(_RESTRICT_SELF, ruleset, 0)
+    finally:
+        os.close(ruleset)
+
+
+def _allow(ruleset: int, path: bytes, rights: int) -> None:
+    try:
+        target = open_path(path)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return  # What cannot be reached needs no rule.
+    except OSError as error:
+        reason = "A granted path has become a symbolic link" if error.errno == errno.ELOOP else error.strerror
+        raise OSError(error.errno, reason, os.fsdecode(path)) from None
+    try:
+        if rights & ~ON_FILES and not os.path.isdir(target):
+            rights &= ON_FILES
+        if rights:
+            _checked(_libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, target), 0))
+    finally:
+        os.close(target)
+
+
+def probe_seccomp() -> None:
+    """Raise OSError unless this kernel has system call filters that can ask a supervisor."""
+    _syscall(_SECCOMP[os.uname().machine], 2, 0, struct.pack("I", 0x7FC00000))
+
+
+def restrict_calls(program: bytes, flags: int = 0) -> int:
+    """Install a seccomp filter. Returns the descriptor of its listener if `flags` ask for one."""
+    instructions = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
+    return _syscall(_SECCOMP[os.uname().machine], 1, flags, header)
+
+
+def listener_flags(abi: int) -> int:
+    """The flags for a filter whose questions a supervisor answers."""
+    new_listener, wait_killable = 1 << 3, 1 << 5
+    # Without the second, a signal can interrupt a call that is being answered. It came in the same Linux as ABI 2.
+    return new_listener | (wait_killable if abi >= 2 else 0)
+
+
+def receive_call(listener: int) -> tuple[int, int, int, list[int]]:
+    """The next call that waits for an answer: its ticket, the calling thread, its number and its arguments."""
+    buffer = ctypes.create_string_buffer(80)
+    _checked(_libc.ioctl(listener, ctypes.c_ulong(0xC0502100), buffer))
+    ticket, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", buffer.raw)
+    return ticket, thread, number, arguments
+
+
+def check_waiting(listener: int, ticket: int) -> None:
+    """Raise OSError unless the caller still waits, which shows that its process id has not been reused."""
+    _checked(_libc.ioctl(listener, ctypes.c_ulong(0x40082102), struct.pack("Q", ticket)))
+
+
+def answer_call(listener: int, ticket: int, error: int = 0, proceed: bool = False) -> None:
+    """Let a waiting call return 0, fail with `error`, or `proceed` into the kernel."""
+    _checked(_libc.ioctl(listener, ctypes.c_ulong(0xC0182101), struct.pack("QqiI", ticket, 0, -error, proceed)))

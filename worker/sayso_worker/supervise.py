@@ -1,0 +1,150 @@
+"""Runs one confined program, and sees to it that nothing of it is left afterwards.
+
+The host sends a plan over a socket, the lifeline. When the program exits or the lifeline closes, which it also does
+when the host dies, every descendant is killed. The supervisor stays outside the program's Landlock domain, so the
+program can neither read nor signal it.
+
+Every command pays for these imports, hence the C modules in place of `socket` and `signal`.
+"""
+
+import _socket
+import errno
+import marshal
+import os
+import resource
+import select
+import sys
+
+from sayso_worker import descendants, linux
+from sayso_worker.broker import Broker
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any, NoReturn
+else:
+    import _signal as signal
+
+
+def main(lifeline: int) -> "NoReturn":
+    """Supervise the program that the host describes on `lifeline`, and report there how it ended."""
+    os.set_inheritable(lifeline, False)
+    try:
+        with open(lifeline, "rb", closefd=False) as stream:
+            plan = marshal.loads(stream.read(int.from_bytes(stream.read(8))))
+        os.write(lifeline, _supervise(plan, lifeline))
+    except (EOFError, ConnectionError):
+        pass  # The host has hung up.
+    os._exit(0)
+
+
+def _supervise(plan: "dict[str, Any]", lifeline: int) -> bytes:
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    if sys.platform == "linux":
+        linux.adopt_orphans()
+    if kernel := plan["kernel"]:
+        linux.drop_privileges()
+    ours, theirs = _socket.socketpair()
+    if not (program := os.fork()):
+        _become(plan, theirs)
+    try:
+        theirs.close()
+        report, passed, _, _ = ours.recvmsg(4096, _socket.CMSG_SPACE(4))
+        if report != b"ready":
+            return report
+        listener = int.from_bytes(passed[0][2], sys.byteorder) if kernel else None
+        broker = None if listener is None else Broker(listener, kernel["brokered"], kernel["writable"])
+        return _serve(program, lifeline, signals, broker)
+    finally:
+        _end_all(program, signals)
+
+
+def _become(plan: "dict[str, Any]", supervisor: _socket.socket) -> "NoReturn":
+    """In the child: confine this process, hand the filter's listener to the supervisor, and run the program."""
+    status = 126
+    try:
+        try:
+            passed = _confine(plan["kernel"])
+        except OSError as error:
+            supervisor.send(f"error {error.errno} {error}".encode(errors="replace"))
+        else:
+            supervisor.sendmsg([b"ready"], passed)
+            os.chdir(plan["cwd"])
+            _execute(plan["argv"], plan["environ"])
+    except (OSError, ValueError) as error:
+        status = 127 if isinstance(error, FileNotFoundError) else 126
+        reason = f"{os.fsdecode(error.filename)}: {error.strerror}" if isinstance(error, OSError) else error
+        os.write(2, os.fsencode(f"sayso: {reason}\n"))
+    finally:
+        os._exit(status)
+
+
+def _confine(kernel: "dict[str, Any] | None") -> list[tuple[int, int, bytes]]:
+    os.setsid()
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a program would inherit that.
+        signal.signal(number, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        linux.signal_on_parent_death(signal.SIGKILL)
+    if kernel is None:
+        return []
+    linux.restrict_files(kernel["abi"], kernel["rules"])
+    listener = linux.restrict_calls(kernel["filter"], linux.listener_flags(kernel["abi"]))
+    return [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.to_bytes(4, sys.byteorder))]
+
+
+def _execute(argv: list[bytes], environ: dict[bytes, bytes]) -> "NoReturn":
+    """`os.execvpe`, which we cannot use: it imports a module, and the standard library may be out of reach by now."""
+    if not argv or not argv[0]:
+        raise ValueError("no program was named")
+    folders = [b""] if b"/" in argv[0] else environ.get(b"PATH", os.fsencode(os.defpath)).split(b":")
+    number = errno.ENOENT
+    for folder in folders:
+        try:
+            os.execve(os.path.join(folder, argv[0]), argv, environ)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            number = error.errno or number
+    raise OSError(number, os.strerror(number), argv[0])
+
+
+def _serve(program: int, lifeline: int, signals: int, broker: Broker | None) -> bytes:
+    """Answer the program's calls until it exits or we are told to stop."""
+    poll = select.poll()
+    for descriptor in (lifeline, signals, *([broker.listener] if broker else [])):
+        poll.register(descriptor, select.POLLIN)
+    while True:
+        for descriptor, events in poll.poll():
+            if descriptor == lifeline:
+                return b""
+            if descriptor == signals:
+                if set(os.read(signals, 4096)) != {signal.SIGCHLD}:
+                    return b""
+                while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                    if child[0] == program:
+                        return b"exit %d" % os.waitstatus_to_exitcode(child[1])
+            elif broker and events & select.POLLIN:
+                broker.answer()
+            else:
+                poll.unregister(descriptor)
+
+
+def _end_all(program: int, signals: int) -> None:
+    """Kill and reap until this process has no child left."""
+    descendants.kill_group(program)
+    try:
+        while True:
+            os.waitpid(-1, os.WNOHANG)
+            for group in descendants.groups() if sys.platform == "linux" else ():
+                descendants.kill_group(group)
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            if select.select([signals], [], [], 0.01)[0]:
+                os.read(signals, 4096)
+    except ChildProcessError:
+        pass
