@@ -210,7 +210,7 @@ def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
         place = error["loc"]
         if error["type"] == "extra_forbidden":
-            table = {"rules": Rule, "pins": Pin}.get(str(place[0]), Settings)
+            table: type[Value] = Rule if place[0] == "rules" else Pin if place[0] == "pins" else Settings
             hint = suggest(str(place[-1]), list(table.model_fields))
             raise _invalid(f"{where(place)} is not a setting", hint) from None
         if error["type"] == "missing":

@@ -110,7 +110,6 @@ def _permission_faults(table: JsonObject, reserved: Reserved) -> Iterator[tuple[
 
 
 def _requirement_faults(table: JsonObject) -> Iterator[tuple[str, str, str]]:
-    from packaging.requirements import InvalidRequirement, Requirement
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     wanted, here = str(table.get("requires-python", "")), platform.python_version()
@@ -125,11 +124,18 @@ def _requirement_faults(table: JsonObject) -> Iterator[tuple[str, str, str]]:
         yield "dependencies", "dependencies is not a list of strings", 'Write dependencies = ["name>=1.0"].'
         return
     for entry in dependencies:
-        try:
-            requirement = Requirement(entry)
-            # An installer takes a name that ends like an archive for a path.
-            named = not requirement.url and not re.search(r"\.(whl|zip|t?gz|tar|bz2|xz|zst)$", requirement.name, re.I)
-        except InvalidRequirement:
-            named = False
-        if not named or not entry.isprintable():
+        if not names_a_package(entry):
             yield "dependencies", f"{entry!r} is not a package name", "URLs and paths are refused: write name>=1.0."
+
+
+def names_a_package(entry: str) -> bool:
+    """Whether a dependency asks an index for a package, as opposed to naming a URL, a path or an option."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        requirement = Requirement(entry)
+    except InvalidRequirement:
+        return False
+    # An installer takes a name that ends like an archive for a path.
+    archive = re.search(r"\.(whl|zip|t?gz|tar|t?bz2?|t?xz|t?lz|lzma|zst)$", requirement.name, re.I)
+    return entry.isprintable() and not requirement.url and not archive

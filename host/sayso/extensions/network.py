@@ -1,0 +1,305 @@
+"""HTTP on a worker's behalf: to declared origins only, with secrets that the worker never holds."""
+
+import asyncio
+import base64
+import functools
+import gzip
+import html
+import io
+import ipaddress
+import json
+import re
+import socket
+import ssl
+import zlib
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from urllib.parse import quote, quote_plus
+
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.permissions import Origin, Permissions
+from sayso_approvals.record import JsonObject
+
+if TYPE_CHECKING:
+    import httpx
+
+MAX_REPLY_BYTES = 15 * 1024 * 1024
+"""For the body and headers together, which leaves room in a 16 MiB frame."""
+MAX_REDIRECTS = 10
+
+Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
+"""Gives the IP addresses of a host and port."""
+
+_CONNECT_SECONDS = 10
+_TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_PLACEHOLDER = re.compile(r"sayso-secret-(\w+)-placeholder", re.ASCII)
+_REDIRECTS = (301, 302, 303, 307, 308)
+# These describe the connection and the framing, which are the host's own.
+_HOP_HEADERS = {"accept-encoding", "connection", "content-length", "expect", "te", "transfer-encoding", "upgrade"}
+_NAT64, _UNICAST = ipaddress.IPv6Network("64:ff9b::/96"), ipaddress.IPv6Network("2000::/3")
+_PROTOCOL_ASSIGNMENTS = ipaddress.IPv4Network("192.0.0.0/24")  # Older Pythons count most of it as global.
+
+
+@dataclass(frozen=True)
+class _Hop:
+    """One request, with placeholders still in its headers."""
+
+    method: str
+    url: "httpx.URL"
+    headers: dict[str, str]
+    body: bytes | None
+
+    @property
+    def origin(self) -> Origin:
+        return Origin.of(self.url.scheme, self.url.raw_host.decode(), self.url.port)
+
+    def redirected(self, status: int, location: str) -> "_Hop":
+        """The request that follows. It carries no secret, and to another origin no credentials at all."""
+        as_get = (status == 303 and self.method != "HEAD") or (status in (301, 302) and self.method == "POST")
+        hop = _Hop("GET" if as_get else self.method, _parse(location, self.url), {}, None if as_get else self.body)
+        dropped = {"authorization", "cookie"} if hop.origin != self.origin else set()
+        dropped |= {"content-type", "content-encoding"} if as_get else set()
+        hop.headers.update({k: v for k, v in self.headers.items() if k not in dropped and not _PLACEHOLDER.search(v)})
+        return hop
+
+
+class Network:
+    """The requests of one revision. No proxy, netrc or cookie jar takes part."""
+
+    def __init__(self, permissions: Permissions, environ: Mapping[str, str], resolver: Resolver | None = None) -> None:
+        self._permissions = permissions
+        self._resolver = resolver or _look_up
+        self._declared = {Origin.parse(host) for host in permissions.network}
+        self._spelled_out = {Origin.parse(host) for host in permissions.network if "://" in host}
+        self._secrets = {name: value for name in permissions.secrets if (value := environ.get(name, "").strip())}
+        self._authorities = environ.get("SSL_CERT_FILE") or None, environ.get("SSL_CERT_DIR") or None
+
+    def placeholder(self, name: str) -> str:
+        """What stands for a declared secret in a header."""
+        if name not in self._permissions.secrets:
+            host = next(iter(self._permissions.network), "api.example.com")
+            raise _denied(f"the secret {name[:80]} is not declared", self._secrets_line(name[:80], host))
+        if name not in self._secrets:
+            raise _failed(
+                f"the secret {name} has no value", f"Set {name}, or name a file that sets it with --env-file."
+            )
+        if not (self._secrets[name].isascii() and self._secrets[name].isprintable()):
+            raise _failed(f"the secret {name} holds a character that no header may", "Copy it again.")
+        return _placeholder(name)
+
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, sent: Callable[[str, str], None]
+    ) -> JsonObject:
+        """The reply's `status`, `headers` and `content`. `sent(method, url)` is told of each hop before it goes out."""
+        hop = _first_hop(method, url, headers, body)
+        try:
+            async with asyncio.timeout(seconds := self._permissions.timeout_seconds):
+                for _ in range(MAX_REDIRECTS + 1):
+                    reply = await self._exchange(hop, sent)
+                    if reply["status"] not in _REDIRECTS or "location" not in reply["headers"]:
+                        return reply
+                    # The location is already masked, so a server cannot pass the secret on in it.
+                    hop = hop.redirected(reply["status"], reply["headers"]["location"])
+        except TimeoutError:
+            message = f"the request to {hop.origin} took over the limit of {seconds:g} s"
+            raise SaysoError(Code.LIMIT_EXCEEDED, message, "Raise timeout_seconds, or ask for less.") from None
+        message = f"{hop.origin} went over the limit of {MAX_REDIRECTS} redirects"
+        raise SaysoError(Code.LIMIT_EXCEEDED, message, "Request the final address.")
+
+    async def _exchange(self, hop: _Hop, sent: Callable[[str, str], None]) -> JsonObject:
+        import httpx
+
+        origin = hop.origin
+        if origin not in self._declared:
+            entry = str(origin).removeprefix("https://") if origin.port == 443 else str(origin)
+            raise _denied(f"{origin} is not declared", _network_line([*self._permissions.network, entry]))
+        headers = {name: self._filled(value, origin).encode() for name, value in hop.headers.items()}
+        addresses = await self._addresses(origin)
+        sent(hop.method, f"{origin}{hop.url.raw_path.partition(b'?')[0].decode()}")
+        try:
+            # A new pool for each hop: one keyed by address would reuse a connection that was verified for another name.
+            async with httpx.AsyncHTTPTransport(verify=await self._tls(origin)) as transport:
+                response = await _send(transport, hop, headers, addresses)
+                return self._reply(response, await _content(response, origin), origin)
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, EOFError, zlib.error) as error:
+            cause = self._masked((str(error) or type(error).__name__).encode(), origin).decode()[:300]
+            raise _failed(f"the request to {origin} failed: {cause}", "Check the address, or try again.") from None
+
+    async def _tls(self, origin: Origin) -> ssl.SSLContext:
+        if origin.scheme == "http":
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return await asyncio.to_thread(_trusting, *self._authorities)
+
+    async def _addresses(self, origin: Origin) -> Sequence[str]:
+        """The addresses to connect to. The name is looked up once, so what is checked here is what is used."""
+        try:
+            addresses = await self._resolver(origin.host, origin.port)
+        except (OSError, UnicodeError):
+            addresses = ()
+        if not addresses:
+            raise _failed(f"{origin.host} has no address", "Check its spelling, and this machine's connection.")
+        if origin not in self._spelled_out and (private := [each for each in addresses if not is_public(each)]):
+            others = [host for host in self._permissions.network if Origin.parse(host) != origin]
+            message = f"{origin.host} leads to the private address {private[0]}, which needs its origin spelled out"
+            raise _denied(message, _network_line([*others, str(origin)]))
+        return addresses
+
+    def _filled(self, text: str, origin: Origin) -> str:
+        for name in _PLACEHOLDER.findall(text):
+            self.placeholder(name)
+            if (own := Origin.parse(self._permissions.secrets[name])) != origin:
+                host = next(host for host in self._permissions.network if Origin.parse(host) == origin)
+                raise _denied(f"the secret {name} is for {own}, not {origin}", self._secrets_line(name, host))
+        return _PLACEHOLDER.sub(lambda match: self._secrets[match[1]], text)
+
+    def _secrets_line(self, name: str, host: str) -> str:
+        pairs = (f'{key} = "{value}"' for key, value in (self._permissions.secrets | {name: host}).items())
+        return f"secrets = {{ {', '.join(pairs)} }}"
+
+    def _reply(self, response: "httpx.Response", content: bytes, origin: Origin) -> JsonObject:
+        headers: dict[str, str] = {}
+        for pair in response.headers.raw:
+            name, value = (self._masked(part, origin).decode(errors="replace") for part in pair)
+            name = name.lower()
+            headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        if content:
+            content = self._masked(content, origin)
+            headers.pop("content-encoding", None)
+            if "content-length" in headers:
+                headers["content-length"] = str(len(content))
+        _check_size(len(content) + sum(len((name + value).encode()) for name, value in headers.items()), origin)
+        return {"status": response.status_code, "headers": headers, "content": content}
+
+    def _masked(self, data: bytes, origin: Origin) -> bytes:
+        """`data` with a placeholder for each secret. This stops echoes, not a server that sets out to disguise one."""
+        forms = {form: name for name, value in self._secrets.items() for form in _spellings(value)}
+        for form in sorted(forms, key=len, reverse=True):
+            mask = _placeholder(forms[form]).encode()
+            _check_size(len(data) + data.count(form) * (len(mask) - len(form)), origin)
+            data = data.replace(form, mask)
+        return data
+
+
+def is_public(address: str) -> bool:
+    """Whether an IP address is on the open internet, also when IPv6 merely wraps an IPv4 address."""
+    ip = ipaddress.ip_address(address)
+    if isinstance(ip, ipaddress.IPv4Address):
+        return ip.is_global and not ip.is_multicast and ip not in _PROTOCOL_ASSIGNMENTS
+    wrapped = ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
+    return is_public(str(wrapped)) if wrapped else ip.is_global and ip in _UNICAST
+
+
+def _first_hop(method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> _Hop:
+    if not _TOKEN.fullmatch(method) or len(method) > 32 or method.upper() in ("CONNECT", "TRACE"):
+        raise _failed(f"{method[:40]!r} is not a method that can be sent", "Use GET, POST, PUT, PATCH or DELETE.")
+    hop = _Hop(method.upper(), _parse(url), {"user-agent": "sayso", "accept": "*/*"}, body)
+    if hop.url.userinfo:
+        credentials = f"{hop.url.username}:{hop.url.password}".encode()
+        hop.headers["authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
+    for name, value in headers.items():
+        if not _TOKEN.fullmatch(name) or not value.replace("\t", " ").isprintable():
+            raise _failed(f"the header {name[:80]!r} is not valid", "Remove line breaks and control characters.")
+        if name.lower() == "host":
+            raise SaysoError(Code.PERMISSION_DENIED, "the Host header comes from the URL", "Remove it from headers.")
+        if name.lower() not in _HOP_HEADERS:
+            hop.headers[name.lower()] = value.strip()
+    return hop
+
+
+def _parse(text: str, base: "httpx.URL | None" = None) -> "httpx.URL":
+    import httpx
+
+    try:
+        url = base.join(text) if base else httpx.URL(text)
+        if url.scheme in ("http", "https") and url.host:
+            Origin.parse(str(Origin.of(url.scheme, url.raw_host.decode(), url.port)))
+            return url
+    except (httpx.InvalidURL, ValueError):
+        pass
+    what = "the server redirected to something that is" if base else "that is"
+    raise _failed(f"{what} not an HTTP address", "An address looks like https://api.example.com/path.")
+
+
+async def _look_up(host: str, port: int) -> Sequence[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+@functools.cache
+def _trusting(file: str | None, folder: str | None) -> ssl.SSLContext:
+    import httpx
+
+    if file or folder:
+        return ssl.create_default_context(cafile=file, capath=folder)
+    return httpx.create_ssl_context(trust_env=False)
+
+
+async def _send(
+    transport: "httpx.AsyncHTTPTransport", hop: _Hop, headers: dict[str, bytes], addresses: Sequence[str]
+) -> "httpx.Response":
+    """Send to the first address that takes a connection, under the name in the URL."""
+    import httpx
+
+    own = {"host": hop.url.netloc, "accept-encoding": b"gzip"}
+    request = httpx.Request(
+        hop.method,
+        hop.url.copy_with(host=addresses[0]),
+        headers=[(name.encode(), value) for name, value in (own | headers).items()],
+        content=hop.body,
+        extensions={"sni_hostname": hop.origin.host, "timeout": {"connect": _CONNECT_SECONDS}},
+    )
+    try:
+        return await transport.handle_async_request(request)
+    except (httpx.ConnectError, httpx.ConnectTimeout):
+        if len(addresses) == 1:
+            raise
+        return await _send(transport, hop, headers, addresses[1:])
+
+
+async def _content(response: "httpx.Response", origin: Origin) -> bytes:
+    raw = bytearray()
+    async for chunk in response.aiter_raw():
+        raw += chunk
+        _check_size(len(raw), origin)
+    encoding = response.headers.get("content-encoding", "").lower()
+    if not raw or encoding in ("", "identity"):
+        return bytes(raw)
+    if encoding != "gzip":  # A secret could not be masked in it.
+        raise _failed(
+            f"{origin} replied in an encoding that was not asked for", "Only gzip and plain replies are read."
+        )
+    # httpx would inflate each chunk without a bound.
+    content = await asyncio.to_thread(gzip.GzipFile(fileobj=io.BytesIO(raw)).read, MAX_REPLY_BYTES + 1)
+    _check_size(len(content), origin)
+    return content
+
+
+def _spellings(secret: str) -> set[bytes]:
+    """How a server or an error message may quote a secret."""
+    raw = secret.encode(errors="replace")
+    in_json = json.dumps(secret)[1:-1]
+    texts = (in_json, in_json.replace("/", "\\/"), repr(raw)[2:-1], quote(raw), quote(raw, ""), quote_plus(raw))
+    return {raw, html.escape(raw.decode()).encode(), base64.b64encode(raw), *(text.encode() for text in texts)}
+
+
+def _placeholder(name: str) -> str:
+    return f"sayso-secret-{name}-placeholder"
+
+
+def _check_size(size: int, origin: Origin) -> None:
+    if size > MAX_REPLY_BYTES:
+        message = f"the reply from {origin} is over the limit of {MAX_REPLY_BYTES // 2**20} MiB"
+        raise SaysoError(Code.LIMIT_EXCEEDED, message, "Ask for less, such as one page or a range.")
+
+
+def _network_line(hosts: Sequence[str]) -> str:
+    return f"network = {json.dumps(hosts)}"
+
+
+def _denied(message: str, line: str) -> SaysoError:
+    return SaysoError(Code.PERMISSION_DENIED, message, f"Write under [tool.sayso]: {line}")
+
+
+def _failed(message: str, hint: str) -> SaysoError:
+    return SaysoError(Code.HANDLER_FAILED, message, hint)
