@@ -20,6 +20,7 @@ from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.problems import suggest
 from sayso_approvals.record import JsonObject, Value
+from sayso_approvals.visible import well_formed
 
 if TYPE_CHECKING:
     from tomlkit import TOMLDocument
@@ -103,6 +104,8 @@ def save_setting(home: Home, key: str, value: str) -> None:
     """Set one key of config.toml, and leave the rest of the file as the person wrote it."""
     if key not in _SCALARS:
         raise _invalid(f"{key!r} cannot be saved in config.toml", _NOT_IN_FILE.get(key) or suggest(key, _SCALARS))
+    if well_formed(value) != value:
+        raise _invalid(f"the new {key} is not valid text", "Type it again.")
     typed = _checked(home, {key: _typed(key, value)}, lambda _: f"the new {key}")
     with edit_config(home) as document:
         document.update(typed)
@@ -120,9 +123,12 @@ def edit_config(home: Home) -> Iterator["TOMLDocument"]:
             fcntl.flock(folder, fcntl.LOCK_EX)
             before = _config_text(home)
             _read_config(home, before)
+            if before and not before.endswith("\n"):
+                before += "\n"  # Otherwise tomlkit may continue the last line.
             document = tomlkit.parse(before)
             yield document
             if (after := document.as_string()) != before:
+                _read_config(home, after)
                 replace_file(home.config.resolve(), after.encode())  # It may be a link into the person's dotfiles.
     except OSError as error:
         raise _invalid(f"{home.config} cannot be written: {error.strerror}", "Fix that, or edit it by hand.") from None
@@ -212,6 +218,8 @@ def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
         if error["type"] == "extra_forbidden":
             table: type[Value] = Rule if place[0] == "rules" else Pin if place[0] == "pins" else Settings
             hint = suggest(str(place[-1]), list(table.model_fields))
+            if place[-1] in _SCALARS:
+                hint = "Move it above the first [[table]]."
             raise _invalid(f"{where(place)} is not a setting", hint) from None
         if error["type"] == "missing":
             raise _invalid(f"{where(place)} is missing", "Add it.") from None

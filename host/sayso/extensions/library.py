@@ -112,12 +112,12 @@ class Library:
     async def add(self, source: str, workspace: Path) -> Added:
         """Take in a file, a folder that bundles extensions and skills, or a git repository that does."""
         workspace = workspace.resolve()
-        if not source.strip() or "\0" in source:
+        if not source.strip() or "\0" in unquote(source):
             raise SaysoError(Code.USAGE, f"{source[:80]!r} names nothing to add", "Name a file, a folder or a git URL.")
         with _on_disk():
             # git obeys the settings of the repository that it reads, so it is never pointed at a workspace.
-            if source.startswith("file://") and _inside(local := unquote(source.removeprefix("file://")), workspace):
-                source = local
+            if (local := re.fullmatch(r"file://[^/]*(/.*)", source)) and _inside(unquote(local[1]), workspace):
+                source = unquote(local[1])
             if _GIT_URL.fullmatch(source):
                 origin = re.sub(r"(?<=://)[^/]*@", "", source)  # It may be a password or a token.
                 with tempfile.TemporaryDirectory(dir=private_folder(self._home.library), prefix=".") as folder:

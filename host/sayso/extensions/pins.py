@@ -1,12 +1,17 @@
 """Write and remove pins: approvals that the person gave ahead of time, in config.toml."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sayso.home import Home
 from sayso.settings import edit_config
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import check_hash, check_id
 from sayso_approvals.visible import well_formed
+
+if TYPE_CHECKING:
+    from tomlkit.items import Item, Key
 
 
 def pin(home: Home, workspace: Path, extension: str, hash: str) -> None:
@@ -33,12 +38,31 @@ def pin(home: Home, workspace: Path, extension: str, hash: str) -> None:
 
 def unpin(home: Home, *, hash: str | None = None, extension: str | None = None) -> bool:
     """Remove, for every workspace, the pins that match all that is given. Return whether there were any."""
+    from tomlkit.items import AoT
+
     wanted = {key: value for key, value in (("hash", hash), ("extension", extension)) if value is not None}
     if not wanted or not home.config.exists():
         return False
     with edit_config(home) as document:
         pins = document.get("pins", [])
         matches = [index for index, each in enumerate(pins) if all(each[key] == wanted[key] for key in wanted)]
-        for index in reversed(matches):
-            del pins[index]
+        if isinstance(pins, AoT):
+            document.body[:] = [entry for key, item in document.body for entry in _without(matches, key, item)]
+        else:
+            for index in reversed(matches):
+                del pins[index]
     return bool(matches)
+
+
+def _without(matches: list[int], key: "Key | None", item: "Item") -> Iterator[tuple["Key | None", "Item"]]:
+    """Drop these [[pins]] tables but not their comments, since tomlkit counts in those that head the next table."""
+    from tomlkit.items import AoT, Comment
+
+    if not isinstance(item, AoT) or key is None or key.key != "pins":
+        yield key, item
+        return
+    for index, table in enumerate(item.body):
+        if index in matches:
+            yield from (entry for entry in table.value.body if isinstance(entry[1], Comment))
+        else:
+            yield key, AoT([table], parsed=True)
