@@ -1,0 +1,60 @@
+"""Events in the order of their ledger: the window around one, and pages of a whole session."""
+
+from typing import NamedTuple
+
+from sayso.history.answers import Overview, Surroundings
+from sayso.history.database import SPAN
+from sayso.history.queries import Listing, Window
+from sayso.history.snapshot import Found, Snapshot, terms_of
+from sayso.messages import Usage
+
+_NEIGHBOUR_SHARE = 16
+
+
+class Page(NamedTuple):
+    """Some events of a session, and whether the listing has others on either side of them."""
+
+    events: list[Found]
+    earlier: bool
+    later: bool
+
+
+def window(snapshot: Snapshot, query: Window, characters: int) -> Surroundings:
+    """So many characters of the cited event, and the beginning of each neighbour."""
+    session, key = snapshot.locate(query.citation)
+    keys = range(max(key - query.before, session.base), min(key + query.after + 1, session.base + session.seq))
+    events = (
+        snapshot.get(each).excerpt(*(characters, query.offset) if each == key else (characters // _NEIGHBOUR_SHARE,))
+        for each in keys
+    )
+    return Surroundings(citation=query.citation, events=tuple(events), problem=session.problem)
+
+
+def page(snapshot: Snapshot, query: Listing) -> Page:
+    """One page of a listing."""
+    base = snapshot.session(query.session).base
+    # The range below is narrower than the whole session's, and SQLite would use only one of the two.
+    selection = snapshot.select(query.model_copy(update={"session": None}), terms_of(query.text))
+
+    def between(first: int, last: int, order: str, limit: int) -> list[int]:
+        sql = f"""SELECT e.id {selection.sql} AND {selection.key} BETWEEN :first AND :last
+            {"AND e.message" if query.messages else ""} ORDER BY {selection.key} {order} LIMIT :limit"""
+        return snapshot.ids(sql, selection.values | {"first": base + first, "last": base + last, "limit": limit})
+
+    if query.start is not None:
+        keys = between(query.start, SPAN - 1, "ASC", query.limit + 1)
+        earlier, later = bool(between(0, query.start - 1, "DESC", 1)), len(keys) > query.limit
+        keys = keys[: query.limit]
+    else:
+        end = SPAN if query.end is None else query.end
+        keys = between(0, end - 1, "DESC", query.limit + 1)
+        earlier, later = len(keys) > query.limit, bool(between(end, SPAN - 1, "ASC", 1))
+        keys = keys[: query.limit][::-1]
+    return Page([snapshot.get(key) for key in keys], earlier, later)
+
+
+def overview(snapshot: Snapshot, session: str) -> Overview:
+    """The figures of one session."""
+    row = snapshot.session(session)
+    named = {name: vars(row)[name] for name in ("id", "workspace", "title", "turns", "problem")}
+    return Overview(**named, events=row.seq, usage=Usage.model_validate_json(row.usage))
