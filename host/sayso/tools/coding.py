@@ -1,0 +1,38 @@
+"""The four coding tools of one session."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from sayso.home import Home
+from sayso.sandbox import Access, Sandbox
+from sayso.tool import Tool
+from sayso.tools import bash, edit, read, write
+from sayso.tools.reach import Reach
+from sayso.tools.shell_home import ShellHome
+
+
+class CodingTools:
+    """read, write, edit and bash, all behind one boundary."""
+
+    def __init__(self, workspace: Path, sandbox: Sandbox, home: Home, session: str, environ: Mapping[str, str]) -> None:
+        self._workspace = workspace.resolve()
+        self._sandbox = sandbox
+        self._shell_home = ShellHome(home.scratch / f"shell-{session}", self._workspace, sandbox, environ)
+        output = home.output / session
+        reach = Reach(self._workspace, home, sandbox.boundary, own_read=(output,), own_write=self._shell_home.folders)
+        shell = bash.Shell(reach, sandbox, self._shell_home, output)
+        self.tools = [
+            Tool(read.SPEC, partial(read.plan, reach)),
+            Tool(write.SPEC, partial(write.plan, reach)),
+            Tool(edit.SPEC, partial(edit.plan, reach)),
+            Tool(bash.SPEC, shell.plan),
+        ]
+
+    def notes(self) -> list[str]:
+        """What the person should know, once, about parts of the workspace that the tools cannot use."""
+        return self._sandbox.boundary.notes(Access(write=(self._workspace,)))
+
+    def close(self) -> None:
+        """Remove the shell's private home and temporary folder."""
+        self._shell_home.remove()
