@@ -1,0 +1,166 @@
+"""Word what went wrong with a worker, so that a model or a person can put it right."""
+
+import json
+import signal
+from pathlib import Path
+
+from sayso.workers.frames import BadFrame
+from sayso.workers.plan import Plan
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.visible import inert
+from sayso_worker import wire
+
+_WORKER_MAY_REPORT = (Code.HANDLER_FAILED, Code.RESULT_NOT_JSON, Code.LIMIT_EXCEEDED, Code.PERMISSION_DENIED)
+_DEEDS = {
+    "read": "read {}",
+    "write": "write to {}",
+    "env": "read the environment variable {}",
+    "network": "open a connection to {}",
+    "run": "start the program {}",
+}
+_INSTEAD = {
+    "network": "Send the request with ctx.http(method, url).",
+    "run": "Start it with ctx.run(argv).",
+}
+_NEVER = {
+    "metadata": (
+        "change the mode, owner or times of a file ({})",
+        "No permission allows that. To copy a file, use shutil.copyfile.",
+    ),
+    "fork": ("start a process{}", "No permission allows that. Use threads, or declare run and use ctx.run(argv)."),
+}
+_SIGNS_OF_LOW_MEMORY = ("can't start new thread", "Cannot allocate memory", "failed to map segment")
+
+
+class Failures:
+    """The errors of the workers of one plan."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._name = str(plan.target)
+        self._permissions = plan.manifest.permissions
+        self._see_log = f"A person can see its output with: /extension logs {plan.target.extension}"
+
+    def timeout(self, handler: str) -> SaysoError:
+        """A call ran past its deadline."""
+        return SaysoError(
+            Code.HANDLER_TIMEOUT,
+            f"{handler} did not finish within {self._permissions.timeout_seconds:g} s, so {self._name} was killed",
+            "Do less in one call, or raise timeout_seconds under [tool.sayso].",
+        )
+
+    def memory(self) -> SaysoError:
+        """The worker needed more memory than it declared."""
+        return SaysoError(
+            Code.MEMORY_EXCEEDED,
+            f"{self._name} ran out of its {self._permissions.memory_mib} MiB of memory",
+            "Hold less at once, or raise memory_mib under [tool.sayso].",
+        )
+
+    def runaway(self, deed: str) -> SaysoError:
+        """The worker's threads got out of hand."""
+        return SaysoError(
+            Code.RUNAWAY, f"{self._name} was killed because it {deed}", "Use few threads, and end them within the call."
+        )
+
+    def protocol(self, what: str) -> SaysoError:
+        """The worker sent what no honest worker would."""
+        return SaysoError(
+            Code.PROTOCOL_ERROR,
+            f"{self._name} was killed because it sent {what}",
+            "An extension must leave alone the file descriptors that it did not open.",
+        )
+
+    def interrupted(self) -> SaysoError:
+        """The host ended the worker for reasons of its own."""
+        return SaysoError(Code.INTERRUPTED, f"{self._name} was stopped before it had finished")
+
+    def died(self, status: int) -> SaysoError:
+        """The worker ended by itself."""
+        if status == wire.OUT_OF_MEMORY:
+            return self.memory()
+        if status == -signal.SIGKILL:
+            how = "was killed, or closed its connection"
+        elif status < 0:
+            how = f"crashed with signal {-status} ({signal.strsignal(-status)})"
+        else:
+            how = f"exited with status {status}"
+        return SaysoError(Code.WORKER_CRASHED, f"The worker of {self._name} {how}", self._see_log)
+
+    def mismatch(self, registration: object) -> SaysoError | None:
+        """How what the worker registered differs from the manifest, if it does."""
+        expected = self._plan.manifest.registration()
+        if not isinstance(registration, list):
+            raise BadFrame("a malformed registration")
+        difference = ""
+        for entry in registration:
+            match entry:
+                case [str(), str(), str()] if entry in expected:
+                    expected.remove(entry)
+                case [str(kind), str(name), str(text)]:
+                    declared = [each[2] for each in expected if each[:2] == [kind, name]]
+                    difference = f"registered the {kind:.20} {name:.80}" + (
+                        f" as {text!r:.200}, but its source declares {declared[0]!r:.200}"
+                        if declared
+                        else ", which its source does not declare"
+                    )
+                    break
+                case _:
+                    raise BadFrame("a malformed registration")
+        if expected and not difference:
+            difference = f"did not register the {expected[0][0]} {expected[0][1]}, which its source declares"
+        hint = "Declare everything at the top level with literal text, and use functools.wraps in your own decorators."
+        return SaysoError(Code.MANIFEST_MISMATCH, inert(f"{self._name} {difference}"), hint) if difference else None
+
+    def reported(self, report: object, *, checking: bool = False) -> SaysoError:
+        """The error that a FAILURE frame describes."""
+        match report:
+            case {
+                "code": str(code),
+                "message": str(message),
+                "hint": str(hint),
+                "line": int(line),
+                "missing": None | [str(), str()] as missing,
+            } if code in _WORKER_MAY_REPORT and (not missing or missing[0] in (*_DEEDS, *_NEVER)):
+                message, hint, where = _bounded(message), _bounded(hint), self._quote(line)
+            case _:
+                raise BadFrame("a malformed error")
+        if missing and (denial := self._denial(missing[0], _bounded(missing[1]), checking)):
+            return SaysoError(Code.PERMISSION_DENIED, f"{self._name} may not {denial[0]}{where}", denial[1])
+        if missing and missing[0] == "env":
+            hint = "The variable is declared, but it was not set when sayso started."
+        elif any(sign in message for sign in _SIGNS_OF_LOW_MEMORY):
+            hint = hint or self.memory().hint
+        return SaysoError(Code(code), message + where, hint)
+
+    def _quote(self, line: int) -> str:
+        lines = self._plan.source.splitlines()
+        if not 0 < line <= len(lines):
+            return ""
+        return inert(f" (line {line}: {lines[line - 1].decode('utf-8-sig', 'replace').strip():.200})")
+
+    def _denial(self, permission: str, subject: str, checking: bool) -> tuple[str, str] | None:
+        """What was denied and how to allow it, or None if it was granted and so failed for some other reason."""
+        if permission in _NEVER:
+            deed, hint = _NEVER[permission]
+            return deed.format(subject), hint
+        if permission in ("read", "write"):
+            grants, path = self._plan.grants, Path(subject)
+            granted = grants.write + (grants.read if permission == "read" else ())
+            if any(path.is_relative_to(grant) for grant in granted):
+                return None
+            if path.is_relative_to(self._plan.workspace):
+                subject = str(path.relative_to(self._plan.workspace)) + "/" * subject.endswith("/")
+        declared = getattr(self._permissions, permission)
+        deed = _DEEDS[permission].format(subject or "the network")
+        if checking:
+            return deed, "A check runs with ctx.scratch and no other permission."
+        if subject in declared:
+            return (deed, _INSTEAD[permission]) if permission in _INSTEAD else None
+        entries = json.dumps([*declared, subject or "api.example.com"], ensure_ascii=False)
+        hint = f"It lacks the {permission} permission. Under [tool.sayso] in the script block, put: # {permission} = "
+        return deed, f"{hint}{entries}\n{_INSTEAD.get(permission, '')}".strip()
+
+
+def _bounded(text: str) -> str:
+    return inert(text[: wire.MAX_MESSAGE_CHARACTERS])

@@ -1,0 +1,164 @@
+"""Start workers: check the bytes, confine a process, and only then give it the source."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sayso.home import Home, private_folder
+from sayso.sandbox import Access, Sandbox
+from sayso.workers.clock import Clock
+from sayso.workers.connection import Connection
+from sayso.workers.failures import Failures
+from sayso.workers.frames import BadFrame
+from sayso.workers.log import Log
+from sayso.workers.plan import Plan
+from sayso.workers.process import Process
+from sayso.workers.scratch import remove_scratch
+from sayso.workers.watch import Vitals, Watch
+from sayso.workers.worker import Worker
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.revision import digest
+from sayso_worker import wire
+
+START_SECONDS = 10.0
+_REFILL_SECONDS = 0.05
+# Numerical libraries otherwise reserve a thread and a buffer for each core, which overruns the memory limit.
+_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OPENBLAS", "OMP", "MKL", "NUMEXPR", "RAYON")}
+
+
+class Workers:
+    """A session's workers, and one spare process so that the next start need not wait for an interpreter."""
+
+    def __init__(self, sandbox: Sandbox, home: Home) -> None:
+        self._sandbox = sandbox
+        self._home = home
+        self._watch = Watch()
+        self._connections: dict[Process, Connection] = {}
+        self._spare: Process | None = None
+        self._closed = False
+
+    def warm(self) -> None:
+        """Start a spare if there is none. Call this on the event loop."""
+        if not self._spare and not self._closed:
+            with contextlib.suppress(OSError):  # The next start will meet the same error, and report it.
+                self._spare = Process(private_folder(self._home.scratch))
+
+    async def start(self, plan: Plan, log: Log, on_fault: Callable[[SaysoError], None]) -> Worker:
+        """Start a revision and check it against its manifest. If that fails or is cancelled, nothing is left.
+
+        `on_fault` is told if the worker later dies or is killed while no call is in flight.
+        """
+        if (found := digest(plan.source)) != plan.target.hash:
+            raise SaysoError(
+                Code.HASH_MISMATCH,
+                f"The source of {plan.target} has the hash {found}, but {plan.target.hash} was approved",
+                "It changed after it was approved. Define it again, and review it.",
+            )
+        self._sandbox.require()
+        if self._spare and self._spare.exited:
+            dead, self._spare = self._spare, None
+            await dead.close()
+        if self._closed:
+            raise SaysoError(Code.SESSION_CLOSED, f"{plan.target} cannot start, because the session is closed")
+        try:
+            process, scratch, confinement = self._prepare(plan)
+        except OSError as error:
+            raise SaysoError(Code.ACTIVATION_FAILED, f"No worker could be started for {plan.target}: {error}") from None
+
+        async def release() -> None:
+            await remove_scratch(scratch)
+            del self._connections[process]
+
+        process.log_to(log)
+        failures = Failures(plan)
+        connection = self._connections[process] = Connection(process, failures, release)
+        clock = Clock(START_SECONDS, lambda: connection.end(_too_slow(plan)))
+        try:
+            # The worker notes its inodes before the sandbox binds them, so a change in between shows as stale.
+            worker = Worker(plan, process.pid, scratch, connection, failures)
+            self._watch.add(Vitals(process.pid, connection, failures, plan.manifest.permissions.memory_mib))
+            await _activate(plan, scratch, confinement, connection, failures)
+        except BaseException:
+            await connection.stop(grace=0)
+            raise
+        finally:
+            clock.stop()
+            asyncio.get_running_loop().call_later(_REFILL_SECONDS, self.warm)
+        connection.on_fault = on_fault
+        return worker
+
+    async def aclose(self) -> None:
+        """Stop every worker, and the spare."""
+        self._closed = True
+        spare, self._spare = self._spare, None
+        stops = [connection.stop() for connection in self._connections.values()]
+        await asyncio.gather(*stops, *([spare.close()] if spare else []))
+
+    def _prepare(self, plan: Plan) -> tuple[Process, Path, dict[str, Any]]:
+        folder = private_folder(self._home.scratch)
+        scratch = Path(tempfile.mkdtemp(prefix=f"{plan.target.extension}-", dir=folder))
+        try:
+            access = Access(
+                read=tuple(Path(path) for path in plan.grants.read if os.path.exists(path)),
+                write=tuple(Path(path) for path in plan.grants.write if os.path.exists(path)),
+                own_read=(plan.packages,) if plan.packages else (),
+                own_write=(scratch,),
+            )
+            self._sandbox.boundary.check(access)
+            confinement = self._sandbox.confinement(access, plan.manifest.permissions.memory_mib)
+            process, self._spare = self._spare or Process(folder), None
+        except BaseException:
+            scratch.rmdir()
+            raise
+        return process, scratch, confinement
+
+
+async def _activate(
+    plan: Plan, scratch: Path, confinement: dict[str, Any], connection: Connection, failures: Failures
+) -> None:
+    revision = {
+        "source": plan.source,
+        "identity": {
+            "extension": plan.target.extension,
+            "revision": plan.target.revision,
+            "workspace": str(plan.workspace),
+            "scratch": str(scratch),
+        },
+        "environ": {**_ONE_THREAD, "HOME": str(scratch), **plan.environ, "TMPDIR": str(scratch)},
+        "packages": plan.packages and str(plan.packages),
+    }
+
+    async def step(kind: int, value: object, code: Code, failure: str) -> object:
+        reply = await connection.request(kind, value)
+        if reply.kind == wire.FAILURE:
+            cause = failures.reported(reply.value)
+            raise SaysoError(code, f"{plan.target} {failure}: {cause.message}", cause.hint)
+        return reply.value
+
+    try:
+        if await step(wire.HELLO, {}, Code.PROTOCOL_ERROR, "failed its handshake") != wire.VERSION:
+            message = "The worker speaks another version of the protocol"
+            raise SaysoError(Code.PROTOCOL_ERROR, message, "sayso was upgraded while it ran. Start it again.")
+        await step(wire.CONFINE, {"confinement": confinement}, Code.SANDBOX_UNAVAILABLE, "could not be confined")
+        if mismatch := failures.mismatch(await step(wire.LOAD, revision, Code.ACTIVATION_FAILED, "failed to start")):
+            raise mismatch
+        if not connection.alive:
+            raise await asyncio.shield(connection.fault)
+    except BadFrame as fault:
+        raise failures.protocol(str(fault)) from None
+    except SaysoError as error:
+        if error.code is Code.WORKER_CRASHED:
+            raise SaysoError(Code.ACTIVATION_FAILED, f"{error.message} as it started", error.hint) from None
+        raise
+
+
+def _too_slow(plan: Plan) -> SaysoError:
+    return SaysoError(
+        Code.ACTIVATION_TIMEOUT,
+        f"{plan.target} did not start within {START_SECONDS:g} s",
+        "Move slow work from the top level of the file into a tool.",
+    )

@@ -1,0 +1,29 @@
+"""The script that a worker runs: `python -I -S boot.py DESCRIPTOR HOST_PID FOLDER...`.
+
+The folders hold this package and msgpack. They are on the path only until those two are imported, so that an extension
+finds nothing else that is installed beside them.
+"""
+
+import sys
+
+
+def main() -> None:
+    """Serve the host."""
+    descriptor, host, *folders = sys.argv[1:]
+    standard = sys.path[:]
+    sys.path += folders
+
+    from sayso_worker.confine import tie_to_parent
+
+    tie_to_parent(int(host))
+
+    from sayso_worker.serve import serve
+
+    sys.path[:] = standard
+    for name in [name for name in sys.modules if name.partition(".")[0] == "msgpack"]:
+        del sys.modules[name]  # An extension that depends on msgpack gets the version that it locked.
+    serve(int(descriptor))
+
+
+if __name__ == "__main__":
+    main()

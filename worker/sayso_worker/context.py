@@ -1,0 +1,192 @@
+"""What a handler receives as `ctx`. Each power is a question to the host, which alone decides."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping, Sequence
+    from datetime import datetime
+    from pathlib import Path
+    from typing import Any
+
+    from sayso_worker.channel import Call
+
+
+class PermissionDenied(PermissionError):
+    """The host refused a request. `hint` names the permission that would allow it."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+class Response:
+    """The reply to `ctx.http`. The names in `headers` are lower case."""
+
+    def __init__(self, status: int, headers: dict[str, str], content: bytes) -> None:
+        self.status = status
+        self.headers = headers
+        self.content = content
+
+    @property
+    def text(self) -> str:
+        """The content, decoded with the charset that the server named, or as UTF-8."""
+        from email.message import Message
+
+        header = Message()
+        header["content-type"] = self.headers.get("content-type", "")
+        return self.content.decode(header.get_content_charset() or "utf-8-sig", "replace")
+
+    def json(self) -> Any:
+        """The content, parsed as JSON."""
+        import json
+
+        return json.loads(self.content)
+
+    def __repr__(self) -> str:
+        return f"<Response {self.status}, {len(self.content)} bytes>"
+
+
+class Completed:
+    """The reply to `ctx.run`."""
+
+    def __init__(self, returncode: int, stdout: str, stderr: str) -> None:
+        self.returncode = returncode
+        self.stdout = stdout
+        self.stderr = stderr
+
+    def __repr__(self) -> str:
+        return f"Completed(returncode={self.returncode}, stdout={self.stdout!r}, stderr={self.stderr!r})"
+
+
+class History:
+    """This workspace's sessions, read-only. Needs `history = true`."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def search(self, text: str, **filters: Any) -> Any:
+        """The events that contain `text`, each with its citation."""
+        return self._call.ask("history.search", {"text": text, **filters})
+
+    def window(self, citation: str, **options: Any) -> Any:
+        """The events around a citation."""
+        return self._call.ask("history.window", {"citation": citation, **options})
+
+    def trace(self, citation: str) -> Any:
+        """The events that are linked to a citation."""
+        return self._call.ask("history.trace", {"citation": citation})
+
+    def lineage(self, session: str | None = None) -> Any:
+        """The ancestors and forks of a session, by default this one."""
+        return self._call.ask("history.lineage", {"session": session})
+
+
+class Context:
+    """One call's view of the session. It serves any thread, until the call returns.
+
+    A method that asks the host blocks until the answer comes. It raises `PermissionDenied` if the permission was not
+    declared, and `RuntimeError` if the request fails or the call is cancelled.
+    """
+
+    extension: str
+    """The extension's id."""
+    revision: str
+    """The running revision, such as "r2"."""
+    tool_call_id: str | None
+    """The id of the model's tool call, if there is one."""
+
+    def __init__(
+        self, call: Call, tool_call_id: str | None, *, extension: str, revision: str, workspace: str, scratch: str
+    ) -> None:
+        self.extension = extension
+        self.revision = revision
+        self.tool_call_id = tool_call_id
+        self._call = call
+        self._workspace = workspace
+        self._scratch = scratch
+
+    @property
+    def workspace(self) -> Path:
+        """The session's workspace, which is also the working directory. Only declared paths in it can be opened."""
+        from pathlib import Path
+
+        return Path(self._workspace)
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder that needs no permission, and is deleted when the worker ends."""
+        from pathlib import Path
+
+        return Path(self._scratch)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the call was aborted. A handler that does not return soon afterwards is killed."""
+        return self._call.cancelled()
+
+    @property
+    def history(self) -> History:
+        """This workspace's sessions. Needs `history = true`."""
+        return History(self._call)
+
+    def now(self) -> datetime:
+        """The time, in UTC."""
+        from datetime import UTC, datetime
+
+        return datetime.now(UTC)
+
+    def http(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | str | None = None,
+        json: Any = None,
+    ) -> Response:
+        """Send a request, with `body` or `json` as its content, to a host that `network` names."""
+        headers = dict(headers or {})
+        if json is not None:
+            from json import dumps
+
+            if body is not None:
+                raise TypeError("ctx.http takes body or json, not both")
+            body = dumps(json, allow_nan=False)
+            if "content-type" not in map(str.lower, headers):
+                headers["content-type"] = "application/json"
+        if not isinstance(body, bytes | str | None):
+            raise TypeError(f"the body of ctx.http is bytes or str, not {type(body).__name__}. For JSON use json=")
+        content = body.encode() if isinstance(body, str) else body
+        reply = self._call.ask("http", {"method": method, "url": url, "headers": headers}, body=content)
+        return Response(reply["status"], reply["headers"], reply["content"])
+
+    def secret(self, name: str) -> str:
+        """A placeholder for an entry of `secrets`. In a header for that secret's host, it becomes the value."""
+        placeholder: str = self._call.ask("secret", {"name": name})
+        return placeholder
+
+    def run(self, argv: Sequence[str | os.PathLike[str]], input: str = "") -> Completed:
+        """Run a program that `run` names: with no shell and no network, under this extension's file permissions."""
+        if isinstance(argv, str):
+            raise TypeError('ctx.run takes a list such as ["git", "status"], because there is no shell')
+        reply = self._call.ask("run", {"argv": [os.fspath(word) for word in argv], "input": input})
+        return Completed(reply["returncode"], reply["stdout"], reply["stderr"])
+
+    def select(self, title: str, options: Iterable[str]) -> str | None:
+        """Let the person pick one of `options`, or none. The call's clock stops meanwhile."""
+        choice: str | None = self._call.ask("select", {"title": title, "options": list(options)})
+        return choice
+
+    def confirm(self, question: str) -> bool:
+        """Ask the person for yes or no. The call's clock stops meanwhile."""
+        return self._call.ask("confirm", {"question": question}) is True
+
+    def notify(self, text: str) -> None:
+        """Show the person a line of text."""
+        self._call.ask("notify", {"text": text})
+
+    def follow_up(self, text: str) -> None:
+        """Queue a message for the model. It is never read as a command."""
+        self._call.ask("follow_up", {"text": text})

@@ -1,0 +1,105 @@
+"""Work out which permission a failed handler lacked.
+
+This is not a security measure. The kernel does the denying, but all it says is EACCES or EPERM, so an audit hook notes
+the latest attempts in order to word the error. An extension that fools the hook gets a worse message and nothing more.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+from collections import deque
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_LISTS = {"os.listdir", "os.scandir"}
+_CHANGES_FOLDER = {"os.remove", "os.rmdir", "os.rename", "os.link", "os.symlink"}
+_METADATA = {"os.chmod", "os.chown", "os.utime", "os.setxattr", "os.removexattr"}
+_FILES = {"open", "os.mkdir", "os.truncate", *_LISTS, *_CHANGES_FOLDER, *_METADATA}
+_LOOKUPS = {"socket.getaddrinfo", "socket.gethostbyname"}
+_PROGRAMS = {"subprocess.Popen", "os.exec", "os.posix_spawn"}
+_WITHOUT_FILE = {"socket.__new__", "os.fork", "os.forkpty", *_LOOKUPS, *_PROGRAMS, *_METADATA}
+_NOTED = frozenset({"sqlite3.connect", *_FILES, *_WITHOUT_FILE})
+
+# More than one, because a `finally` block or another thread may try something else before the error arrives.
+_attempts: deque[tuple[str, tuple[Any, ...]]] = deque(maxlen=32)
+forget = _attempts.clear
+
+
+def note(event: str, arguments: tuple[Any, ...]) -> None:
+    """The audit hook."""
+    if event in _NOTED:
+        # Keeping a socket here would keep it open.
+        _attempts.append((event, () if event == "socket.__new__" else arguments))
+
+
+def missing(error: BaseException) -> tuple[str, str] | None:
+    """The permission whose lack explains `error`, and for what: a path, a host, a program or a variable."""
+    attempts = list(_attempts)[::-1]
+    if isinstance(error, KeyError) and _raised_by_environ(error):
+        return "env", str(error.args[0])
+    if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+        return next((_database(arguments[0]) for event, arguments in attempts if event == "sqlite3.connect"), None)
+    if isinstance(error, getattr(sys.modules.get("_socket"), "gaierror", ())):
+        return _network(attempts)
+    if not isinstance(error, OSError) or error.errno not in (errno.EACCES, errno.EPERM, errno.EXDEV):
+        return None
+    for event, arguments in attempts:
+        if error.filename is None and event in _WITHOUT_FILE:
+            if event.startswith("socket."):
+                return _network(attempts)
+            if event in _METADATA:
+                return "metadata", event
+            return ("run", os.fsdecode(arguments[0])) if event in _PROGRAMS else ("fork", "")
+        if event in _FILES | _PROGRAMS and _spelled(arguments[0]) == _spelled(error.filename):
+            return _file(event, arguments)
+    return None
+
+
+def _raised_by_environ(error: BaseException) -> bool:
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return trace is not None and trace.tb_frame.f_code is type(os.environ).__getitem__.__code__
+
+
+def _spelled(path: object) -> str:
+    return os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else "."
+
+
+def _file(event: str, arguments: tuple[Any, ...]) -> tuple[str, str]:
+    if event in _METADATA:
+        return "metadata", event
+    if event in _PROGRAMS:
+        return "run", _spelled(arguments[0])
+    if event in _CHANGES_FOLDER:
+        changed = {"os.rename": arguments[:2], "os.link": arguments[:2], "os.symlink": arguments[1:2]}
+        folders = [os.path.realpath(os.path.dirname(_spelled(path))) for path in changed.get(event, arguments[:1])]
+        outside = [folder for folder in folders if not f"{folder}/".startswith(os.environ["TMPDIR"] + "/")]
+        return "write", os.path.commonpath(outside or folders)
+    path = os.path.realpath(_spelled(arguments[0]))
+    if event == "os.mkdir":
+        return "write", path + "/"
+    reads = event in _LISTS or (event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT))
+    return "read" if reads else "write", path
+
+
+def _database(name: object) -> tuple[str, str] | None:
+    path, _, options = _spelled(name).removeprefix("file:").partition("?")
+    path = os.path.realpath(path)
+    if "mode=ro" in options:
+        return ("read", path) if os.path.exists(path) else None
+    folder = os.path.dirname(path)  # SQLite keeps its journal beside the file.
+    return ("write", folder) if os.path.isdir(folder) else None
+
+
+def _network(attempts: list[tuple[str, tuple[Any, ...]]]) -> tuple[str, str]:
+    for event, arguments in attempts:
+        if event in _LOOKUPS:
+            host, port = _spelled(arguments[0]), arguments[1] if len(arguments) > 1 else None
+            host = f"[{host}]" if ":" in host else host
+            return "network", f"http://{host}:{port}" if isinstance(port, int) and port not in (0, 443) else host
+    return "network", ""
