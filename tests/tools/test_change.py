@@ -57,6 +57,7 @@ async def test_edit_changes_the_matched_bytes_only(call, workspace, before, old,
     [
         (b"a\n", "b", "c", "not in a\nRead the file again"),
         (b"\tif a:\n", "    if a:", "c", "white space only"),
+        (b"a\rb\r", "a\nb", "c", "lone CR"),
         (b"x\ny\nx\n", "x", "c", "lines 1 and 3"),
         (b"aaa", "aa", "c", "more than one place"),
         (b"a\n", "a", "a", "are the same"),

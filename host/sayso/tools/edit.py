@@ -1,5 +1,7 @@
 """The edit tool: replace one exact piece of a file, and leave every other byte alone."""
 
+import io
+from itertools import islice
 from pathlib import Path
 
 from sayso.messages import ToolSpec
@@ -60,8 +62,7 @@ def _splice(data: bytes, old: bytes, new: bytes, label: str) -> tuple[bytes, int
     text = _with_lf(data)
     found = _find(text, old, label)
     # What the two texts share at either end stays as it is in the file, which may mix its line ends.
-    head = diff.common_start(old, new)
-    tail = diff.common_start(old[head:][::-1], new[head:][::-1])
+    head, tail = diff.shared_ends(old, new)
     start, end = (_in_original(data, text, position) for position in (found + head, found + len(old) - tail))
     middle = new[head : len(new) - tail]
     if not middle.isascii() and not _is_utf8(data):
@@ -85,6 +86,8 @@ def _find(text: bytes, old: bytes, label: str) -> int:
 
 
 def _why_missing(text: bytes, old: bytes) -> str:
+    if b"\r" in text and b"\n" not in text:
+        return "The file's lines end in a lone CR. Match within one line, or convert the file with bash and tr."
     if old.translate(None, b" \t\r\n") in text.translate(None, b" \t\r\n"):
         return "It differs in white space only: check tabs, indentation, line ends and blank lines."
     if not old.isascii() and not _is_utf8(text):
@@ -95,7 +98,7 @@ def _why_missing(text: bytes, old: bytes) -> str:
 def _in_original(data: bytes, text: bytes, position: int) -> int:
     """The offset in `data` of a position in its LF form, `text`. Lines and columns are the same in both."""
     column = position - (text.rfind(b"\n", 0, position) + 1)
-    return len(data) - len(data.split(b"\n", _line(text, position) - 1)[-1]) + column
+    return sum(map(len, islice(io.BytesIO(data), _line(text, position) - 1))) + column
 
 
 def _line(data: bytes, position: int) -> int:
