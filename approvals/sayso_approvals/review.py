@@ -1,7 +1,9 @@
 """What a person reads before approving: a revision in plain words, with nothing hidden."""
 
 import difflib
+import itertools
 import json
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +14,9 @@ from sayso_approvals.permissions import Grants, Origin
 from sayso_approvals.record import JsonObject
 from sayso_approvals.revision import Target
 from sayso_approvals.visible import hidden, visible
+
+_LONG_GAP = 100
+_MOST_LINE_PAIRS = 2000 * 2000
 
 
 @dataclass(frozen=True)
@@ -125,7 +130,21 @@ def _line(text: str) -> str:
 
 def _diff(old: Subject, new: Subject) -> str:
     before, after = shown(old.source).splitlines(), shown(new.source).splitlines()
-    return "\n".join(difflib.unified_diff(before, after, old.target.revision, new.target.revision, lineterm=""))
+    names = old.target.revision, new.target.revision
+    if before == after or len(before) * len(after) <= _MOST_LINE_PAIRS:
+        return "\n".join(difflib.unified_diff(before, after, *names, lineterm=""))
+    # Matching lines can take quadratic time or worse, so all that lies between a shared start and end is one change.
+    start = _shared(before, after)
+    end = _shared(before[start:][::-1], after[start:][::-1])
+    removed, added = before[start : len(before) - end], after[start : len(after) - end]
+    span = f"@@ -{start + bool(removed)},{len(removed)} +{start + bool(added)},{len(added)} @@"
+    changes = [*(f"-{line}" for line in removed), *(f"+{line}" for line in added)]
+    return "\n".join([f"--- {names[0]}", f"+++ {names[1]}", span, *changes])
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    """How many lines both begin with."""
+    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
 
 
 def _powers(subject: Subject) -> Iterator[str]:
@@ -178,13 +197,28 @@ def _disguises(subject: Subject) -> Iterator[str]:
     text = subject.source.decode("utf-8-sig").replace("\r\n", "\n")
     manifest = subject.manifest
     told = [manifest.purpose, *(prompt.text for prompt in manifest.prompts), *map(_details, manifest.tools)]
+    told += [command.doc for command in manifest.commands]
+    told += _strings([tool.input_schema for tool in manifest.tools])
     if characters := hidden("".join([text, *told])):
         yield f"It holds hidden characters, shown here in angle brackets: {', '.join(characters[:12])}."
+    last = 0
     for number, line in enumerate(text.replace("\r", "\n").split("\n"), 1):
         if number <= 2 and (cookie := re.match(r"[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)", line)):
             yield f"line {number}: the coding line ({cookie[1]}) is ignored. The file runs as UTF-8, as shown."
-        if " " * 100 in line.expandtabs().rstrip():
+        if " " * _LONG_GAP in line.expandtabs().rstrip():
             yield f"line {number}: a long run of blanks pushes text far to the right."
+        if line.strip():
+            if number - last > _LONG_GAP:
+                yield f"line {number}: a long run of blank lines pushes text far down."
+            last = number
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from _strings(part)
 
 
 def _signature(tool: ToolHandler) -> str:

@@ -10,6 +10,7 @@ from sayso_approvals.reading.block import Block, read_block
 from sayso_approvals.reading.declarations import Declarations
 from sayso_approvals.reading.names import doomed_calls, missing_imports, undefined_names
 from sayso_approvals.revision import MAX_SOURCE_BYTES
+from sayso_approvals.visible import well_formed
 
 
 def read_manifest(name: str, source: bytes, reserved: Reserved) -> Manifest:
@@ -22,6 +23,8 @@ def read_manifest(name: str, source: bytes, reserved: Reserved) -> Manifest:
         raise refuse(name, [problem]) from None
     except (RecursionError, MemoryError):
         raise refuse(name, [Problem(1, "the code is nested too deeply to read", "Split long expressions.")]) from None
+    except ValueError as error:  # From Python itself, at a lone surrogate or a number too long to print.
+        raise refuse(name, [Problem(1, f"a literal cannot be read: {error}", "Remove it.")]) from None
 
 
 def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifest:
@@ -30,11 +33,14 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
     problems += found.problems + undefined_names(tree)
     if block and not block.dependencies:  # A package's import names are unknown until it is installed.
         problems += missing_imports(tree)
+    purpose = ast.get_docstring(tree) or ""
+    if well_formed(purpose) != purpose:
+        problems.append(Problem(tree.body[0].lineno, "the docstring holds a lone surrogate", "Remove it."))
     if problems:
         raise refuse(name, problems)
     block = block or Block()
     return Manifest(
-        purpose=ast.get_docstring(tree) or "",
+        purpose=purpose,
         permissions=block.permissions,
         dependencies=block.dependencies,
         tools=tuple(found.tools),
@@ -55,7 +61,7 @@ def _decode(source: bytes) -> str:
         # The worker decodes in just this way, so a `# coding:` line cannot make it run other text than was read here.
         return io.TextIOWrapper(io.BytesIO(source), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
-        line = source.count(b"\n", 0, error.start) + 1
+        line = len(error.object[: error.start + 1].splitlines())
         raise Problem(line, "the source is not valid UTF-8", "Save the file as UTF-8.") from None
 
 

@@ -5,6 +5,8 @@ import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import islice
 
 from pydantic import ValidationError
 
@@ -39,10 +41,11 @@ def read_block(text: str, reserved: Reserved) -> tuple[Block | None, list[Proble
         return None, [Problem(line, f"the script block is not valid TOML: {cause}", "Fix the block.")]
 
     def line_of(key: str) -> int:
-        match = re.search(rf"^[^#\n]*?\b{re.escape(key)}\b", toml, re.M)
+        as_key = re.search(rf"""^[ \t"']*{re.escape(key)}["' \t]*=""", toml, re.M)
+        match = as_key or re.search(rf"^[^#\n]*?\b{re.escape(key)}\b", toml, re.M)
         return toml.count("\n", 0, match.start()) + 1 if match else 1
 
-    problems = [Problem(line_of(key), cause, fix) for key, cause, fix in _faults(table, reserved)]
+    problems = [Problem(line_of(key), cause, fix) for key, cause, fix in islice(_faults(table, reserved), 100)]
     if problems:
         return None, problems
     permissions = Permissions.model_validate(table.get("tool", {}).get("sayso", {}))
@@ -77,6 +80,9 @@ def _faults(table: JsonObject, reserved: Reserved) -> Iterator[tuple[str, str, s
     if not isinstance(tools, dict) or not isinstance(tools.get("sayso", {}), dict):
         yield "tool", "tool.sayso is not a table", "Start it with the line `# [tool.sayso]`."
         return
+    for name in tools.keys() - {"sayso"}:
+        if get_close_matches(name.lower(), ["sayso"], cutoff=0.75):
+            yield name, f"the table tool.{name!r} grants nothing", "Did you mean [tool.sayso]?"
     if "uv" in tools:
         yield "uv", "[tool.uv] is refused, because it could change where packages come from", "Remove it."
     yield from _permission_faults(tools.get("sayso", {}), reserved)

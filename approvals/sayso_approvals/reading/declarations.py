@@ -3,7 +3,7 @@
 import ast
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import docstring_parser
@@ -19,6 +19,19 @@ from sayso_approvals.record import JsonObject
 MAX_TOOLS = 64
 MAX_PROMPTS = 16
 MAX_PROMPT_BYTES = 16 * 1024
+
+_SECTION_WORDS = {
+    "Args",
+    "Arguments",
+    "Parameters",
+    "Params",
+    "Returns",
+    "optional",
+    "param",
+    "return",
+    "returns",
+    "type",
+}
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _USAGE = {
@@ -114,7 +127,7 @@ class Declarations:
         if function.args.posonlyargs or function.args.vararg:
             raise Problem(line, f"{name} takes arguments by position", "They arrive by keyword: remove / and *args.")
         doc = _docstring(function)
-        summary, notes = _split_docstring(doc)
+        summary, notes = _split_docstring(doc, _parameters(function).keys() if input_schema is None else ())
         if input_schema is None:
             schema = self._signature(function, notes)
         else:
@@ -191,6 +204,8 @@ def _handler(function: _Function, name: str, takes: Sequence[str]) -> Handler:
     needed = {key for key, (_, default) in parameters.items() if default is None}
     if function.args.posonlyargs or not needed <= {*takes, "ctx"} or not {*takes} <= parameters.keys():
         fix = f"Write def {function.name}({', '.join([*takes, 'ctx'])}); ctx may be left out."
+        if not takes:
+            fix += " If it is not a check, give it a name that does not start with test_."
         raise Problem(function.lineno, f"{function.name} has the wrong parameters", fix)
     return Handler(name, function.name, function.lineno, "ctx" in parameters, _docstring(function))
 
@@ -205,17 +220,22 @@ def _docstring(function: _Function) -> str:
     return ""
 
 
-def _split_docstring(doc: str) -> tuple[str, dict[str, str]]:
-    """The description of a tool, and that of each parameter."""
+def _split_docstring(doc: str, names: Collection[str]) -> tuple[str, dict[str, str]]:
+    """The description of a tool, and that of each parameter. Between them they hold all that `doc` says."""
+    if any(len(line.partition(":")[0]) > 160 for line in doc.split("\n")[1:]):
+        return doc, {}  # The parser's patterns take cubic time in the text before a colon.
     try:
         parsed = docstring_parser.parse(doc)
     except Exception:  # The parser fails in assorted ways on odd text, which is still a good description.
         return doc, {}
-    notes = {parameter.arg_name: parameter.description for parameter in parsed.params if parameter.description}
+    notes = {each.arg_name: each.description for each in parsed.params if each.description and each.arg_name in names}
     if not notes:
         return doc, {}
     returns = f"Returns: {parsed.returns.description}" if parsed.returns and parsed.returns.description else ""
-    return "\n\n".join(filter(None, [(parsed.description or "").strip(), returns])), notes
+    summary = "\n\n".join(filter(None, [(parsed.description or "").strip(), returns]))
+    types = [getattr(entry, "type_name", None) or "" for entry in parsed.meta]
+    kept = re.findall(r"\w+", " ".join([summary, *notes, *notes.values(), *types]))
+    return summary if set(re.findall(r"\w+", doc)) <= {*kept, *_SECTION_WORDS} else doc, notes
 
 
 def _check_fit(function: _Function, schema: JsonObject) -> None:

@@ -1,6 +1,7 @@
 """Find names and imports that would fail when the revision runs."""
 
 import ast
+import re
 import sys
 from collections.abc import Iterator
 
@@ -14,6 +15,8 @@ API = ("Context", "PermissionDenied", "command", "hook", "prompt", "tool")
 _TYPING = {"Annotated", "Any", "Dict", "List", "Literal", "NotRequired", "Optional", "Required", "TypedDict", "Union"}
 _HOMES = dict.fromkeys(API, "sayso_worker") | dict.fromkeys(_TYPING, "typing")
 _HOMES |= {"Path": "pathlib", "Counter": "collections", "defaultdict": "collections", "dataclass": "dataclasses"}
+
+_HANDLES_IMPORTS = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
 
 _NO_PROGRAMS = 'Declare run = ["program"] and use ctx.run(argv).'
 _NO_NETWORK = 'Declare network = ["host"] and use ctx.http(method, url).'
@@ -71,15 +74,23 @@ def unknown_api_names(tree: ast.Module) -> Iterator[Problem]:
 
 
 def _certain_imports(node: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
-    """Every import, except those that only a type checker sees or whose failure is handled."""
+    """Every import, except those that only a type checker or some platforms see, or whose failure is handled."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         yield node
     children = list(ast.iter_child_nodes(node))
-    if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
-        children = list(node.orelse)
+    if isinstance(node, ast.If):
+        test = ast.unparse(node.test)
+        if re.fullmatch(r"(\w+\.)?TYPE_CHECKING", test):
+            children = list(node.orelse)
+        elif re.search(r"\b(sys\.version_info|sys\.platform|os\.name)\b", test):
+            children = []
+    elif isinstance(node, ast.With):
+        managers = (ast.unparse(item.context_expr) for item in node.items)
+        if any("suppress(" in manager and _HANDLES_IMPORTS.search(manager) for manager in managers):
+            children = []
     elif isinstance(node, ast.Try):
         caught = " ".join(ast.unparse(handler.type) if handler.type else "ImportError" for handler in node.handlers)
-        if "ImportError" in caught or "ModuleNotFoundError" in caught:
+        if _HANDLES_IMPORTS.search(caught):
             children = [*node.handlers, *node.finalbody]
     for child in children:
         if not isinstance(child, ast.expr):

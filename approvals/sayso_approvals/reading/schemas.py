@@ -1,6 +1,7 @@
 """Check a schema that an author wrote by hand."""
 
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from sayso_approvals.problems import Problem
@@ -30,6 +31,8 @@ def check_schema(schema: Any, line: int) -> JsonObject:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:
         raise Problem(line, f"input_schema is not valid at {error.json_path}", f"{error.message[:200]}.") from None
+    except OverflowError:
+        raise Problem(line, "input_schema has a pattern with too large a count", "Lower it.") from None
     if schema.get("type") != "object" or any(key in schema for key in _NOT_AT_THE_TOP):
         raise Problem(
             line,
@@ -43,9 +46,7 @@ def check_schema(schema: Any, line: int) -> JsonObject:
         raise Problem(line, f"input_schema uses {min(unsupported)}", 'Remove it; refer to parts as "#/$defs/name".')
     if {"patternProperties", "unevaluatedProperties"} <= keywords:
         raise Problem(line, "unevaluatedProperties cannot be bounded beside patterns", "Use additionalProperties.")
-    for part in parts:
-        if "$ref" in part and not _leads_to_one_of(parts, part["$ref"]):
-            raise Problem(line, f"the $ref {part['$ref'][:80]!r} leads nowhere in the schema", 'Use "#/$defs/name".')
+    _check_references(parts, line)
     return {"properties": {}} | schema
 
 
@@ -58,14 +59,32 @@ def _subschemas(schema: JsonObject) -> Iterator[JsonObject]:
             yield from _subschemas(child)
 
 
-def _leads_to_one_of(parts: list[JsonObject], reference: str) -> bool:
+def _check_references(parts: list[JsonObject], line: int) -> None:
+    """Refuse a $ref that leads nowhere, or back to where it began while still about the same value."""
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
 
+    resolver = Registry[Any]().with_resource("", DRAFT202012.create_resource(parts[0])).crawl().resolver()
+    applies = {id(part): list(map(id, _in_place(part))) for part in parts}
+    for part in parts:
+        if "$ref" in part:
+            try:
+                target = resolver.lookup(part["$ref"]).contents
+            except (Unresolvable, ValueError, TypeError):
+                target = None
+            if not isinstance(target, bool) and id(target) not in applies:
+                cause = f"the $ref {part['$ref'][:80]!r} leads nowhere in the schema"
+                raise Problem(line, cause, 'Use "#/$defs/name".')
+            applies[id(part)].append(id(target))
     try:
-        resolver = Registry[Any]().resolver_with_root(DRAFT202012.create_resource(parts[0]))
-        target = resolver.lookup(reference).contents
-    except (Unresolvable, ValueError, TypeError):
-        return False
-    return isinstance(target, bool) or any(target is part for part in parts)
+        TopologicalSorter(applies).prepare()
+    except CycleError:
+        raise Problem(line, "a $ref leads in a circle", "Recur only through properties or items.") from None
+
+
+def _in_place(schema: JsonObject) -> Iterator[Any]:
+    """The subschemas that apply to the same value as `schema`."""
+    yield from (schema[key] for key in ("not", "if", "then", "else") if key in schema)
+    yield from (option for key in ("allOf", "anyOf", "oneOf") for option in schema.get(key, []))
+    yield from schema.get("dependentSchemas", {}).values()
