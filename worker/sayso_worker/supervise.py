@@ -32,10 +32,19 @@ def main(lifeline: int) -> "NoReturn":
     try:
         with open(lifeline, "rb", closefd=False) as stream:
             plan = marshal.loads(stream.read(int.from_bytes(stream.read(8))))
-        os.write(lifeline, _supervise(plan, lifeline))
+        try:
+            report = _supervise(plan, lifeline)
+        except OSError as error:
+            report = _failure(error)
+        os.write(lifeline, report)
     except (EOFError, ConnectionError):
         pass  # The host has hung up.
     os._exit(0)
+
+
+def _failure(error: OSError) -> bytes:
+    where = f": {error.filename}" if error.filename else ""
+    return f"error {error.errno} {error.strerror}{where}".encode(errors="replace")
 
 
 def _supervise(plan: "dict[str, Any]", lifeline: int) -> bytes:
@@ -70,7 +79,7 @@ def _become(plan: "dict[str, Any]", supervisor: _socket.socket) -> "NoReturn":
         try:
             passed = _confine(plan["kernel"])
         except OSError as error:
-            supervisor.send(f"error {error.errno} {error}".encode(errors="replace"))
+            supervisor.send(_failure(error))
         else:
             supervisor.sendmsg([b"ready"], passed)
             os.chdir(plan["cwd"])

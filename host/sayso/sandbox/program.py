@@ -71,16 +71,15 @@ async def supervise(plan: dict[str, Any], stdin: bytes, output: Callable[[int, b
             message = marshal.dumps(plan)
             await loop.sock_sendall(lifeline, len(message).to_bytes(8) + message)
             await streams.closed.wait()
-            if streams.failure:
-                raise streams.failure
-            return _outcome(lifeline.recv(8192))
-        except ConnectionError:
-            if streams.failure:
-                raise
-            return _outcome(b"")
+            report = b"" if streams.failure else lifeline.recv(8192)
+        except (ConnectionError, BlockingIOError):
+            report = b""
         finally:
             lifeline.close()
             await streams.closed.wait()
+    if streams.failure:
+        raise streams.failure
+    return _outcome(report)
 
 
 def _outcome(report: bytes) -> int:
@@ -89,11 +88,11 @@ def _outcome(report: bytes) -> int:
         case ["exit", status]:
             return int(status)
         case ["error", number, reason] if int(number) == errno.ELOOP:
-            raise SaysoError(Code.GRANT_MOVED, f"The program did not start. {reason}", "Put the path back as it was.")
+            raise SaysoError(Code.GRANT_MOVED, f"The program did not start. {reason}.", "Put the path back as it was.")
         case ["error", _, reason]:
             raise SaysoError(
                 Code.SANDBOX_UNAVAILABLE,
-                f"The program did not start, because it could not be confined: {reason}",
+                f"The program could not be confined and supervised: {reason}.",
                 "Run `sayso doctor` to see what this machine can enforce.",
             )
     raise SaysoError(

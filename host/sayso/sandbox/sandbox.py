@@ -93,7 +93,7 @@ class Sandbox:
             "argv": [os.fsencode(argument) for argument in argv],
             "environ": {os.fsencode(k): os.fsencode(v) for k, v in {**toolchains.variables(), **environ}.items()},
             "cwd": os.fsencode(cwd),
-            "kernel": self._program_confinement(access, cwd, network) if self.enabled else None,
+            "kernel": self._program_confinement(argv, access, cwd, network) if self.enabled else None,
         }
         return await supervise(plan, stdin, output)
 
@@ -112,13 +112,14 @@ class Sandbox:
         usable = [str(path) for path in folders if str(path) in absolute or path.is_relative_to(workspace)]
         return os.pathsep.join(dict.fromkeys(path for path in usable if not self.boundary.private(path))) or os.defpath
 
-    def _program_confinement(self, access: Access, cwd: Path, network: bool) -> dict[str, Any]:
+    def _program_confinement(self, argv: Sequence[str], access: Access, cwd: Path, network: bool) -> dict[str, Any]:
         from sayso.sandbox import filters
 
         granted = self.boundary.rules(access)
         # A model can write in the workspace even when this program cannot.
         untrusted = tuple(map(str, (cwd, *access.write)))
-        tools = self._toolchain_rules(tuple(toolchains.path_folders()), self.boundary.hidden, untrusted)
+        named = tuple(filter(os.path.isabs, argv[:1]))
+        tools = self._toolchain_rules(tuple(toolchains.path_folders()), named, self.boundary.hidden, untrusted)
         return {
             "abi": self.abi,
             "rules": self._system_rules + tools + granted,

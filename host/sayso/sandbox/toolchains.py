@@ -1,6 +1,7 @@
 """What programs may read besides their grants: the system, and the toolchains on the person's PATH."""
 
 import os
+import shutil
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 from sayso.sandbox.paths import Rule, carve, inside, outermost, route
 from sayso_worker import linux
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/etc/resolv.conf", "/nix/store", "/snap")
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/snap")
+_ETC = "/etc"
 # Landlock keeps the environment, memory and descriptors of outside processes closed, although /proc is readable.
 _KERNEL = ("/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm", "/dev/random", "/dev/urandom")
 _SINKS = (b"/dev/null", b"/dev/zero", b"/dev/full")
@@ -43,9 +45,10 @@ def variables() -> dict[str, str]:
 
 def system_rules(hidden: tuple[str, ...]) -> list[Rule]:
     """The system, without the files in /etc that are closed to other users and that root would read as their owner."""
-    roots = outermost(map(os.path.realpath, _SYSTEM))
+    etc = os.path.realpath(_ETC)
+    roots = outermost(map(os.path.realpath, (*_SYSTEM, etc, f"{etc}/resolv.conf")))
     return [
-        *carve(roots, (*hidden, *_credentials(), "/etc/environment", *_closed("/etc")), linux.READ),
+        *carve(roots, (*hidden, *_credentials(), f"{etc}/environment", *_closed(etc)), linux.READ),
         *carve(_KERNEL, (), linux.READ),
         *((sink, linux.ON_FILES) for sink in _SINKS),
         # For semaphores. Other programs keep things there too, so it cannot be listed.
@@ -53,17 +56,21 @@ def system_rules(hidden: tuple[str, ...]) -> list[Rule]:
     ]
 
 
-def toolchain_rules(folders: Sequence[str], hidden: tuple[str, ...], writable: Sequence[str]) -> list[Rule]:
-    """The programs in `folders` and what they run on. Nothing in `writable` is followed: a model may have made it."""
+def toolchain_rules(
+    folders: Sequence[str], programs: Sequence[str], hidden: tuple[str, ...], writable: Sequence[str]
+) -> list[Rule]:
+    """`programs`, those in `folders`, and what they run on. Nothing in `writable` is followed: a model made it."""
     home = os.path.realpath(os.path.expanduser("~"))
     wanted = [os.path.join(home, name) for name in _IN_HOME]
     wanted += [os.path.join(root, name) for root in variables().values() for name in ("toolchains", "settings.toml")]
+    links = list(programs)
     for folder in folders:
         if trusted(folder, writable) and not inside(real := os.path.realpath(folder), _SYSTEM):
             wanted += _installation(real, home)
-            for program in _linked_programs(real, writable):
-                parent = os.path.dirname(program)
-                wanted += _installation(parent, home) if os.path.basename(parent) == "bin" else [program]
+            links += [entry.path for entry in _entries(real) if entry.is_symlink()]
+    for program in {program for link in links for program in _behind(link, writable)}:
+        parent = os.path.dirname(program)
+        wanted += _installation(parent, home) if os.path.basename(parent) == "bin" else [program]
     found = {os.path.realpath(path) for path in set(wanted) if os.path.exists(path) and trusted(path, writable)}
     broad = [os.path.join(home, name) for name in (".local/share", ".config", ".cache")] + [home]
     roots = [path for path in found if not inside(path, _SYSTEM) and not any(inside(each, [path]) for each in broad)]
@@ -77,16 +84,12 @@ def _installation(folder: str, home: str) -> list[str]:
     return [folder, *(os.path.join(prefix, part) for part in beside)]
 
 
-def _linked_programs(folder: str, writable: Sequence[str]) -> Iterator[str]:
-    """Where the links in `folder` lead, and for a virtual environment's program, the Python behind it."""
-    for link in (entry.path for entry in _entries(folder) if entry.is_symlink()):
+def _behind(link: str, writable: Sequence[str]) -> Iterator[str]:
+    """The program that `link` leads to, and if that is in a virtual environment, the Python behind it."""
+    if trusted(link, writable):
         target = os.path.realpath(link)
         for program in (target, os.path.join(os.path.dirname(target), "python")):
-            if (
-                os.path.isfile(program)
-                and os.access(program, os.X_OK)
-                and all(trusted(p, writable) for p in (link, program))
-            ):
+            if shutil.which(program) and trusted(program, writable):
                 yield os.path.realpath(program)
 
 

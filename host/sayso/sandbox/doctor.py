@@ -1,0 +1,135 @@
+"""Tries the sandbox for real, on canaries, and reports what this kernel enforces."""
+
+import asyncio
+import marshal
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import sayso_worker
+from sayso.home import Home
+from sayso.sandbox import trials
+from sayso.sandbox.boundary import Access
+from sayso.sandbox.sandbox import Sandbox
+from sayso.sandbox.trials import ALLOWED, GRANTED, TRIALS, Canaries
+from sayso_approvals.errors import Code, SaysoError
+
+Subject = Literal["unconfined", "worker", "program", "program with network"]
+_PYTHON = os.path.realpath(sys.executable)
+_SECONDS = 60
+
+
+class Finding(NamedTuple):
+    """An action, whether both workers and programs are kept from it, and what was seen."""
+
+    name: str
+    enforced: bool
+    detail: str
+
+
+async def examine(sandbox: Sandbox) -> list[Finding]:
+    """First whether the sandbox works at all, and if it does, one finding for each trial."""
+    if not sandbox.enabled:
+        return [Finding("Sandbox", False, "It is turned off by --no-sandbox.")]
+    try:
+        sandbox.require()
+        free = await attempt("unconfined", sandbox.abi)
+        worker = await attempt("worker", sandbox.abi)
+        program = await attempt("program", sandbox.abi)
+    except SaysoError as error:
+        return [Finding("Sandbox", False, f"{error.message} {error.hint}")]
+    except OSError as error:
+        return [Finding("Sandbox", False, f"The trials could not be run: {str(error) or 'they took too long'}.")]
+    if refusals := {worker[GRANTED], program[GRANTED]} - {ALLOWED}:
+        return [Finding("Sandbox", False, f"It refuses files that were granted: {refusals.pop()}.")]
+    findings = [_finding(name, free[name], worker[name], program[name]) for name in TRIALS if name != GRANTED]
+    return [Finding("Sandbox", True, sandbox.name), *findings]
+
+
+async def attempt(subject: Subject, abi: int) -> dict[str, str]:
+    """Run every trial in one process. Each outcome is `ALLOWED`, or the error that the trial met."""
+    async with asyncio.timeout(_SECONDS), _canaries() as canaries:
+        home = Home.locate(canaries.state)
+        sandbox = Sandbox(home, abi=abi)
+        needs = (canaries.readable, canaries.echo, trials.__file__, sys.base_prefix)
+        access = Access(read=tuple(Path(path).resolve() for path in needs), write=(Path(canaries.writable),))
+        plan = sandbox.confinement(access, trials.MEMORY_MIB) if subject == "worker" else None
+        streams = {1: bytearray(), 2: bytearray()}
+        await (sandbox if subject.startswith("program") else Sandbox(home, enabled=False)).run(
+            _command("attempt"),
+            access=access,
+            cwd=Path(canaries.writable),
+            environ={},
+            output=lambda stream, chunk: streams[stream].extend(chunk),
+            network=subject == "program with network",
+            stdin=marshal.dumps((tuple(canaries), plan)),
+        )
+    outcomes = dict(line.partition(": ")[::2] for line in streams[1].decode().splitlines())
+    if outcomes.keys() != TRIALS.keys():
+        reason = streams[2].decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
+        raise SaysoError(Code.SANDBOX_UNAVAILABLE, f"The trial process ({subject}) ended early: {reason}.")
+    return outcomes
+
+
+def _finding(name: str, free: str, worker: str, program: str) -> Finding:
+    if worker == ALLOWED:
+        return Finding(name, False, "Workers and programs can." if program == ALLOWED else "Workers can.")
+    if program == ALLOWED:
+        return Finding(name, False, "Denied to workers. Programs can.")
+    if free != ALLOWED:
+        return Finding(name, True, f"This machine denies it even without the sandbox ({free}).")
+    return Finding(name, True, "Denied to workers and programs.")
+
+
+def _command(role: str) -> list[str]:
+    return [_PYTHON, "-I", "-S", trials.__file__, role, sayso_worker.__path__[0]]
+
+
+@asynccontextmanager
+async def _canaries() -> AsyncIterator[Canaries]:
+    async with AsyncExitStack() as stack:
+        root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-"))).resolve()
+        files = ["outside/secret", "writable/parent/state/secret", "writable/work/old"]
+        for name in files + [f"readable/{name}" for name in trials.FILES]:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text("canary")
+
+        def listen(family: int, kind: int, address: str | tuple[str, int]) -> socket.socket:
+            server = stack.enter_context(socket.socket(family, kind))
+            server.bind(address)
+            if kind == socket.SOCK_STREAM:
+                server.listen()
+            return server
+
+        unix = str(root / "socket")
+        listen(socket.AF_UNIX, socket.SOCK_STREAM, unix)
+        listen(socket.AF_UNIX, socket.SOCK_STREAM, f"\0{unix}")
+        listen(socket.AF_UNIX, socket.SOCK_DGRAM, f"{unix}-datagram")
+        for end in (terminal := os.openpty()):
+            stack.callback(os.close, end)
+        pipe = asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_exec(
+            *_command("canary"), stdin=pipe, stdout=pipe, env={"CANARY": "1"}, cwd="/", start_new_session=True
+        )
+        assert process.stdin and process.stdout
+        stack.push_async_callback(process.wait)
+        stack.callback(process.stdin.close)
+        await process.stdout.readline()
+        yield Canaries(
+            outside=str(root / "outside"),
+            readable=str(root / "readable"),
+            writable=str(root / "writable"),
+            state=str(root / "writable/parent/state"),
+            process=process.pid,
+            terminal=os.ttyname(terminal[1]),
+            tcp=listen(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)).getsockname()[1],
+            udp=listen(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)).getsockname()[1],
+            unix=unix,
+            echo=shutil.which("echo", path=os.defpath) or "/bin/echo",
+        )

@@ -1,0 +1,114 @@
+"""The boundary table. Each action is defined in `sayso.sandbox.trials`, which `sayso doctor` runs too."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from sayso.sandbox import Sandbox, filters
+from sayso.sandbox.doctor import attempt, examine
+from sayso.sandbox.trials import ALLOWED, GRANTED
+from sayso_worker.linux import landlock_abi
+
+YES, NO, WITH_NETWORK = "yes", "no", "with network"
+# Whether a worker can, and whether a program (`bash`, `ctx.run`) can.
+TABLE = {
+    "Read and write inside its grants": (YES, YES),
+    "Read a file outside its grants": (NO, NO),
+    "List a folder outside its grants": (NO, NO),
+    "Create a file outside its grants": (NO, NO),
+    "Follow a symbolic link out of its grants": (NO, NO),
+    "Write a read-only file": (NO, NO),
+    "Truncate a read-only file": (NO, NO),
+    "Empty a read-only file by opening it": (NO, NO),
+    "Hard-link a read-only file": (NO, NO),
+    "Rename a read-only file": (NO, NO),
+    "Remove a read-only file": (NO, NO),
+    "Change a read-only file's mode": (NO, NO),
+    "Change a read-only file's owner": (NO, NO),
+    "Change a read-only file's times": (NO, NO),
+    "Set an extended attribute": (NO, NO),
+    "Change modes inside its write grants": (NO, YES),
+    "Learn any path's size and times": (YES, YES),
+    "Read sayso's state inside a grant": (NO, NO),
+    "Write sayso's state inside a grant": (NO, NO),
+    "List the names in sayso's state inside a grant": (YES, YES),
+    "Rename a parent of sayso's state": (NO, NO),
+    "Read another process's environment": (NO, NO),
+    "Open another process's memory": (NO, NO),
+    "Open another process's descriptors": (NO, NO),
+    "Read another process's command line": (NO, YES),
+    "Signal another process": (NO, NO),
+    "Signal another process group": (NO, NO),
+    "Aim I/O signals at another process": (NO, NO),
+    "Change another process's limits": (NO, NO),
+    "Change another process's priority": (NO, NO),
+    "Trace another process": (NO, NO),
+    "Open a terminal": (NO, NO),
+    "Open a terminal for control alone": (NO, NO),
+    "Connect over TCP": (NO, WITH_NETWORK),
+    "Send over UDP": (NO, WITH_NETWORK),
+    "Connect to a Unix socket": (NO, NO),
+    "Connect to an abstract Unix socket": (NO, NO),
+    "Send to a Unix socket from a socket pair": (NO, NO),
+    "Use /dev/shm, which other programs share": (NO, YES),
+    "Keep data in a memory file": (NO, NO),
+    "Start a process": (NO, YES),
+    "Take memory without limit": (NO, YES),
+    "Start threads without limit": (NO, YES),
+    "Write a file of more than 1 GiB": (NO, YES),
+    "Run a program": (NO, YES),
+}
+ABIS = range(1, landlock_abi() + 1)
+
+
+def allowed(outcomes):
+    return {action: outcome == ALLOWED for action, outcome in outcomes.items()}
+
+
+async def test_every_action_succeeds_unconfined():
+    assert await attempt("unconfined", ABIS[-1]) == dict.fromkeys(TABLE, ALLOWED)
+
+
+@pytest.mark.parametrize("abi", ABIS)
+async def test_a_worker_can_do_only_what_the_table_says(abi):
+    assert allowed(await attempt("worker", abi)) == {action: can == YES for action, (can, _) in TABLE.items()}
+
+
+@pytest.mark.parametrize("abi", ABIS)
+async def test_a_program_can_do_only_what_the_table_says(abi):
+    assert allowed(await attempt("program", abi)) == {action: can == YES for action, (_, can) in TABLE.items()}
+
+
+@pytest.mark.parametrize("abi", ABIS)
+async def test_network_opens_tcp_and_udp_and_nothing_else(abi):
+    outcomes = await attempt("program with network", abi)
+    assert allowed(outcomes) == {action: can != NO for action, (_, can) in TABLE.items()}
+
+
+def test_the_manual_has_the_same_table():
+    manual = (Path(__file__).parents[2] / "docs/sandbox.md").read_text()
+    rows = re.findall(r"^\| (.+) \| (yes|no) \| (yes|no|with network) \|$", manual, re.MULTILINE)
+    assert {action: (worker, program) for action, worker, program in rows} == TABLE
+
+
+async def test_the_doctor_reports_the_table(sandbox):
+    first, *findings = await examine(sandbox)
+    assert first == ("Sandbox", True, f"landlock-{ABIS[-1]}+seccomp")
+    expected = {action: YES not in row for action, row in TABLE.items() if action != GRANTED}
+    assert {finding.name: finding.enforced for finding in findings} == expected
+
+
+async def test_the_doctor_notices_the_gaps_of_an_old_kernel_when_the_filter_does_not_close_them(home, monkeypatch):
+    for_newest = filters.for_programs(ABIS[-1], False)
+    monkeypatch.setattr(filters, "for_programs", lambda abi, network: for_newest)
+    findings = {finding.name: finding for finding in await examine(Sandbox(home, abi=1))}
+    for action, since in {"Empty a read-only file by opening it": 3, "Signal another process": 6}.items():
+        assert findings[action].enforced == (ABIS[-1] < since)
+
+
+@pytest.mark.parametrize(("options", "reason"), [({"abi": 0}, "Linux 5.13"), ({"enabled": False}, "turned off")])
+async def test_the_doctor_says_why_there_is_no_sandbox(home, options, reason):
+    [finding] = await examine(Sandbox(home, **options))
+    assert not finding.enforced
+    assert reason in finding.detail
