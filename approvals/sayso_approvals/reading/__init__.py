@@ -33,14 +33,11 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
     problems += found.problems + undefined_names(tree)
     if block and not block.dependencies:  # A package's import names are unknown until it is installed.
         problems += missing_imports(tree)
-    purpose = ast.get_docstring(tree) or ""
-    if well_formed(purpose) != purpose:
-        problems.append(Problem(tree.body[0].lineno, "the docstring holds a lone surrogate", "Remove it."))
     if problems:
         raise refuse(name, problems)
     block = block or Block()
     return Manifest(
-        purpose=purpose,
+        purpose=ast.get_docstring(tree) or "",
         permissions=block.permissions,
         dependencies=block.dependencies,
         tools=tuple(found.tools),
@@ -70,6 +67,7 @@ def _parse(text: str) -> ast.Module:
         raise Problem(text.count("\n", 0, text.index("\0")) + 1, "the source holds a NUL", "Save the file as UTF-8.")
     try:
         tree = ast.parse(text)
+        _check_docstrings(tree)
         compile(tree, "<revision>", "exec", dont_inherit=True)  # Some syntax errors show only at this stage.
     except SyntaxError as error:
         fenced = text.lstrip().startswith("```")
@@ -78,3 +76,12 @@ def _parse(text: str) -> ast.Module:
     except ValueError as error:
         raise Problem(1, str(error), "Fix the syntax.") from None
     return tree
+
+
+def _check_docstrings(tree: ast.Module) -> None:
+    """A docstring must be text that can be sent. Newer Pythons insist on that too, but name no line."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            doc = ast.get_docstring(node, clean=False) or ""
+            if well_formed(doc) != doc:
+                raise Problem(node.body[0].lineno, "the docstring holds a lone surrogate", "Remove it.")
