@@ -11,7 +11,7 @@ import pytest
 from sayso.sandbox import Access, Sandbox
 from sayso_approvals.errors import Code, SaysoError
 
-PYTHON = Access(read=(Path(sys.prefix).resolve(), Path(sys.base_prefix).resolve()))
+PYTHON = Access(read=tuple(Path(p).resolve() for p in (sys.prefix, sys.base_prefix, Path(pytest.__file__).parents[1])))
 # Prints the ids of the shell, a background job and an orphan in a session of its own.
 FAMILY = "sleep 300 & echo $$ $! $(setsid sh -c 'echo $$; exec sleep 300 >&-' &)"
 
