@@ -15,8 +15,11 @@ HOSTILE = """
     CALL = 4  # The number of the first request after the three of the start.
     REPORT = {"code": "EXTENSION_HANDLER_FAILED", "message": "m", "hint": "", "line": 1, "missing": None}
 
+    def write(data):
+        channel.send([memoryview(data)])
+
     def send(kind, value, request=CALL, times=1):
-        channel.send(wire.frame(kind, request, value) * times)
+        write(b"".join(wire.frame(kind, request, value)) * times)
 
     def later(text):
         def run():
@@ -49,7 +52,7 @@ async def assert_gone(rig, running):
         "sum(range(10**12))",
         "os.kill(os.getpid(), __import__('signal').SIGSTOP)",
         "while True: os.write(1, bytes(4096))",
-        "channel.send(wire.HEADER.pack(100, wire.RESULT, CALL)); time.sleep(60)",
+        "write(wire.HEADER.pack(100, wire.RESULT, CALL)); time.sleep(60)",
         "send(wire.ASK, ['secret', {}]); time.sleep(60)",
     ],
     ids=["loop", "C code", "stopped", "output", "half a frame", "never reads"],
@@ -71,8 +74,8 @@ async def test_guarantee_5_the_deadline_kills(rig, text):
         ("x = []\nwhile True: x.append([0] * 100)", Code.MEMORY_EXCEEDED, "64 MiB"),
         ("threading.Thread(target=bytearray, args=[2**30]).start(); time.sleep(60)", Code.MEMORY_EXCEEDED, "64 MiB"),
         ("__import__('_thread').start_new_thread(bytearray, (2**30,)); time.sleep(60)", Code.MEMORY_EXCEEDED, "64 MiB"),
-        ("channel.send(b'this is not a frame')", Code.PROTOCOL_ERROR, "not a frame"),
-        ("channel.send(wire.HEADER.pack(2**31, wire.RESULT, CALL))", Code.PROTOCOL_ERROR, "16 MiB"),
+        ("write(b'this is not a frame')", Code.PROTOCOL_ERROR, "not a frame"),
+        ("write(wire.HEADER.pack(2**31, wire.RESULT, CALL))", Code.PROTOCOL_ERROR, "16 MiB"),
         ("send(wire.RESULT, 1, request=99)", Code.PROTOCOL_ERROR, "another request"),
         ("send(wire.RESULT, float('inf'))", Code.PROTOCOL_ERROR, "not JSON"),
         ("send(wire.FAILURE, 'oops'); time.sleep(60)", Code.PROTOCOL_ERROR, "malformed error"),
@@ -152,7 +155,7 @@ async def test_guarantee_5_the_log_keeps_only_the_latest_output(rig):
         ),
         ("bytearray(2**32)", Code.MEMORY_EXCEEDED, "memory"),
         ("os._exit(0)", Code.WORKER_CRASHED, "status 0"),
-        ("channel.send(b'x')", Code.PROTOCOL_ERROR, "nobody asked"),
+        ("write(b'x')", Code.PROTOCOL_ERROR, "nobody asked"),
     ],
 )
 async def test_guarantee_5_a_fault_between_calls_is_reported_once(rig, monkeypatch, text, code, words):

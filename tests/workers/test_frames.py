@@ -25,6 +25,10 @@ def parse(data, step=None):
     return frames
 
 
+def encode(kind, request, value):
+    return b"".join(wire.frame(kind, request, value))
+
+
 def raw(body, kind=wire.RESULT):
     return wire.HEADER.pack(len(body), kind, 1) + body
 
@@ -36,20 +40,20 @@ def test_frames_arrive_however_they_are_cut(step):
         Frame(wire.RESULT, 1, {"a": [1.5, None, -(2**80), "日本語"], "b": {}}),
         Frame(wire.FAILURE, 2**40, []),
     ]
-    assert parse(b"".join(wire.frame(*frame) for frame in frames), step) == frames
+    assert parse(b"".join(encode(*frame) for frame in frames), step) == frames
 
 
 @quick
 @given(values, st.integers(1, 40))
 def test_every_json_value_survives(value, step):
-    [frame] = parse(wire.frame(wire.RESULT, 1, plain(value, "result")), step)
+    [frame] = parse(encode(wire.RESULT, 1, plain(value, "result")), step)
     assert json.dumps(frame.value) == json.dumps(value)
 
 
 @quick
 @given(values, st.integers(0, 60), st.integers(0, 3), st.binary(max_size=6))
 def test_a_damaged_body_is_refused_or_is_json(value, at, cut, noise):
-    body = wire.frame(wire.RESULT, 1, value)[wire.HEADER.size :]
+    body = encode(wire.RESULT, 1, value)[wire.HEADER.size :]
     at %= len(body)
     body = body[:at] + noise + body[at + cut :]
     try:
@@ -94,7 +98,7 @@ def test_guarantee_5_a_bad_frame_is_refused_with_its_reason(data, reason, step):
 
 def test_guarantee_5_a_large_frame_is_decoded_a_little_at_a_time():
     parser, pauses = Parser(), 0
-    parser.feed(wire.frame(wire.RESULT, 1, list(range(50_000))))
+    parser.feed(encode(wire.RESULT, 1, list(range(50_000))))
     while (frame := parser.next()) is Pause.GIVES_WAY:
         pauses += 1
     assert frame.value == list(range(50_000))

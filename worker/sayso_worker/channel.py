@@ -22,11 +22,10 @@ class Channel:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
-    def send(self, frame: bytes) -> None:
+    def send(self, frame: list[memoryview]) -> None:
         """Write a whole frame."""
-        rest = memoryview(frame)
-        while rest:
-            rest = rest[os.write(self._descriptor, rest) :]
+        while frame:
+            wire.advance(frame, os.writev(self._descriptor, frame))
 
     def receive(self) -> tuple[int, int, Any]:
         """The next frame's kind, request and value. Raises EOFError once the host has hung up."""

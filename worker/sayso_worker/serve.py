@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 def serve(descriptor: int) -> None:
     """Answer the host until it hangs up."""
     os.set_inheritable(descriptor, False)
+    wire.reuse_large_buffers()
     channel = Channel(descriptor)
     server = _Server(channel)
     steps = {wire.HELLO: server.hello, wire.CONFINE: server.confine, wire.LOAD: server.load, wire.CALL: server.call}
@@ -61,7 +62,7 @@ class _Server:
         failures.watch_threads()
         compile(_Source(b"\n").text, "", "exec")  # The first use is slow, and a spare has time to spare.
 
-    def reply(self, step: Any, request: int, value: Any) -> bytes:
+    def reply(self, step: Any, request: int, value: Any) -> list[memoryview]:
         """The frame that closes a request."""
         denials.forget()
         try:

@@ -38,7 +38,7 @@ class _Copier:
     def copy(self, value: object) -> object:
         if isinstance(value, str):
             return self._text(value)
-        if value is None or value is True or value is False:
+        if value is None:
             return value
         if isinstance(value, int):
             return check_integer(value)

@@ -40,17 +40,33 @@ class OverLimit(ValueError):
     """A value is more than a frame may carry. The message completes "The result ..."."""
 
 
-def frame(kind: int, request: int, value: object) -> bytes:
-    """One whole frame."""
+def frame(kind: int, request: int, value: object) -> list[memoryview]:
+    """One frame, in parts for a gathering write: joining them would copy the body."""
     # The host may send lone surrogates, as in a path that is not UTF-8. It accepts none.
     packer = msgpack.Packer(default=_pack_integer, unicode_errors="surrogatepass", autoreset=False, buf_size=1024)
     try:
         packer.pack(value)
     except ValueError:
         raise OverLimit(f"is nested more than {MAX_DEPTH} deep") from None
-    with packer.getbuffer() as body:
-        check_size(len(body))
-        return b"".join((HEADER.pack(len(body), kind, request), body))
+    body = packer.getbuffer()
+    check_size(len(body))
+    return [memoryview(HEADER.pack(len(body), kind, request)), body]
+
+
+def advance(parts: list[memoryview], written: int) -> None:
+    """Drop from `parts` the bytes that were written."""
+    while parts and written >= len(parts[0]):
+        written -= len(parts.pop(0))
+    if written:
+        parts[0] = parts[0][written:]
+
+
+def reuse_large_buffers() -> None:
+    """Have glibc keep a few freed MiB, since faulting them in again is most of the cost of a large frame.
+
+    It keeps up to twice the largest block that it has seen freed. This one is never touched, so it costs no memory.
+    """
+    bytes(4 * 1024 * 1024)
 
 
 def check_size(size: int) -> None:

@@ -74,6 +74,7 @@ class Connection:
         self._request = request = _Request(self._loop.create_future(), ask)
         self._link.expecting = True
         self._link.send(frame)
+        del frame  # It may be large, and the wait long.
         reply = await request.reply
         self._process.drain()
         if isinstance(reply, SaysoError):

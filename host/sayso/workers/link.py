@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import socket
-from collections import deque
 from collections.abc import Callable
 
 from sayso.workers.frames import BadFrame, Frame, Parser, Pause
+from sayso_worker import wire
 
 _READ_BYTES = 256 * 1024
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
@@ -28,15 +28,15 @@ class Link:
         self._on_frame = on_frame
         self._on_end = on_end
         self._parser = Parser()
-        self._unsent: deque[memoryview] = deque()
+        self._unsent: list[memoryview] = []
         self._open = True
         self._loop.add_reader(end.fileno(), self._read)
 
-    def send(self, frame: bytes) -> None:
+    def send(self, frame: list[memoryview]) -> None:
         """Send now what fits, and the rest as the worker reads."""
         if self._open:
-            self._unsent.append(memoryview(frame))
-            if len(self._unsent) == 1 and not self._write():
+            self._unsent += frame
+            if not self._write():
                 self._loop.add_writer(self._socket.fileno(), self._on_writable)
 
     def hang_up(self) -> None:
@@ -54,19 +54,14 @@ class Link:
             self._parser = Parser()
 
     def _write(self) -> bool:
-        while self._unsent:
-            try:
-                sent = self._socket.send(self._unsent[0], _NO_SIGPIPE)
-            except BlockingIOError:
-                return False
-            except OSError:  # The worker is gone, as the reader is about to find.
-                self._unsent.clear()
-                break
-            if sent < len(self._unsent[0]):
-                self._unsent[0] = self._unsent[0][sent:]
-                return False
-            self._unsent.popleft()
-        return True
+        """Send what fits, and return whether that was everything."""
+        try:
+            wire.advance(self._unsent, self._socket.sendmsg(self._unsent, (), _NO_SIGPIPE))
+        except BlockingIOError:
+            return False
+        except OSError:  # The worker is gone, as the reader is about to find.
+            self._unsent.clear()
+        return not self._unsent
 
     def _on_writable(self) -> None:
         if self._write():

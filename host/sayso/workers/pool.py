@@ -40,6 +40,7 @@ class Workers:
         self._connections: dict[Process, Connection] = {}
         self._spare: Process | None = None
         self._closed = False
+        wire.reuse_large_buffers()
 
     def warm(self) -> None:
         """Start a spare if there is none. Call this on the event loop."""
