@@ -63,6 +63,13 @@ _STEPS: dict[type[r.Receipt], Step] = {
     r.RolledBack: Step.START,
     r.Stopped: Step.STOP,
 }
+_FULFILS: dict[r.Request, tuple[type[r.Receipt], ...]] = {
+    "define": (r.Defined, r.Updated),
+    "run": (r.Started,),
+    "rollback": (r.RolledBack,),
+    "stop": (r.Stopped,),
+    "remove": (r.Removed,),
+}
 _ONLY_A_PERSON = (r.Approved, r.Rejected, r.Revoked)
 
 
@@ -166,13 +173,14 @@ class Lifecycle:
             raise SaysoError(Code.SESSION_BUSY, f"{receipt.subject} cannot change inside a turn", "Wait for its end.")
         if isinstance(receipt, _ONLY_A_PERSON) and receipt.actor != "person":
             raise SaysoError(Code.PERMISSION_DENIED, f"only a person decides about {receipt.subject}")
-        if receipt.actor == "model" and receipt.intent and isinstance(receipt, r.Launch):
+        if receipt.actor == "model" and isinstance(receipt, r.Launch):
             self.require_unguarded(receipt.extension)
         if step:
             self._check_step(receipt, step)
         elif isinstance(receipt, r.Removed):
-            if current := self.extension(receipt.extension).current:
-                raise SaysoError(Code.WRONG_STATUS, f"{current.target} is {current.status}, so it cannot be removed")
+            for each in self.extension(receipt.extension).revisions.values():
+                if each.status in (Status.RUNNING, Status.SUSPENDED):
+                    raise SaysoError(Code.WRONG_STATUS, f"{each.target} is {each.status}, so it cannot be removed")
         elif _reserves(receipt):
             self._check_number(receipt)
 
@@ -197,6 +205,8 @@ class Lifecycle:
                 raise SaysoError(Code.WRONG_STATUS, f"intent {receipt.intent} is not the next to be settled")
             if due.hash is not None and (due.revision, due.hash) != (receipt.revision, receipt.hash):
                 raise SaysoError(Code.HASH_MISMATCH, f"intent {receipt.intent} named another revision")
+            if not isinstance(receipt, (*_FULFILS[due.request], r.Setback)):
+                raise SaysoError(Code.WRONG_STATUS, f"intent {receipt.intent} asked for {due.request}, not for this")
 
     def _check_number(self, receipt: r.Receipt) -> None:
         if not receipt.hash or not re.fullmatch(r"r[1-9][0-9]{0,8}", receipt.revision or ""):
@@ -243,7 +253,7 @@ class Lifecycle:
             case r.Rejected() | r.Revoked():
                 revision.approval = None
                 self.refused.add(revision.target.hash)
-            case r.Launch():
+            case r.Launch() if step is not Step.RESTART:
                 extension.current, extension.guard = revision, receipt.guard
             case r.Stopped(resumable=False) if revision is extension.current:
                 extension.current, extension.guard = None, False

@@ -132,6 +132,7 @@ class Setback(Receipt):
 
     code: str
     message: str
+    hint: str | None = None
 
     def outcome(self) -> str:
         return f"{super().outcome()}: {self.message} ({self.code})"

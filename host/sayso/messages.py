@@ -105,6 +105,19 @@ class UserMessage(Value):
 Message = UserMessage | Reply | ToolResult
 
 
+def estimate(content: Message | str) -> int:
+    """A guess at how many tokens something takes: four bytes each, and a flat price for an image."""
+    match content:
+        case str():
+            return len(content.encode(errors="replace")) // 4
+        case Reply():
+            texts = (str(part.arguments) if isinstance(part, ToolCall) else part.text for part in content.parts)
+            return 4 + sum(map(estimate, texts))
+        case ToolResult(image=Image()):
+            return 1500 + estimate(content.text)
+    return 4 + estimate(content.text)
+
+
 class ToolSpec(Value):
     """What a model is told about a tool."""
 

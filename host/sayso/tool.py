@@ -7,12 +7,15 @@ ledger can all have their say. `run` then does exactly what was planned.
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from sayso.messages import Image, ToolSpec
+from sayso.schema import Schema
 from sayso_approvals.errors import Code
 from sayso_approvals.record import JsonObject
+from sayso_approvals.revision import Target
 
 MAX_SHOWN_BYTES = 50 * 1024
 MAX_SHOWN_LINES = 2000
@@ -56,7 +59,7 @@ class Output:
     image: Image | None = None
     diff: str | None = None
     value: Any = None
-    """The JSON value that `text` spells, if the tool returned one."""
+    """What `text` spells: the JSON value that the tool returned, or the error that it raised."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class Action:
 
     run: Callable[[Invocation], Awaitable[Output]]
     uses: tuple[Use, ...] = ()
+    lane: str | None = None
+    """Calls in one lane run one after the other, whatever they use."""
 
 
 @dataclass(frozen=True)
@@ -73,3 +78,10 @@ class Tool:
 
     spec: ToolSpec
     plan: Callable[[JsonObject], Action]
+    target: Target | None = None
+    """The revision that it belongs to, if it comes from an extension."""
+
+    @cached_property
+    def schema(self) -> Schema:
+        """Checks its arguments."""
+        return Schema(self.spec.input_schema)

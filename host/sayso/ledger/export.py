@@ -28,16 +28,15 @@ def _statement(session: str, seq: int, chain: str) -> Statement:
     return ["sayso/export", session, str(seq), chain]
 
 
-def export(store: Store, session: str, output: BinaryIO) -> Verifier:
-    """Verify a session, and write it out as far as it is sealed: the closing line vouches for nothing more."""
-    verified = store.verify(session)
+def export(store: Store, verified: Verifier, output: BinaryIO) -> None:
+    """Write a verified session out as far as it is sealed: the closing line vouches for nothing more."""
+    session = verified.state.header.id
     with store.reader(session) as ledger:
         for _ in range(verified.state.sealed + 1):
             output.write(line := ledger.readline().rstrip(b"\n") + b"\n")
     seq, chain = verified.state.sealed, json.loads(line)["chain"]
     closing = _Closing(seq=seq, chain=chain, signature=store.signer.sign(_statement(session, seq, chain)))
     output.write(closing.model_dump_json().encode() + b"\n")
-    return verified
 
 
 def verify_file(store: Store, path: Path) -> Verifier:

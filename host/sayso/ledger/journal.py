@@ -2,9 +2,12 @@
 
 import contextlib
 import io
+import json
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import TypeVar
+
+from pydantic_core import PydanticSerializationError
 
 from sayso.ledger import events as e
 from sayso.ledger.lines import Damage, Position, encode, parse
@@ -16,6 +19,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Approved
 from sayso_approvals.record import Event
 from sayso_approvals.revision import Target, digest
+from sayso_approvals.visible import well_formed
 
 E = TypeVar("E", bound=Event)
 
@@ -33,11 +37,13 @@ class Journal:
         self.state = state
         self.storage = storage
         self.listeners: list[Callable[[Event], None]] = []
+        """Each is told of every event, once it is durable."""
         self.wounded = False
         """Whether a write has failed since the last repair, which may have left a turn, a call or an intent open."""
         self._signer = signer
         self._position = position
         self._seal = b""
+        self._untold: list[Event] = []
         self._closed = False
 
     @property
@@ -58,8 +64,18 @@ class Journal:
     def record(self, event: E, *, sync: bool = True) -> E:
         """Append one event. Without `sync` it becomes durable with the next one, so nothing may rest on it yet."""
         event = stamp(event, self._position.seq)
-        self._append(event, sync)
+        try:
+            self._append(event, sync)
+        except PydanticSerializationError:  # Some text holds a lone surrogate, which UTF-8 cannot.
+            event = event.model_validate_json(well_formed(json.dumps(event.model_dump(), ensure_ascii=False)))
+            self._append(event, sync)
         return event
+
+    def sync(self) -> None:
+        """Make all that has been appended durable."""
+        if self._untold:
+            self._write(b"", True)
+            self._tell()
 
     def approve(self, approval: Approved) -> Approved:
         """Sign and append an approval."""
@@ -80,20 +96,34 @@ class Journal:
         storage.anchor(self._seal)
 
     def _append(self, event: Event, sync: bool) -> bytes:
-        if self._closed:
-            raise SaysoError(Code.SESSION_CLOSED, "the session is closed", f"Resume it: sayso --resume {self.session}")
         self.state.check(event)
         line, offset = encode(event, self._position.chain), self._position.offset
+        self._write(line, sync)
+        self._position = self._position.after(line)
+        self.state.apply(event, offset, len(line))
+        self._untold.append(event)
+        if sync:
+            self._tell()
+        return line
+
+    def _write(self, data: bytes, sync: bool) -> None:
+        self.require_open()
         try:
-            self.storage.append(line, offset, sync=sync)
+            self.storage.append(data, self._position.offset, sync=sync)
         except SaysoError:
             self.wounded = True
             raise
-        self._position = self._position.after(line)
-        self.state.apply(event, offset, len(line))
-        for listener in self.listeners:
-            listener(event)
-        return line
+
+    def _tell(self) -> None:
+        events, self._untold = self._untold, []
+        for event in events:
+            for listener in self.listeners:
+                listener(event)
+
+    def require_open(self) -> None:
+        """Raise if the ledger has been closed."""
+        if self._closed:
+            raise SaysoError(Code.SESSION_CLOSED, "the session is closed", f"Resume it: sayso --resume {self.session}")
 
     def store_source(self, source: bytes) -> str:
         """Keep the bytes of a revision, and return their hash. The receipt that follows makes them durable."""
@@ -104,6 +134,7 @@ class Journal:
 
     def source(self, target: Target) -> bytes:
         """The bytes of a revision, as they are stored now. Raises unless they still have its hash."""
+        self.require_open()
         span = self.state.sources[target.hash]
         with contextlib.suppress(Damage):
             stored = parse(self.storage.read(span.offset, span.size), span.seq)

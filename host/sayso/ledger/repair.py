@@ -38,16 +38,17 @@ def turn_ending(state: State, code: str | None, message: str | None) -> list[Eve
     running = dict(conversation.running)
     for reply, call in conversation.unanswered:
         seq = next((each.seq for each in running.values() if (each.reply, each.tool_call) == (reply, call.id)), None)
-        events.append(_interrupted(state.turn, reply, call.id, call.name, seq))
+        events.append(interrupted(state.turn, reply, call.id, call.name, seq))
         running.pop(seq or 0, None)
-    events += [_interrupted(each.turn, None, each.tool_call, each.tool, each.seq) for each in running.values()]
+    events += [interrupted(each.turn, None, each.tool_call, each.tool, each.seq) for each in running.values()]
     events += [e.HandedBack(turn=queued.turn, queued=queued.seq) for queued in conversation.queue.values()]
     if state.open_turn:
         events.append(e.TurnEnded(turn=state.turn, code=code, message=message))
     return events
 
 
-def _interrupted(turn: int | None, reply: int | None, call: str, tool: str, started: int | None) -> e.ToolFinished:
+def interrupted(turn: int | None, reply: int | None, call: str, tool: str, started: int | None) -> e.ToolFinished:
+    """The result of a call that was cut short. All that is known is whether it passed its checkpoint."""
     code, text = (Code.OUTCOME_UNKNOWN, _UNKNOWN) if started else (Code.NOT_STARTED, _NOT_STARTED)
     result = ToolResult(id=call, name=tool, text=f"{code}: {text}", code=code)
     return e.ToolFinished(turn=turn, reply=reply, started=started, result=result)
@@ -61,8 +62,8 @@ def _open_intents(state: State) -> Iterator[r.Failed]:
 
 
 def _dead_workers(state: State, alive: Container[Target]) -> Iterator[r.Stopped]:
-    for revision in state.lifecycle.revisions(Status.RUNNING):
-        if revision.target not in alive:
-            current = revision is state.lifecycle.extensions[revision.target.extension].current
+    for revision in state.lifecycle.revisions(Status.RUNNING, Status.SUSPENDED):
+        current = revision is state.lifecycle.extensions[revision.target.extension].current
+        if not current or (revision.status is Status.RUNNING and revision.target not in alive):
             reason = "the session was interrupted" if current else "replaced"
             yield r.Stopped(**asdict(revision.target), actor="host", reason=reason, resumable=current)

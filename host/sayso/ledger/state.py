@@ -4,7 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 from sayso.ledger import events as e
-from sayso.messages import Message, ToolCall, Usage, UserMessage
+from sayso.messages import Message, ToolCall, Usage, UserMessage, estimate
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey
 from sayso_approvals.errors import Code, SaysoError
@@ -37,6 +37,8 @@ class Conversation:
         self.running: dict[int, e.ToolStarted] = {}
         self.queue: dict[int, e.Queued] = {}
         self.usage = Usage()
+        self.tokens = 0
+        """A guess at the size of `messages`."""
 
     @property
     def messages(self) -> list[Message]:
@@ -47,9 +49,9 @@ class Conversation:
         """Fold in one event."""
         match event:
             case e.Prompted() | e.Briefed():
-                self.entries.append((event.seq, UserMessage(text=event.text)))
+                self._add(event.seq, UserMessage(text=event.text))
             case e.Replied():
-                self.entries.append((event.seq, event.message))
+                self._add(event.seq, event.message)
                 self.unanswered.extend((event.seq, call) for call in event.message.calls)
                 self.reply, self.usage = event, self.usage + event.message.usage
             case e.ToolStarted():
@@ -58,14 +60,19 @@ class Conversation:
                 self.running.pop(event.started or 0, None)
                 if event.reply is not None and self.unanswered:
                     self.unanswered.popleft()
-                    self.entries.append((event.seq, event.result))
+                    self._add(event.seq, event.result)
             case e.Queued():
                 self.queue[event.seq] = event
             case e.Compacted():
                 self.entries = [entry for entry in self.entries if entry[0] >= event.kept]
                 self.summary, self.reply, self.usage = UserMessage(text=_SUMMARY + event.summary), None, event.total
+                self.tokens = sum(map(estimate, self.messages))
         if isinstance(event, e.Prompted | e.HandedBack):
             self.queue.pop(event.queued or 0, None)
+
+    def _add(self, seq: int, message: Message) -> None:
+        self.entries.append((seq, message))
+        self.tokens += estimate(message)
 
 
 class State:

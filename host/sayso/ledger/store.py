@@ -8,6 +8,7 @@ import re
 import stat
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -142,7 +143,7 @@ class Store:
                 message = f"session {session} is open in another process"
                 raise SaysoError(Code.SESSION_LOCKED, message, f"Close it there, or branch off: sayso --fork {session}")
             with open(ledger, "rb", buffering=1 << 20, closefd=False) as file:
-                verified = self._replay(session, file)
+                verified = self._replay(session, file, self.anchor(session))
             end, size = verified.position.offset, os.fstat(ledger).st_size
             if size != end:  # A torn line is cut off; a whole one gets the newline that it lacks.
                 os.pwrite(ledger, b"\n", end - 1)
@@ -151,9 +152,17 @@ class Store:
             undo.pop_all()
         return Journal(storage, self.signer, verified.state, verified.position), max(size - end, 0)
 
-    def _replay(self, session: str, file: BinaryIO) -> Verifier:
+    def snapshot(self, session: str) -> Journal:
+        """A verified copy of a session in memory, to look at while another process may be writing it."""
+        with self.reader(session) as file:
+            anchor = self.anchor(session)
+            data = file.read()
+        verified = self._replay(session, io.BytesIO(data), anchor)
+        return Journal(MemoryStorage(data), self.signer, verified.state, verified.position)
+
+    def _replay(self, session: str, file: BinaryIO, anchor: Anchor | None) -> Verifier:
         try:
-            verified = replay(file, self.signer.public, self.anchor(session))
+            verified = replay(file, self.signer.public, anchor)
         except Damage as damage:
             self.verify(session)  # The slow way finds the first bad line.
             raise _damaged(session, damage) from None
@@ -161,11 +170,25 @@ class Store:
 
     def verify(self, session: str) -> Verifier:
         """Check every line of a session against this home's key and anchor."""
+        verifier = self._verifier(session)
+        deque(self._checked(session, verifier), maxlen=0)
+        return verifier
+
+    def events(self, session: str) -> Iterator[Event]:
+        """Yield each event as `verify` passes it."""
+        return self._checked(session, self._verifier(session))
+
+    def _verifier(self, session: str) -> Verifier:
+        self.path(session)
+        return Verifier(self.signer.public, self.anchor(session))
+
+    def _checked(self, session: str, verifier: Verifier) -> Iterator[Event]:
         with self.reader(session) as file:
             try:
-                return _own(session, Verifier(self.signer.public, self.anchor(session)).run(file))
+                yield from verifier.events(file)
             except Damage as damage:
                 raise _damaged(session, damage) from None
+        _own(session, verifier)
 
     def is_live(self, session: str) -> bool:
         """Whether some process is the session's writer."""
@@ -185,13 +208,14 @@ class Store:
         """What the beginning of a ledger says about its session."""
         path = self.path(session)
         updated = datetime.fromtimestamp(path.lstat().st_mtime, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
-        header, title, problem, count = None, "", None, 0
+        header, title, problem, empty = None, "", None, True
         try:
             with self.reader(session) as file:
-                for count, line in enumerate(scan(io.BytesIO(file.read(_GLANCE))), 1):
+                for seq, line in enumerate(scan(io.BytesIO(file.read(_GLANCE)))):
                     kind = kind_of(line)
+                    empty = empty and (kind in (b"session", b"seal", b"source/stored") or b'"actor":"host"' in line)
                     if kind in (b"session", b"session/titled") or (kind == b"message/user" and not title):
-                        match parse(line, count - 1):
+                        match parse(line, seq):
                             case e.Header() as event:
                                 header = event
                             case e.Titled(title=text) | e.Prompted(text=text):
@@ -201,7 +225,7 @@ class Store:
         if header is None:
             return Summary(session, path, updated, problem=problem or "line 1: it has no header")
         parent = header.parent.session if header.parent else None
-        return Summary(session, path, updated, header.workspace, header.time, title, parent, count <= 2, problem)
+        return Summary(session, path, updated, header.workspace, header.time, title, parent, empty, problem)
 
     def latest(self, workspace: Path) -> str:
         """The session of this workspace in which something last happened."""

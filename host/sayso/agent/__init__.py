@@ -1,0 +1,1 @@
+"""The agent: turns, the loop inside one, its tool calls, and compaction."""

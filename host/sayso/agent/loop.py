@@ -1,0 +1,120 @@
+"""The loop inside a turn: ask the model, run its calls, hand over what the person typed meanwhile, repeat."""
+
+import time
+from collections.abc import Sequence
+
+from sayso.agent.asking import ask, patiently
+from sayso.agent.compaction import compact
+from sayso.agent.turn import Turn
+from sayso.extensions.host import ExtensionHost
+from sayso.ledger import events as e
+from sayso.ledger.state import Conversation
+from sayso.messages import Reply, ToolSpec, estimate
+from sayso.providers.model import Model, ModelError, Request
+from sayso.updates import Notice
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.revision import digest
+
+COMPACT_AT = 0.8
+
+
+def context_used(conversation: Conversation, fixed: int) -> int:
+    """The tokens of the next request: our guess, or the provider's last count with what came since, if that is more."""
+    counted = 0
+    if reply := conversation.reply:
+        counted = reply.message.usage.input_tokens + reply.message.usage.output_tokens
+        for seq, message in reversed(conversation.entries):
+            if seq <= reply.seq:
+                break
+            counted += estimate(message)
+    return max(counted, fixed + conversation.tokens)
+
+
+class Agent:
+    """Drives the turns of one session with a model."""
+
+    def __init__(self, host: ExtensionHost) -> None:
+        self.fixed_tokens = 0
+        """A guess at what the system prompt and the tools took in the latest turn."""
+        self._host = host
+        self._journal = host.journal
+        self._conversation = host.journal.state.conversation
+        self._tools: tuple[Sequence[ToolSpec], str, int] = ((), "", 0)
+
+    async def run(self, turn: Turn, model: Model, prompt: str) -> Reply:
+        """Go on until the model stops and nothing is queued, and return its last reply."""
+        await turn._prepare(prompt)
+        tools, steps = turn.tools, self._host.settings.max_steps
+        system, listed = self._stored(turn, tools)
+        request = e.Requested(turn=turn._number, model=model.name, system=system, tools=listed)
+        may_compact = True
+        for _ in range(steps):
+            if may_compact and context_used(self._conversation, self.fixed_tokens) > COMPACT_AT * model.context_window:
+                may_compact = await self._make_room(model)
+            replied = await self._ask(model, turn, tools, request)
+            reply = replied.message
+            if self._host.runner.hooks.listens("reply"):
+                await self._host.runner.hooks.tell("reply", {"text": reply.text})
+            if reply.truncated:
+                self._host.emit(Notice(message="The reply was cut off by the token limit."))
+            if reply.calls:
+                await turn._calls.run(reply.calls, turn._tools, replied.seq)
+            if not self._deliver("steering") and not reply.calls and not self._deliver("follow-up"):
+                return reply
+        hint = "Say “go on” to continue, or raise max_steps."
+        raise SaysoError(Code.STEP_LIMIT, f"the turn reached its limit of {steps} steps", hint)
+
+    def _stored(self, turn: Turn, tools: Sequence[ToolSpec]) -> tuple[str, str]:
+        """Store the system prompt and the tools, each once a session, and return their hashes."""
+        if tools != self._tools[0]:
+            listed = "".join(spec.model_dump_json() for spec in tools)
+            self._tools = (tools, digest(listed.encode()), estimate(listed))
+        system, (_, hash, tokens) = digest(turn._system.encode(errors="replace")), self._tools
+        if system not in self._journal.state.stored:
+            self._journal.record(e.PromptStored(hash=system, text=turn._system), sync=False)
+        if hash not in self._journal.state.stored:
+            self._journal.record(e.ToolsStored(hash=hash, tools=tuple(tools)), sync=False)
+        self.fixed_tokens = tokens + estimate(turn.instructions)
+        return system, hash
+
+    async def _make_room(self, model: Model) -> bool:
+        """Compact, and say whether it is worth trying again in this turn. The request may well fit as it is."""
+        try:
+            await compact(self._journal, model, "threshold", self._host.emit)
+        except SaysoError as error:
+            if error.code is not Code.COMPACTION_FAILED:
+                raise
+            self._host.emit(Notice(message=f"{error} ({error.code})"))
+            return False
+        return True
+
+    async def _ask(self, model: Model, turn: Turn, tools: Sequence[ToolSpec], request: e.Requested) -> e.Replied:
+        async def attempt() -> e.Replied:
+            seq, began = self._journal.record(request, sync=False).seq, time.monotonic()
+            try:
+                reply = await ask(model, Request(turn.instructions, self._conversation.messages, tools), emit)
+            except ModelError as error:
+                message = self._host.mask(error.message)
+                self._journal.record(e.RequestFailed(turn=request.turn, request=seq, code=error.code, message=message))
+                raise
+            milliseconds = round((time.monotonic() - began) * 1000)
+            # The next checkpoint or the turn's end makes it durable, and nothing acts on it before either.
+            replied = e.Replied(turn=request.turn, request=seq, message=reply, milliseconds=milliseconds)
+            return self._journal.record(replied, sync=False)
+
+        emit = self._host.emit
+        try:
+            return await patiently(attempt, emit)
+        except ModelError as error:
+            if error.code is not Code.MODEL_OVERFLOW or not await compact(self._journal, model, "overflow", emit):
+                raise
+        return await patiently(attempt, emit)
+
+    def _deliver(self, kind: str) -> bool:
+        """Move queued messages into the conversation: all steering at once, or one follow-up."""
+        due = [queued for queued in self._conversation.queue.values() if queued.kind == kind]
+        for queued in due if kind == "steering" else due[:1]:
+            self._journal.record(
+                e.Prompted(turn=queued.turn, text=queued.text, origin=queued.origin, queued=queued.seq)
+            )
+        return bool(due)

@@ -1,0 +1,143 @@
+"""A prompt in progress: its turn, any follow-on turn, and the stream of what happens in them."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Generator
+from typing import Any, Literal
+
+from sayso.agent.loop import Agent
+from sayso.agent.turn import Turn
+from sayso.extensions.host import ExtensionHost
+from sayso.extensions.teaching import PROCEED
+from sayso.ledger import events as e
+from sayso.messages import Usage
+from sayso.providers.model import Model
+from sayso.updates import Result, Update
+from sayso_approvals import receipts as r
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.record import Event
+from sayso_approvals.revision import Target
+
+
+class Run:
+    """It has already begun. Iterate over it for each update, ending with a `Result`, or await it for that alone.
+
+    Cancelling whoever waits for it, or leaving the iteration early, aborts the turn and keeps the session.
+    """
+
+    def __init__(
+        self,
+        host: ExtensionHost,
+        agent: Agent,
+        model: Model,
+        new_turn: Callable[[], Turn],
+        prompt: str,
+        origin: str,
+        follow_on: bool,
+    ) -> None:
+        self._host = host
+        self._agent = agent
+        self._model = model
+        self._new_turn = new_turn
+        self._turn: Turn | None = None
+        self._aborted = False
+        self._usage = Usage()
+        self._begun = asyncio.Event()
+        self._updates: asyncio.Queue[Update] = asyncio.Queue()
+        host.gate.turns += 1
+        self._task = asyncio.create_task(self._drive(host.mask(prompt), origin, follow_on))
+
+    def __await__(self) -> Generator[Any, None, Result]:
+        return self._result().__await__()
+
+    async def _result(self) -> Result:
+        try:
+            return await asyncio.shield(self._task)
+        finally:
+            await self._finish()
+
+    async def __aiter__(self) -> AsyncIterator[Update]:
+        try:
+            while not isinstance(update := await self._updates.get(), Result):
+                yield update
+            yield await self._task
+        finally:
+            await self._finish()
+
+    async def _finish(self) -> None:
+        if not self._task.done():
+            self._abort()
+            await asyncio.wait([self._task])
+
+    def _abort(self) -> None:
+        if not self._aborted:
+            self._aborted = True
+            if self._turn and self._turn._open:
+                with contextlib.suppress(SaysoError):  # The turn stops whether or not that can be written.
+                    self._host.journal.record(e.AbortRequested(turn=self._turn._number))
+                self._turn._abort()
+
+    async def _queue(self, kind: Literal["steering", "follow-up"], text: str) -> bool:
+        await self._begun.wait()
+        if not self._turn or not self._turn._open:
+            return False
+        self._host.journal.record(e.Queued(turn=self._turn._number, kind=kind, text=self._host.mask(text)))
+        return True
+
+    def _count(self, event: Event) -> None:
+        if isinstance(event, e.Replied | e.Compacted):
+            self._usage += event.message.usage if isinstance(event, e.Replied) else event.usage
+
+    async def _drive(self, prompt: str, origin: str, follow_on: bool) -> Result:
+        followed: set[tuple[str, str | None]] = set()
+        waiting: dict[Target, None] = {}
+        self._host.journal.listeners.append(self._count)
+        try:
+            while True:
+                turn = self._new_turn()
+                result = await self._one(turn, prompt, origin)
+                waiting |= dict.fromkeys(turn.waiting)
+                # Each revision earns one follow-on turn, so a model that keeps restarting one cannot go on for ever.
+                started = {(each.extension, each.hash) for each in turn.receipts if _starts(each)} - followed
+                if not (follow_on and result.ok and started and not self._aborted):
+                    break
+                followed |= started
+                prompt, origin = PROCEED, "host"
+            ending = {"usage": self._usage, "waiting": tuple(waiting), "undelivered": tuple(turn._undelivered)}
+            return result.model_copy(update=ending)
+        finally:
+            self._host.journal.listeners.remove(self._count)
+            self._host.gate.turns -= 1
+            self._begun.set()
+            self._updates.put_nowait(Result(ok=False))  # Ends the iteration, which takes the real one from the task.
+
+    async def _one(self, turn: Turn, prompt: str, origin: str) -> Result:
+        try:
+            await self._host.gate.enter()
+        except SaysoError as error:
+            return Result.of(error)
+        failure: SaysoError | None = SaysoError(Code.TURN_ABORTED, "the turn was aborted")
+        text = ""
+        try:
+            try:
+                turn._begin(prompt, origin)
+                self._turn = turn
+                self._begun.set()
+                if self._aborted:
+                    self._host.journal.record(e.AbortRequested(turn=turn._number), sync=False)
+                else:
+                    text, failure = (await turn._supervise(self._agent.run(turn, self._model, prompt))).text, None
+            except SaysoError as error:
+                failure = error
+            except asyncio.CancelledError:
+                if not self._aborted:
+                    raise
+            finally:
+                await turn._end(failure)
+        except SaysoError as error:
+            failure = error
+        return Result.of(failure) if failure else Result(ok=True, message=text)
+
+
+def _starts(receipt: r.Receipt) -> bool:
+    return isinstance(receipt, r.RolledBack) or (isinstance(receipt, r.Started) and not receipt.restart)

@@ -1,0 +1,83 @@
+"""The `sayso` command. A subcommand's module is imported only when it is used."""
+
+import io
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sayso.cli.output import fail, json_line, result_object
+from sayso_approvals.errors import SaysoError
+
+_SUBCOMMANDS = {
+    "audit": "Show, verify or export what a session's extensions did.",
+    "demo": "Watch a tool be written, approved, confined and rolled back.",
+    "doctor": "Try the sandbox, and report what this kernel enforces.",
+    "extension": "Check a file, manage the library, or command a session.",
+    "mcp": "Serve self-extension to an MCP client, over stdio.",
+    "review": "Decide about the revisions that are waiting.",
+    "sessions": "List, search or import sessions.",
+    "web": "Browse sessions in a read-only viewer.",
+}
+
+
+class _Main(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUBCOMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"sayso.cli.{cmd_name}"), cmd_name) if cmd_name in _SUBCOMMANDS else None
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in _SUBCOMMANDS and not ctx.resilient_parsing:
+            from sayso_approvals.problems import suggest
+
+            ctx.fail(f"No such command {args[0]!r}. {suggest(args[0], list(_SUBCOMMANDS))} For a prompt, use -p.")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(_SUBCOMMANDS.items())
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except SaysoError as error:
+            if ctx.params["as_json"]:
+                json_line(result_object(False, error.code, str(error)))
+            ctx.exit(fail(error))
+
+
+@click.group("sayso", cls=_Main, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--model", metavar="MODEL", help="provider:name, or with --base-url any name on that server.")
+@click.option("--base-url", metavar="URL", help="The address of a Chat Completions server.")
+@click.option("--resume", metavar="ID", help="Go on with this session.")
+@click.option("--continue", "latest", is_flag=True, help="Go on with the latest session of this folder.")
+@click.option("--fork", metavar="ID", help="Begin with a copy of this session, or of its intact part.")
+@click.option("--restore", is_flag=True, help="Start what was running when the session last ended.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@click.option("-p", "--prompt", metavar="PROMPT", help="Handle one prompt or command, and exit.")
+@click.option("--extension", "files", metavar="FILE", multiple=True, type=Path, help="Define this file. Repeatable.")
+@click.option("--approve", metavar="ID@HASH", multiple=True, help="Approve and run these bytes. Repeatable.")
+@click.option("--env-file", metavar="FILE", type=Path, help="Read keys and secrets from this file.")
+@click.option("--no-sandbox", is_flag=True, help="Run approved code with all of your permissions.")
+@click.version_option(package_name="sayso", message="sayso %(version)s")
+@click.pass_context
+def main(ctx: click.Context, /, **options: Any) -> None:
+    """A coding agent that writes its own tools. You approve the exact bytes, and a kernel sandbox runs them.
+
+    With no command, it opens a session in the current folder. Piped lines are prompts or slash commands.
+    """
+    if ctx.invoked_subcommand is None:
+        from sayso.cli.start import start
+
+        ctx.exit(start(**options))
+    for name in ("resume", "latest", "fork", "restore", "as_json", "prompt", "files", "approve"):
+        if options[name]:
+            flag = next(each.opts[-1] for each in ctx.command.params if each.name == name)
+            ctx.fail(f"{flag} cannot come before {ctx.invoked_subcommand}. See: sayso {ctx.invoked_subcommand} --help")

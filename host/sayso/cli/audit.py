@@ -1,0 +1,163 @@
+"""`sayso audit`: read a session's receipts, verify its ledger, or export it for someone else to verify."""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import click
+
+from sayso.cli import context
+from sayso.cli.output import json_line, result_object, say
+from sayso.ledger.audit import Entry, receipt_object, timeline
+from sayso.ledger.events import TYPES
+from sayso.ledger.export import export as write_export
+from sayso.ledger.export import verify_file
+from sayso.ledger.lines import Damage
+from sayso.ledger.store import Store
+from sayso.ledger.verify import Verifier
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.problems import suggest
+from sayso_approvals.receipts import Receipt
+
+_ALSO_SHOWN = ("tool/result", "broker/used", "packages/resolved", "policy/decided", "session/repaired")
+_UNITS = {"m": "minutes", "h": "hours", "d": "days"}
+
+
+class _Audit(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named = args[:1] and args[0] in (*self.commands, "-h", "--help")
+        return super().parse_args(ctx, args if named or ctx.resilient_parsing else ["show", *args])
+
+
+@click.group(cls=_Audit)
+def audit() -> None:
+    """Show, verify or export what a session's extensions did. With no command it shows; nothing is ever run."""
+
+
+def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        if ago := re.fullmatch(r"(\d{1,6})([mhd])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        moment = datetime.fromisoformat(text)
+    except (ValueError, OverflowError):
+        raise click.BadParameter("Write a time such as 2026-01-31T14:00, or an age such as 30m, 2h or 7d.") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _types(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> set[str]:
+    known = {name.removeprefix("extension/"): name for name in TYPES if name.startswith(("extension/", *_ALSO_SHOWN))}
+    for name in (names := [each.removeprefix("extension/") for each in given]):
+        if name not in known:
+            raise click.BadParameter(f"{name!r} is not a type. {suggest(name, list(known))}")
+    return {known[name] for name in names}
+
+
+@audit.command()
+@click.argument("session", required=False, shell_complete=context.session_ids)
+@click.option("--extension", metavar="ID", help="Only this extension.")
+@click.option("--type", "types", metavar="TYPE", multiple=True, callback=_types, help="Only this type. Repeatable.")
+@click.option("--since", metavar="TIME", callback=_moment, help="From this time (UTC), or this long ago: 2h.")
+@click.option("--until", metavar="TIME", callback=_moment, help="Up to this time.")
+@click.option("--json", "as_json", is_flag=True, help="Print one receipt a line.")
+def show(
+    session: str | None,
+    extension: str | None,
+    types: set[str],
+    since: datetime | None,
+    until: datetime | None,
+    as_json: bool,
+) -> None:
+    """Show who asked, who approved, what ran and how it ended. By default, in the latest session."""
+    store = Store(context.settings().home)
+    session, shown = context.chosen_session(store, session), 0
+    if not as_json:
+        say(f"session {session} in {store.summary(session).workspace}\n\nline  time (UTC)           who     what")
+    for entry in timeline(store.events(session)):
+        event = entry.event
+        if extension not in (None, entry.extension) or (types and event.type not in types):
+            continue
+        if (since and datetime.fromisoformat(event.time) < since) or (
+            until and datetime.fromisoformat(event.time) > until
+        ):
+            continue
+        if not as_json:
+            say(entry_text(entry))
+        elif types or isinstance(event, Receipt):
+            json_line(receipt_object(event))
+        shown += 1
+    if not as_json and not shown:
+        say("Nothing matches." if extension or types or since or until else "No extension was defined in it.")
+
+
+def entry_text(entry: Entry) -> str:
+    """One row of the timeline, with its details under it."""
+    head = f"{entry.event.seq + 1:>4}  {entry.event.time[:19].replace('T', ' ')}  {entry.actor:6}  "
+    return "\n".join([head + entry.text, *(f"{'':8}{detail}" for detail in entry.details)])
+
+
+@audit.command()
+@click.argument("subject", metavar="[SESSION | FILE]", required=False, shell_complete=context.session_ids)
+@click.option(
+    "--key", "fingerprint", metavar="FINGERPRINT", help="Fail unless the key with this fingerprint signed it."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the verdict as one object.")
+def verify(subject: str | None, fingerprint: str | None, as_json: bool) -> None:
+    """Check the chain, the signatures and the rules of a session or an export, and name the first bad line."""
+    store = Store(context.settings().home)
+    try:
+        if (
+            subject is not None
+            and subject not in store.ids()
+            and (os.path.lexists(subject) or re.search("[./]", subject))
+        ):
+            verified = verify_file(store, Path(subject))
+        else:
+            verified = store.verify(context.chosen_session(store, subject))
+        signer = verified.state.key.fingerprint
+        if fingerprint is not None and fingerprint.strip().lower() != signer:
+            raise Damage(1, f"it was signed by the key {signer}, not by {fingerprint}")
+    except SaysoError as error:
+        if as_json:
+            json_line(result_object(False, error.code, str(error), {"line": getattr(error, "line", None)}))
+        raise
+    message = _verdict(store, verified)
+    if as_json:
+        data = {"session": verified.state.header.id, "lines": verified.position.seq, "fingerprint": signer}
+        json_line(result_object(True, None, message, data | {"sealed": verified.state.sealed + 1}))
+    else:
+        say(message)
+
+
+def _verdict(store: Store, verified: Verifier) -> str:
+    state, count = verified.state, verified.position.seq
+    ours = store.home.key.exists() and store.signer.public == state.key
+    whose = "this machine's key" if ours else "not this machine's key: compare it with the one its owner gave you"
+    lines = [f"ok: session {state.header.id}, {count} lines. The chain, the signatures and the rules hold."]
+    lines.append(f"Signed by {state.key.fingerprint} ({whose}).")
+    if unsealed := count - state.sealed - 1:
+        lines.append(f"The last {unsealed} lines are not signed yet: the session is in a turn, or was interrupted.")
+    return "\n".join(lines)
+
+
+@audit.command()
+@click.argument("session", shell_complete=context.session_ids)
+@click.option("-o", "--output", metavar="FILE", type=Path, help="Where to write it. By default, SESSION.audit.jsonl.")
+def export(session: str, output: Path | None) -> None:
+    """Write one file that `sayso audit verify FILE` checks on any machine. It holds the whole conversation."""
+    store = Store(context.settings().home)
+    verified, path = store.verify(session), output or Path(f"{session}.audit.jsonl")
+    try:
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            write_export(store, verified, file)
+    except OSError as error:
+        message = f"cannot write {path}: {error.strerror}"
+        raise SaysoError(Code.FILE_UNREADABLE, message, "Name a new file with --output.") from None
+    say(
+        f"Wrote {path}, signed by {verified.state.key.fingerprint}.\n"
+        "It holds the whole session: every prompt, reply, tool result and source, your account name and your paths.\n"
+        "It does not hold the signing key. Read it before you share it, and give the fingerprint by another route."
+    )

@@ -1,0 +1,61 @@
+"""What every subcommand needs: the settings, a session's id, and an event loop that ends in order on a signal."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Coroutine, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from sayso.ledger.store import Store
+from sayso.settings import Settings, load_settings
+from sayso_approvals.errors import Code, SaysoError
+
+T = TypeVar("T")
+
+
+def settings(**flags: Any) -> Settings:
+    """The settings, with the flags that came before the subcommand, and then `flags`."""
+    root = click.get_current_context().find_root().params
+    given = {"model": root.get("model"), "base_url": root.get("base_url"), "env_file": root.get("env_file")}
+    given |= {"sandbox": False} if root.get("no_sandbox") else {}
+    return load_settings(os.environ, **given | {name: value for name, value in flags.items() if value is not None})
+
+
+def chosen_session(store: Store, session: str | None) -> str:
+    """`session`, or else the latest of this folder, or else the latest of all."""
+    if session is not None:
+        return store.path(session).stem
+    here = str(Path.cwd())
+    if found := sorted(store.summaries(), key=lambda each: (each.workspace != here, each.empty)):
+        return found[0].id
+    raise SaysoError(Code.SESSION_NOT_FOUND, "there is no session yet", "Begin one with: sayso")
+
+
+def session_ids(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    """Shell completion for a session's id."""
+    return [each for each in Store(load_settings(os.environ).home).ids() if each.startswith(incomplete)]
+
+
+def run(work: Coroutine[Any, Any, T], signals: Iterable[int] = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)) -> T:
+    """Run `work`. The first signal cancels it, so that its session closes in order, and then sayso exits."""
+    caught: list[int] = []
+
+    async def watched() -> T:
+        task = asyncio.current_task()
+
+        def stop(number: int) -> None:
+            if task and not caught:
+                caught.append(number)
+                task.cancel()
+
+        for number in signals:
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        return await work
+
+    try:
+        return asyncio.run(watched())
+    except asyncio.CancelledError:
+        raise SystemExit(128 + caught[0] if caught else 1) from None

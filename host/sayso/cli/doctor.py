@@ -1,0 +1,34 @@
+"""`sayso doctor`: what this machine enforces, found by trying."""
+
+import platform
+
+import click
+
+from sayso.cli import context
+from sayso.cli.output import json_line, say
+from sayso.models import Models
+from sayso.sandbox import Sandbox
+from sayso.sandbox.doctor import examine
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print one finding a line.")
+@click.pass_context
+def doctor(ctx: click.Context, as_json: bool) -> None:
+    """Try the sandbox on files and processes made for the purpose, and report what this kernel enforces."""
+    settings = context.settings()
+    sandbox = Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
+    works, *findings = context.run(examine(sandbox))
+    if as_json:
+        for finding in (works, *findings):
+            json_line(finding._asdict())
+    else:
+        models = Models(settings, None)
+        model = models.current.name if models.current else models.problem or "none is set; use --model or SAYSO_MODEL"
+        say(f"System   {platform.system()} {platform.release()}, Python {platform.python_version()}")
+        say(f"Settings {settings.home.config}\nState    {settings.home.state}\nModel    {model}")
+        say(f"Sandbox  {works.detail}")
+        for enforced, heading in ((True, "Enforced"), (False, "NOT enforced")):
+            if rows := [f"  {each.name}: {each.detail}" for each in findings if each.enforced is enforced]:
+                say("\n".join([f"\n{heading}", *rows]))
+    ctx.exit(0 if works.enforced else 1)

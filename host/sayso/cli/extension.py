@@ -1,0 +1,114 @@
+"""`sayso extension`: check a file, manage the library, and command a session from another terminal."""
+
+from pathlib import Path
+
+import click
+
+from sayso.cli import context
+from sayso.cli.output import json_line, result_object, say
+from sayso.cli.review_text import review_text
+from sayso.extensions.commands import COMMANDS
+from sayso.extensions.library import Library
+from sayso.extensions.reserved import RESERVED
+from sayso.grammar import Command
+from sayso.ledger.store import Store
+from sayso.remote import Remote, review_file
+from sayso_approvals.errors import SaysoError
+
+_REMOTE = ("inspect", "resolve", "approve", "reject", "revoke", "run", "stop", "rollback", "remove", "restore", "logs")
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class _Reporting(click.Command):
+    """With --json, a failure is an object too."""
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except SaysoError as error:
+            if ctx.params["as_json"]:
+                json_line(result_object(False, error.code, str(error)))
+            raise
+
+
+@click.group()
+def extension() -> None:
+    """Check a file, manage the library, or command a session from another terminal."""
+
+
+extension.command_class = _Reporting
+
+
+def _report(as_json: bool, message: str, data: object = None) -> None:
+    if as_json:
+        json_line(result_object(True, None, message, data))
+    else:
+        say(message)
+
+
+@extension.command()
+@click.argument("file", type=Path)
+@_json
+def check(file: Path, as_json: bool) -> None:
+    """Show the review and the hash of a file. None of it runs."""
+    review = review_file(context.settings(), file)
+    target = review.target
+    closing = f"To approve exactly this ahead of time, add:\n  --approve {target.extension}@{target.hash}"
+    _report(as_json, review_text(review, closing=closing), {"extension": target.extension, "hash": target.hash})
+
+
+@extension.command()
+@click.argument("source")
+@_json
+def add(source: str, as_json: bool) -> None:
+    """Put a file, a folder or a git repository of extensions and skills in the library. It approves nothing."""
+    added = context.run(Library(context.settings().home, RESERVED).add(source, Path.cwd()))
+    lines = [f"Added the extension {kept.id}, hash {kept.hash}" for kept in added.extensions]
+    lines += [f"Added the skill {name}" for name in added.skills] + [f"Skipped {each}" for each in added.skipped]
+    lines += ["New sessions will offer what was added. Nothing is approved yet."] if added.extensions else []
+    extensions = [{"id": kept.id, "hash": kept.hash} for kept in added.extensions]
+    _report(as_json, "\n".join(lines), {"extensions": extensions, "skills": added.skills, "skipped": added.skipped})
+
+
+@extension.command("list")
+@_json
+def list_(as_json: bool) -> None:
+    """List the library."""
+    settings = context.settings()
+    entries = Library(settings.home, RESERVED).entries()
+    for kept in entries:
+        pins = [pin.workspace for pin in settings.pins if (pin.extension, pin.hash) == (kept.id, kept.hash)]
+        if as_json:
+            json_line({name: getattr(kept, name) for name in ("id", "hash", "purpose", "approved")} | {"pinned": pins})
+        else:
+            state = "approved before" if kept.approved else "not approved"
+            lines = [f"{kept.id} ({state}): {' '.join(kept.purpose.split())[:100]}", f"hash {kept.hash}"]
+            say("\n  ".join([*lines, *(f"pinned in {workspace}" for workspace in pins)]))
+    if not entries and not as_json:
+        say("The library is empty. Fill it with `/extension keep ID` or `sayso extension add SOURCE`.")
+
+
+@extension.command()
+@click.argument("id")
+@_json
+def forget(id: str, as_json: bool) -> None:
+    """Delete an extension from the library, with its pins."""
+    Library(context.settings().home, RESERVED).forget(id)
+    _report(as_json, f"Forgot {id}.")
+
+
+def _add_remote(name: str, command: Command) -> None:
+    @extension.command(name, help=command.summary)
+    @click.argument("words", metavar=command.arguments, nargs=-1)
+    @click.option("--session", metavar="ID", required=True, shell_complete=context.session_ids, help="The session.")
+    @_json
+    def send(words: tuple[str, ...], session: str, as_json: bool) -> None:
+        settings = context.settings()
+        if name == "reject" and len(words) > 3:
+            words = (*words[:2], " ".join(words[2:]))
+        outcome = context.run(Remote(settings, Store(settings.home).path(session).stem).command(name, words))
+        _report(as_json, review_text(outcome.review) if outcome.review else outcome.message, outcome.data)
+
+
+for _name in _REMOTE:
+    _add_remote(_name, COMMANDS[_name])

@@ -1,0 +1,208 @@
+"""A session for scripts: one prompt from `-p`, or one prompt or command for each piped line."""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+import threading
+from collections.abc import AsyncIterator
+from typing import Protocol
+
+from sayso.cli.output import error_text, json_line, result_object, say
+from sayso.cli.review_text import review_text
+from sayso.cli.start import Opening
+from sayso.commands import execute, is_command
+from sayso.grammar import Outcome
+from sayso.ledger.audit import receipt_object
+from sayso.messages import Text, Thinking, ToolCall, ToolResult
+from sayso.session import Session
+from sayso.updates import Notice, Result, Update
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.receipts import Receipt
+from sayso_approvals.revision import Target
+
+
+class Printer(Protocol):
+    """How a script's output looks."""
+
+    def session(self, session: Session) -> None:
+        """A session has opened."""
+
+    def update(self, update: Update) -> None:
+        """Something happened in it."""
+
+    def result(self, result: Result, *, streamed: bool) -> None:
+        """A line is done. If it was a prompt, the model's text has been `streamed` already."""
+
+
+class JsonPrinter:
+    """One JSON object a line."""
+
+    def session(self, session: Session) -> None:
+        json_line({"type": "session", "id": session.id, "ledger": str(session.ledger)})
+
+    def update(self, update: Update) -> None:
+        match update:
+            case Receipt():
+                json_line({"type": "receipt", "receipt": receipt_object(update)})
+            case ToolResult():
+                json_line(update.model_dump(exclude={"image"}) | {"ok": update.code is None})
+            case Text() | Thinking() | ToolCall() | Notice():
+                json_line(update.model_dump(exclude={"native", "problem"}))
+
+    def result(self, result: Result, *, streamed: bool) -> None:
+        json_line(result_object(result.ok, result.code, result.message, result.data))
+
+
+class TextPrinter:
+    """Answers on standard output, and everything else on standard error."""
+
+    def __init__(self) -> None:
+        self._mid_line = False
+
+    def session(self, session: Session) -> None:
+        self._aside(f"session {session.id}")
+
+    def update(self, update: Update) -> None:
+        match update:
+            case Text(text=text) if text:
+                say(text, end="")
+                self._mid_line = not text.endswith("\n")
+            case ToolCall():
+                self._aside(f"{update.name} {json.dumps(update.arguments, ensure_ascii=False)[:100]}")
+            case ToolResult(code=str()):
+                self._aside(f"{update.name} failed: {update.text[:300]}")
+            case Receipt():
+                self._aside(f"{update.subject} {update.outcome()}")
+            case Notice():
+                self._aside(f"[{update.extension}] {update.message}" if update.extension else update.message)
+
+    def result(self, result: Result, *, streamed: bool) -> None:
+        self._end_line()
+        if not result.ok:
+            say(error_text(result.code, result.message), err=True)
+        elif result.message and not streamed:
+            say(result.message)
+
+    def _aside(self, text: str) -> None:
+        self._end_line()
+        say("· " + text.replace("\n", "\n  "), err=True)
+
+    def _end_line(self) -> None:
+        if self._mid_line:
+            self._mid_line = False
+            say("")
+
+
+async def run_script(opening: Opening, printer: Printer, prompt: str | None) -> int:
+    """Handle every line. A piped line that fails has its own result, so only `-p` lets one decide the exit status."""
+    lines = _only(prompt) if prompt is not None else _piped()
+    while True:
+        session = opening.open()
+        script = _Script(session, printer, follow_on=prompt is not None)
+        async with session:
+            await opening.prepare(session)
+            script.tell(*opening.notes(session))
+            script.report_waiting()
+            outcome, ok = Outcome(), True
+            async for line in lines:
+                outcome, ok = await script.handle(line)
+                if outcome.quit or outcome.switch:
+                    break
+            script.report_unused()
+        if not outcome.switch:
+            return int(prompt is not None and not ok)
+        opening = opening.switched(session, outcome.switch)
+
+
+class _Script:
+    def __init__(self, session: Session, printer: Printer, *, follow_on: bool) -> None:
+        self._session = session
+        self._printer = printer
+        self._follow_on = follow_on
+        self._task = asyncio.current_task()
+        printer.session(session)
+        session.subscribe(self._print)
+
+    def _print(self, update: Update) -> None:
+        try:
+            self._printer.update(update)
+        except OSError:  # Nobody is reading any more.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if self._task and not self._task.cancelling():
+                self._task.cancel()
+
+    def tell(self, *notes: str) -> None:
+        for note in notes:
+            self._print(Notice(message=note))
+
+    def report_waiting(self) -> None:
+        self.tell(*map(_how_to_approve, self._session.extensions.waiting()))
+
+    def report_unused(self) -> None:
+        self.tell(*(f"--approve {each} matched no revision." for each in self._session._host.consent.unused()))
+
+    async def handle(self, line: str) -> tuple[Outcome, bool]:
+        outcome = Outcome()
+        try:
+            if "\0" in line:
+                raise SaysoError(
+                    Code.USAGE, "the line holds a NUL, so it is not UTF-8 text", "Save the input as UTF-8."
+                )
+            if is_command(line):
+                outcome = await execute(self._session, line)
+            elif line.strip() or self._follow_on:
+                outcome = Outcome(prompts=((line, "person"),))
+            result = await self._conclude(outcome)
+        except SaysoError as error:
+            result = Result.of(error)
+        except asyncio.CancelledError:
+            with contextlib.suppress(OSError):
+                self._printer.result(Result(ok=False, code=Code.TURN_ABORTED, message="interrupted"), streamed=False)
+            raise
+        self._printer.result(result, streamed=bool(outcome.prompts))
+        return outcome, result.ok
+
+    async def _conclude(self, outcome: Outcome) -> Result:
+        message = review_text(outcome.review) if outcome.review else outcome.message
+        result = Result(ok=True, message=message, data=outcome.data)
+        if outcome.prompts and message:
+            self.tell(message)
+        for text, origin in outcome.prompts:
+            result = await self._session._begin(text, origin, self._follow_on)
+            self.tell(*map(_how_to_approve, result.waiting))
+            if not result.ok:
+                return result
+        return result.model_copy(update={"data": outcome.data})
+
+
+def _how_to_approve(target: Target) -> str:
+    return (
+        f"{target} is waiting for approval. Read it with: /extension inspect {target}\n"
+        f"Approve it with: /extension approve {target} {target.hash}\n"
+        f"Or from a shell: sayso review --session {target.session}"
+    )
+
+
+async def _only(prompt: str) -> AsyncIterator[str]:
+    yield os.fsencode(prompt).decode(errors="replace")
+
+
+async def _piped() -> AsyncIterator[str]:
+    """Standard input, a line at a time. A daemon thread reads it, so that a signal need not wait for the next line."""
+    loop, lines, wanted = asyncio.get_running_loop(), asyncio.Queue[str](), threading.Semaphore(0)
+
+    def read() -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            with contextlib.suppress(OSError), open(0, encoding="utf-8-sig", errors="replace", closefd=False) as file:
+                while wanted.acquire() and (line := file.readline()):
+                    loop.call_soon_threadsafe(lines.put_nowait, line)
+            loop.call_soon_threadsafe(lines.put_nowait, "")
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        wanted.release()
+        if not (line := await lines.get()):
+            return
+        yield line.removesuffix("\n")

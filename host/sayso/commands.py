@@ -1,0 +1,117 @@
+"""The slash commands of a session, for every front end that takes typed lines."""
+
+import json
+from dataclasses import replace
+
+from sayso.extensions import commands as extension
+from sayso.grammar import Command, Outcome, first_word, unknown
+from sayso.session import Session
+from sayso_approvals.errors import Code, SaysoError
+
+ALIASES = {"ext": "extension", "extensions": "extension", "constraints": "constraint", "h": "help", "?": "help"}
+ALIASES |= {"exit": "quit", "q": "quit"}
+_DEFAULTS = {"extension": "inspect", "constraint": "list"}
+
+
+async def _constraint_add(session: Session, id: str, text: str) -> Outcome:
+    await session.add_constraint(id, text)
+    return Outcome(f"The constraint {id} now goes into every request.")
+
+
+async def _constraint_revoke(session: Session, id: str) -> Outcome:
+    await session.revoke_constraint(id)
+    return Outcome(f"Revoked the constraint {id}.")
+
+
+async def _constraint_list(session: Session) -> Outcome:
+    constraints = session.constraints.items()
+    message = "\n".join(f"{id}: {text}" for id, text in constraints) or "There are no constraints."
+    return Outcome(message, [{"id": id, "text": text} for id, text in constraints])
+
+
+async def _compact(session: Session) -> Outcome:
+    count = await session.compact()
+    message = f"Summarised {count} messages. The ledger keeps them." if count else "There is too little to compact."
+    return Outcome(message, {"shadowed": count})
+
+
+async def _fork(session: Session, turn: str | None = None) -> Outcome:
+    if turn is not None and not (turn.isascii() and turn.isdigit() and len(turn) < 10):
+        raise SaysoError(Code.USAGE, f"{turn[:40]!r} is not the number of a turn", "Write: /fork [TURN]")
+    child = await session.fork(None if turn is None else int(turn))
+    message = f"Forked into session {child}, which has no approvals. The original stays as {session.id}."
+    return Outcome(message, {"id": child, "parent": session.id}, switch=child)
+
+
+async def _model(session: Session, name: str | None = None) -> Outcome:
+    if name is not None:
+        await session.set_model(name)
+    model = session._models.require()
+    return Outcome(f"The model is {model.name}.", {"model": model.name})
+
+
+async def _help(session: Session) -> Outcome:
+    rows = [(command.usage, command.summary) for command in (*extension.COMMANDS.values(), *COMMANDS.values())]
+    rows += [(f"/skill:{skill.name} [ARGS]", skill.description[:70]) for skill in session._instructions.skills()]
+    rows += [(f"/{name} [ARGS]", f"From an extension: {doc}") for name, doc in session.extensions.commands().items()]
+    width = max(len(usage) for usage, _ in rows)
+    return Outcome("\n".join(f"{usage:{width}}  {summary}" for usage, summary in rows))
+
+
+async def _quit(session: Session) -> Outcome:
+    return Outcome(quit=True)
+
+
+COMMANDS: dict[str, Command] = {
+    row[0]: Command(*row)
+    for row in (
+        ("constraint add", "ID TEXT", "Set a rule that goes into every request.", _constraint_add),
+        ("constraint revoke", "ID", "Lift a constraint.", _constraint_revoke),
+        ("constraint list", "", "Show the constraints.", _constraint_list),
+        ("compact", "", "Replace the older messages with a summary.", _compact),
+        ("fork", "[TURN]", "Go on in a copy of the session, as of the end of a turn, without approvals.", _fork),
+        ("model", "[NAME]", "Show the model, or change it.", _model),
+        ("help", "", "List the commands.", _help),
+        ("quit", "", "Close the session.", _quit),
+    )
+}
+
+
+def is_command(line: str) -> bool:
+    """Whether a typed line is a command. One that begins with a path, or has several lines, is a prompt."""
+    word, _ = first_word(line)
+    return word.startswith("/") and "/" not in word[1:] and (word.startswith("/skill:") or "\n" not in line.strip())
+
+
+async def execute(session: Session, line: str) -> Outcome:
+    """Carry out one slash command."""
+    name, rest = first_word(line.strip().removeprefix("/"))
+    name = ALIASES.get(name, name)
+    if name in _DEFAULTS:
+        verb, rest = first_word(rest)
+        if name == "extension":
+            return await _extension(session, verb or _DEFAULTS[name], rest)
+        name = f"{name} {verb or _DEFAULTS[name]}"
+    if name in COMMANDS:
+        return await COMMANDS[name].run(session, COMMANDS[name].split(rest))
+    if name.startswith("skill:"):
+        return Outcome(prompts=((session._instructions.expand(name.removeprefix("skill:"), rest), "person"),))
+    if name in (offered := session.extensions.commands()):
+        id, value, follow_ups = await session.extensions._perform(name, rest)
+        said = value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
+        prompts = tuple((text, f"extension:{id}") for text in follow_ups)
+        return Outcome(f"[{id}] {said}" if said else "", value, prompts=prompts)
+    if name in extension.COMMANDS:
+        raise unknown(name, [extension.COMMANDS[name].name])
+    raise unknown(name, [*COMMANDS, "extension", *offered])
+
+
+async def _extension(session: Session, verb: str, rest: str) -> Outcome:
+    command = extension.find(verb)
+    outcome = await command.run(session.extensions, command.split(rest))
+    if verb != "inspect":
+        return outcome
+    components = session.components
+    listed = f"{outcome.message}\n\nComponents: {', '.join(each.name for each in components)}"
+    data = outcome.data | {"components": [each.model_dump(mode="json") for each in components]}
+    return replace(outcome, message="" if outcome.review else listed, data=data)

@@ -1,0 +1,1 @@
+"""Extensions in a session: their revisions, approvals, workers and powers."""

@@ -1,0 +1,161 @@
+"""Consent that outlasts a moment: approvals given ahead of time, pins, and the library of kept extensions."""
+
+from collections.abc import Iterable
+
+from sayso.extensions.library import Library
+from sayso.extensions.packages import Packages
+from sayso.extensions.pins import unpin
+from sayso.extensions.receipting import HOST, PERSON
+from sayso.extensions.reserved import RESERVED
+from sayso.extensions.revisions import Revisions, Shown
+from sayso.extensions.runner import Runner
+from sayso.ledger import events as e
+from sayso.ledger.journal import Journal
+from sayso.settings import Settings
+from sayso.updates import Emit, Notice
+from sayso_approvals import receipts as r
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Revision, Status
+from sayso_approvals.revision import Target, check_hash, check_id
+
+
+def parse_approval(text: str) -> tuple[str, str]:
+    """The id and the hash in `ID@HASH`."""
+    extension, at, hash = text.partition("@")
+    if not at:
+        hint = "Write ID@HASH. `sayso extension check FILE` prints both."
+        raise SaysoError(Code.USAGE, f"{text[:80]!r} does not name an extension and a hash", hint)
+    return check_id(extension), check_hash(hash)
+
+
+class Consent:
+    """Turns what the person said earlier into this session's own approvals, and remembers what they say now."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        revisions: Revisions,
+        runner: Runner,
+        packages: Packages,
+        settings: Settings,
+        approvals: Iterable[tuple[str, str]],
+        emit: Emit,
+    ) -> None:
+        self.library = Library(settings.home, RESERVED)
+        self._journal = journal
+        self._lifecycle = journal.state.lifecycle
+        self._revisions = revisions
+        self._runner = runner
+        self._packages = packages
+        self._home = settings.home
+        self._emit = emit
+        pins = (pin for pin in settings.pins if pin.workspace == str(revisions.workspace))
+        self._pinned = {(pin.extension, pin.hash) for pin in pins}
+        self._given = dict.fromkeys(approvals)
+
+    async def bring_back(self) -> None:
+        """Define what the person has kept, for a new session. Only what is pinned here is approved."""
+        for kept in self.library.entries():
+            try:
+                target = self._revisions.define(kept.id, kept.source, HOST)
+            except SaysoError as error:
+                self._emit(Notice(message=f"The kept extension {kept.id} cannot be used here: {error}"))
+                continue
+            self.recall_lock(target)
+            await self.honour(self._lifecycle.exactly(target))
+
+    async def honour_given(self) -> None:
+        """Act on `--approve` for the revisions that a resumed session has already."""
+        for extension, hash in self._given:
+            if revision := self._revisions.with_hash(extension, hash):
+                await self.honour(revision)
+
+    def unused(self) -> list[str]:
+        """The approvals given ahead of time that match no revision."""
+        return ["@".join(named) for named in self._given if not self._revisions.with_hash(*named)]
+
+    async def honour(self, revision: Revision) -> None:
+        """Approve and run a revision, if the person named its id and hash ahead of time."""
+        target = revision.target
+        named = (target.extension, target.hash)
+        if (named not in self._given and named not in self._pinned) or revision.status is Status.RUNNING:
+            return
+        try:
+            with self._revisions.receipts.attempt(target, HOST):
+                self._check_unseen(revision)
+            if revision.approval is None:
+                self.approve(target, "--approve" if named in self._given else "pin", None)
+            await self._runner.start(revision, PERSON)
+        except SaysoError as error:
+            if error.code is Code.LEDGER_WRITE_FAILED:
+                raise
+            self._emit(
+                Notice(message=f"{target} was approved ahead of time, but did not start: {error} ({error.code})")
+            )
+
+    def _check_unseen(self, revision: Revision) -> None:
+        """Nobody is reading a review, so refuse whatever the hash does not speak for."""
+        target = revision.target
+        review = f"Review it with: /extension inspect {target}"
+        if target.hash in self._lifecycle.refused:
+            raise SaysoError(
+                Code.NOT_APPROVED, f"the bytes of {target} were rejected or revoked in this session", review
+            )
+        if revision.author == "model":
+            self._lifecycle.require_unguarded(target.extension)
+        if revision.approval:
+            return
+        subject = self._revisions.subject(target)
+        if escapes := subject.manifest.permissions.escapes(self._revisions.workspace):
+            raise SaysoError(Code.GRANT_MOVED, f"a symbolic link leads {escapes[0]} out of the workspace", review)
+        if subject.manifest.dependencies and not self.recall_lock(target):
+            message = f"the packages of {target} have never been reviewed"
+            raise SaysoError(Code.NOT_RESOLVED, message, f"Do that once, with: /extension resolve {target}")
+
+    def recall_lock(self, target: Target) -> bool:
+        """Give a revision the lock with which its source was last approved, and say whether there is one."""
+        lock = self._packages.reviewed(target.hash)
+        if lock and lock != self._revisions.lock(target):
+            self._journal.record(
+                e.Resolved(extension=target.extension, revision=target.revision, hash=target.hash, lock=lock.text)
+            )
+        return lock is not None
+
+    def approve(self, target: Target, via: str, shown: Shown | None) -> r.Approved:
+        """Approve a revision, and remember that these bytes and packages have been."""
+        approval = self._revisions.approve(target, via, shown)
+        if lock := self._revisions.lock(target):
+            self._packages.remember(target.hash, lock)
+        self.library.mark(target.hash, approved=True)
+        return approval
+
+    def withdraw(self, target: Target) -> None:
+        """Forget earlier consent to these bytes, for later sessions too."""
+        self.library.mark(target.hash, approved=False)
+        if unpin(self._home, hash=target.hash):
+            self._emit(Notice(message=f"The pin of {target.extension} was removed from {self._home.config}."))
+
+    def familiar(self) -> list[Revision]:
+        """The kept revisions that are waiting, and unchanged since the person last approved them."""
+        kept = {(each.id, each.hash) for each in self.library.entries() if each.approved}
+        return [
+            revision
+            for revision in self._revisions.waiting()
+            if (revision.target.extension, revision.target.hash) in kept and self._as_before(revision.target)
+        ]
+
+    def _as_before(self, target: Target) -> bool:
+        manifest = self._revisions.subject(target).manifest
+        locked = not manifest.dependencies or self._revisions.lock(target) is not None
+        same = self._revisions.lock(target) == self._packages.reviewed(target.hash)
+        return locked and same and not manifest.permissions.escapes(self._revisions.workspace)
+
+    def prompt(self) -> str:
+        """What the model is told about kept extensions that it does not have."""
+        lines = []
+        for revision in self._revisions.waiting():
+            if revision.author == "host":
+                purpose = self._revisions.manifest(revision.target).purpose.partition("\n")[0][:200]
+                lines.append(f"- {revision.target}: {purpose}")
+        heading = "## Kept extensions\nThe person kept these from earlier sessions. To ask for one, call extension_run."
+        return "\n".join([heading, *lines]) if lines else ""

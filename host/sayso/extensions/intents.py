@@ -1,0 +1,168 @@
+"""The model's tools for extensions. None changes anything at once: each writes an intent, for the end of the turn."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from sayso.extensions import teaching
+from sayso.extensions.consent import Consent
+from sayso.extensions.receipting import Cause
+from sayso.extensions.revisions import Revisions
+from sayso.extensions.runner import Runner
+from sayso.ledger.journal import Journal
+from sayso.messages import ToolSpec
+from sayso.tool import Action, Invocation, Output, Tool
+from sayso_approvals import receipts as r
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Status, Step
+from sayso_approvals.problems import Problem, refuse
+from sayso_approvals.record import JsonObject
+from sayso_approvals.revision import Target, digest
+from sayso_approvals.visible import well_formed
+
+_END_YOUR_REPLY = (
+    "It has not run, and cannot until a person approves it. End your reply now, saying what it is for, "
+    "so that they can review it. You will be told what they decide."
+)
+_LATER = "It takes effect when this turn ends, so end your reply. You will be told the outcome."
+
+
+class Intents:
+    """Takes the model's requests during a turn, and carries them out after it."""
+
+    def __init__(self, journal: Journal, revisions: Revisions, runner: Runner, consent: Consent) -> None:
+        self._journal = journal
+        self._lifecycle = journal.state.lifecycle
+        self._revisions = revisions
+        self._receipts = revisions.receipts
+        self._runner = runner
+        self._consent = consent
+        handlers: dict[str, Callable[..., str]] = {
+            "extension_define": self._define,
+            "extension_update": self._update,
+            "extension_inspect": self._inspect,
+            "extension_run": partial(self._run, "run"),
+            "extension_rollback": partial(self._run, "rollback"),
+            "extension_stop": partial(self._end, "stop"),
+            "extension_remove": partial(self._end, "remove"),
+        }
+        self.tools = [_tool(spec, handlers[spec.name]) for spec in teaching.SPECS]
+
+    def _define(self, cause: Cause, id: str, source: str) -> str:
+        if (broken := well_formed(source).find("\ufffd")) >= 0:  # What a lone surrogate has become by now.
+            line = source.count("\n", 0, broken) + 1
+            raise refuse(id, [Problem(line, "a character is not valid Unicode", "Write it as an escape, or drop it.")])
+        data = source.encode()
+        manifest = self._revisions.examine(id, data)
+        known = self._revisions.with_hash(id, digest(data))
+        if known and not self._pending(id, "remove"):
+            told = f"Those bytes are already {known.target} (hash {known.target.hash}), which is {known.status}."
+            return f"{told} {_END_YOUR_REPLY}" if known.status is Status.PENDING else told
+        intent = next((each for each in self._pending(id, "define") if each.hash == digest(data)), None)
+        if intent is None:
+            intent = self._receipts.write(
+                r.IntentScheduled, self._revisions.reserve(id, data), self._next(cause), request="define"
+            )
+        self._runner.warm()
+        offered = ", ".join(tool.name for tool in manifest.tools) or "none"
+        lines = [f"Defined {intent.subject}, hash {intent.hash}. Its tools: {offered}."]
+        return "\n".join([*lines, *(f"Warning: {warning}" for warning in manifest.warnings), _END_YOUR_REPLY])
+
+    def _update(self, cause: Cause, id: str, source: str) -> str:
+        if not self._pending(id, "define"):
+            self._lifecycle.extension(id)
+        return self._define(cause, id, source)
+
+    def _run(self, request: r.Request, cause: Cause, id: str, revision: str) -> str:
+        for intent in self._pending(id, "define"):
+            if intent.revision == revision:
+                error = SaysoError(Code.NOT_APPROVED, f"{intent.subject} is not approved", _END_YOUR_REPLY)
+                self._receipts.setback(_target(intent), cause, error)
+                raise error
+        with self._receipts.attempt(id, cause):
+            found = self._lifecycle.revision(id, revision)
+        if found.status is Status.RUNNING and not self._pending(id, "run", "rollback", "stop", "remove"):
+            return f"{found.target} is already running."
+        with self._receipts.attempt(found.target, cause):
+            if found.approval is None:
+                why = "" if found.status is Status.PENDING else f": it was {found.status}"
+                hint = "Only a person can approve it. End your reply, and say why you need it."
+                raise SaysoError(Code.NOT_APPROVED, f"{found.target} is not approved{why}", hint)
+            self._lifecycle.require_unguarded(id)
+        self._receipts.write(r.IntentScheduled, found.target, self._next(cause), request=request)
+        return f"Scheduled: {request} {found.target}. {_LATER}"
+
+    def _end(self, request: r.Request, cause: Cause, id: str) -> str:
+        with self._receipts.attempt(id, cause):
+            if request == "stop" or not self._pending(id, "define"):
+                current = self._lifecycle.extension(id).current
+                self._lifecycle.require_unguarded(id)
+                if request == "stop" and current is None and not self._pending(id, "run", "rollback"):
+                    raise SaysoError(Code.NOT_RUNNING, f"{id} is not running")
+        self._receipts.write(r.IntentScheduled, id, self._next(cause), request=request)
+        return f"Scheduled: {request} {id}. {_LATER}"
+
+    def _inspect(self, cause: Cause, id: str | None = None, revision: str | None = None) -> str:
+        lines = [f"Waiting for the end of this turn: {each.request} {each.subject}" for each in self._pending(id)]
+        if id is None:
+            for extension in self._lifecycle.extensions.values():
+                for each in list(extension.revisions.values())[-20:]:
+                    lines.append(f"{each.target}: {each.status}, hash {each.target.hash}")
+        elif id in self._lifecycle.extensions or not lines:
+            found = self._lifecycle.revision(id, revision)
+            others = list(self._lifecycle.extensions[id].revisions.values())[-20:]
+            lines.append(f"{found.target}: {found.status}, hash {found.target.hash}")
+            lines.append("Revisions: " + ", ".join(f"{each.target.revision} ({each.status})" for each in others))
+            if id in self._runner.logs and (log := self._runner.logs[id].text()):
+                lines.append(f"The end of its log:\n{log[-2000:]}")
+            lines.append(f"Source:\n{self._journal.source(found.target).decode('utf-8-sig')}")
+        return "\n".join(lines) or "This session has no extensions."
+
+    def _pending(self, extension: str | None, *requests: r.Request) -> Sequence[r.IntentScheduled]:
+        intents = (each for each in self._lifecycle.intents.values() if extension in (None, each.extension))
+        return [each for each in intents if not requests or each.request in requests]
+
+    def _next(self, cause: Cause) -> Cause:
+        return Cause(cause.actor, cause.turn, cause.tool_call, self._lifecycle.next_intent())
+
+    async def drain(self) -> None:
+        """Carry out the intents in order. Each gets one final receipt, whatever becomes of it."""
+        defined = []
+        for intent in list(self._lifecycle.intents.values()):
+            cause = Cause("model", intent.turn, intent.tool_call, intent.intent)
+            try:
+                await self._apply(intent, cause)
+            except SaysoError as error:
+                if error.code is Code.LEDGER_WRITE_FAILED:
+                    raise
+                if intent.intent in self._lifecycle.intents:
+                    self._receipts.setback(_target(intent) if intent.hash else intent.extension, cause, error)
+            if intent.request == "define":
+                defined.append(_target(intent))
+        for target in defined:
+            with contextlib.suppress(LookupError):  # A later intent removed it.
+                await self._consent.honour(self._lifecycle.extensions[target.extension].revisions[target.revision])
+
+    async def _apply(self, intent: r.IntentScheduled, cause: Cause) -> None:
+        match intent.request:
+            case "define":
+                self._revisions.admit(_target(intent), cause)
+            case "run" | "rollback":
+                revision = self._lifecycle.exactly(_target(intent))
+                revision.require(Step.START)
+                await self._runner.start(revision, cause, r.Started if intent.request == "run" else r.RolledBack)
+            case "stop":
+                await self._runner.stop(intent.extension, cause)
+            case "remove":
+                await self._runner.remove(intent.extension, cause)
+
+
+def _target(intent: r.IntentScheduled) -> Target:
+    return Target(intent.session, intent.extension, intent.revision or "", intent.hash or "")
+
+
+def _tool(spec: ToolSpec, handler: Callable[..., str]) -> Tool:
+    async def run(arguments: JsonObject, invocation: Invocation) -> Output:
+        return Output(handler(Cause("model", invocation.turn, invocation.id), **arguments))
+
+    return Tool(spec, lambda arguments: Action(partial(run, arguments), lane="extensions"))

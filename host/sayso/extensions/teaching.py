@@ -1,0 +1,105 @@
+"""What the model is told about extensions: how to write one, and what became of those it wrote."""
+
+from collections.abc import Sequence
+
+from sayso.messages import ToolSpec
+from sayso_approvals import receipts as r
+
+EXAMPLE = '''\
+# /// script
+# [tool.sayso]
+# read = ["data"]
+# ///
+"""Total the columns of CSV files in data/."""
+
+import csv
+
+from sayso_worker import tool
+
+
+@tool
+def column_total(path: str, column: str) -> float:
+    """Add up one column of a CSV file.
+
+    Args:
+        path: The file, relative to the workspace.
+        column: The name in its first row.
+    """
+    with open(path, newline="") as file:
+        return sum(float(row[column]) for row in csv.DictReader(file))
+'''
+
+_DEFINE = f"""\
+Write a new tool for yourself, as one Python file. It is checked at once but not run: a person reads and approves it \
+after your reply ends, and its tools are yours from the next turn. Keep it short, and ask only for what it needs.
+
+{EXAMPLE}
+The module docstring says what it is for. A tool is a top-level def or async def with a docstring and annotated \
+parameters (str, int, float, bool, list, dict, Literal, unions, TypedDict), and returns a JSON value. Import every \
+name you use. It runs in a sandbox, in the workspace folder, with the standard library and nothing else unless the \
+comment block declares it. Leave the block out if nothing is needed. Keys under [tool.sayso]:
+- read = ["path"], write = ["folder/", "file.txt"]: files and folders, without wildcards
+- env = ["NAME"]: environment variables
+- network = ["api.example.com"]: ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json(). No sockets.
+- secrets = {{ TOKEN = "api.example.com" }}: put ctx.secret("TOKEN") in a header
+- run = ["git"]: ctx.run(["git", "log"]) has .returncode, .stdout, .stderr. No subprocess.
+- history = true: ctx.history.search(text)
+- timeout_seconds (default 30), memory_mib (default 512)
+For PyPI packages, put `# dependencies = ["numpy"]` above [tool.sayso]. To get ctx, add a parameter named ctx; \
+ctx.scratch is a private folder.
+Optional, also from sayso_worker: prompt("name", "text") adds fixed text to your system prompt; @command("name") on \
+def f(args, ctx) gives the person a /name command; @hook("turn_start") on def f(event) may return text for that turn's \
+prompt, and @hook("tool_call") a reason to block event["tool"] with event["arguments"]. Functions named test_* must \
+pass, with no permissions, before it starts."""
+
+_ID = {"type": "string", "description": "The extension's id: letters, digits, _ and -."}
+_SOURCE = {"type": "string", "description": "The whole Python file."}
+_REVISION = {"type": "string", "description": "Such as r1."}
+
+
+def _spec(name: str, description: str, *, optional: bool = False, **properties: dict[str, str]) -> ToolSpec:
+    required = {} if optional else {"required": list(properties)}
+    schema = {"type": "object", "properties": properties, **required, "additionalProperties": False}
+    return ToolSpec(name=f"extension_{name}", description=description, input_schema=schema)
+
+
+SPECS = (
+    _spec("define", _DEFINE, id=_ID, source=_SOURCE),
+    _spec(
+        "update",
+        "Write an extension's next revision, as for extension_define. It needs approval.",
+        id=_ID,
+        source=_SOURCE,
+    ),
+    _spec("inspect", "List the extensions, or show one's source and log.", optional=True, id=_ID, revision=_REVISION),
+    _spec("run", "Start an approved revision when this turn ends, in place of any other.", id=_ID, revision=_REVISION),
+    _spec("rollback", "Go back to an earlier approved revision when this turn ends.", id=_ID, revision=_REVISION),
+    _spec("stop", "Stop an extension when this turn ends.", id=_ID),
+    _spec("remove", "Stop an extension and forget its revisions when this turn ends.", id=_ID),
+)
+
+PROCEED = "[sayso] Go on with the person's request from where you left off."
+
+
+def briefing(receipts: Sequence[r.Receipt]) -> str:
+    """What happened between two turns, for the model. Empty if nothing did."""
+    lines = [
+        f"- {receipt.subject} {_outcome(receipt)}"
+        for receipt in receipts
+        if not (isinstance(receipt, r.Started) and receipt.restart)
+        and not (isinstance(receipt, r.Defined) and receipt.actor == "host")
+    ]
+    return "\n".join(["[sayso] What became of extensions since your last turn:", *lines]) if lines else ""
+
+
+def _outcome(receipt: r.Receipt) -> str:
+    match receipt:
+        case r.Defined() | r.Updated():
+            return "was defined, and needs a person's approval"
+        case r.Approved():
+            return "was approved"
+        case r.Launch():
+            return f"{receipt.type.removeprefix('extension/').replace('-', ' ')}: its tools are available now"
+        case r.Setback(hint=str(hint)):
+            return f"{receipt.outcome()}\n{hint}"
+    return receipt.outcome()

@@ -1,0 +1,67 @@
+"""Let one thing at a time change a session: a turn, or a command between turns."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from contextlib import asynccontextmanager
+
+from sayso.ledger.journal import Journal
+from sayso.ledger.repair import repair
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.revision import Target
+
+
+class Gate:
+    """Whoever enters finds the ledger at rest, and leaves it sealed."""
+
+    def __init__(
+        self, journal: Journal, alive: Callable[[], Container[Target]], settle: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.turns = 0
+        """How many turns are running or waiting to."""
+        self.admitting = False
+        self._journal = journal
+        self._alive = alive
+        self._settle = settle
+        self._lock = asyncio.Lock()
+
+    def require_idle(self) -> None:
+        """Raise if a turn is running."""
+        if self.turns:
+            raise SaysoError(Code.SESSION_BUSY, "a turn is running", "Wait for its end, or abort it.")
+
+    async def enter(self) -> None:
+        """Wait for whoever came first."""
+        await self._lock.acquire()
+        try:
+            if not self.admitting:
+                raise SaysoError(Code.SESSION_CLOSED, "the session is not open", "Use it inside `async with`.")
+            if self._journal.wounded:
+                repair(self._journal, alive=self._alive())
+        except BaseException:
+            self._lock.release()
+            raise
+
+    async def leave(self) -> None:
+        """Stop the extensions that are past saving, seal, and let the next one in."""
+        try:
+            if not self._journal.wounded:  # Otherwise the next to enter repairs and seals.
+                await self._settle()
+                self._journal.seal()
+        finally:
+            self._lock.release()
+
+    @asynccontextmanager
+    async def command(self, *, wait: bool = False) -> AsyncIterator[None]:
+        """Hold the gate for one command. During a turn it waits if told to, and is refused otherwise."""
+        if not wait:
+            self.require_idle()
+        await self.enter()
+        try:
+            yield
+        finally:
+            await self.leave()
+
+    async def drained(self) -> None:
+        """Wait until everyone who was let in has left."""
+        async with self._lock:
+            pass

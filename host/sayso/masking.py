@@ -1,0 +1,30 @@
+"""Keep provider keys out of whatever is stored or shown."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sayso_approvals.visible import well_formed
+
+
+class Mask:
+    """Makes untrusted text fit to store: it is well formed, and holds no known key."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self._keys = sorted(keys, key=len, reverse=True)
+
+    def finds(self, text: str) -> bool:
+        """Whether `text` holds a key."""
+        return any(key in text for key in self._keys)
+
+    def value(self, value: Any) -> Any:
+        """A JSON value with all its text masked."""
+        if not self._keys or not isinstance(value, str | list | dict):
+            return value
+        if isinstance(value, dict):
+            return {self(key): self.value(each) for key, each in value.items()}
+        return self(value) if isinstance(value, str) else [self.value(each) for each in value]
+
+    def __call__(self, text: str) -> str:
+        for key in self._keys:
+            text = text.replace(key, "[masked]")
+        return well_formed(text)

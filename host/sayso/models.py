@@ -1,0 +1,79 @@
+"""The models of one session: the one that does the work, and the one that may write its title."""
+
+import asyncio
+from contextlib import suppress
+
+from sayso.agent.titles import write_title
+from sayso.extensions.host import ExtensionHost
+from sayso.providers.catalog import ProviderModel, open_model, suggestions
+from sayso.providers.model import Model
+from sayso.settings import Settings
+from sayso_approvals.errors import Code, SaysoError
+
+
+class Models:
+    """Opens models by name, and closes those that it opened."""
+
+    def __init__(self, settings: Settings, model: str | Model | None) -> None:
+        self.current: Model | None = None
+        self.problem: SaysoError | None = None
+        """Why the model in the settings cannot be used. The session works without one, so this waits for a prompt."""
+        self._settings = settings
+        self._first = model if isinstance(model, str) else settings.model
+        self._opened: list[ProviderModel] = []
+        self._title: asyncio.Task[None] | None = None
+        if model is not None:
+            self.current = self._open(model) if isinstance(model, str) else model
+        elif settings.model:
+            try:
+                self.current = self._open(settings.model)
+            except SaysoError as error:
+                self.problem = error
+
+    def require(self) -> Model:
+        """The current model."""
+        if self.current:
+            return self.current
+        if self.problem:
+            raise self.problem
+        example = next(iter(suggestions(self._settings.environ)), "anthropic:claude-sonnet-4-6")
+        hint = (
+            f"Choose one with /model, --model or SAYSO_MODEL, such as {example}. For a server of your own, add "
+            "--base-url. The /extension commands work without a model."
+        )
+        raise SaysoError(Code.MODEL_NOT_CONFIGURED, "no model is set", hint)
+
+    async def choose(self, model: str | Model) -> None:
+        """Make `model` the current one, unless it cannot be opened."""
+        self.current, self.problem = self._open(model) if isinstance(model, str) else model, None
+
+    def _open(self, name: str) -> ProviderModel:
+        settings = self._settings
+        # The key and the limits were set for the first model. Another provider must not be sent that key.
+        same = bool(settings.base_url) or name.partition(":")[0] == (self._first or name).partition(":")[0]
+        model = open_model(
+            name,
+            environ=settings.environ,
+            base_url=settings.base_url,
+            api_key=settings.api_key if same else None,
+            context_window=settings.context_window if same else None,
+            max_tokens=settings.max_tokens if same else None,
+        )
+        self._first = self._first or name
+        self._opened.append(model)
+        return model
+
+    def entitle(self, host: ExtensionHost, prompt: str) -> None:
+        """Have the side model, if there is one, name the session in the background."""
+        if self._settings.title_model and self._title is None:
+            with suppress(SaysoError):
+                self._title = asyncio.create_task(write_title(host, self._open(self._settings.title_model), prompt))
+
+    async def close(self) -> None:
+        """Give the title a moment to arrive, and close every connection."""
+        if self._title:
+            await asyncio.wait([self._title], timeout=1)
+            self._title.cancel()
+            await asyncio.wait([self._title])
+        for model in self._opened:
+            await model.aclose()

@@ -1,0 +1,78 @@
+"""The components that a session is made of."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from sayso.agent.system import system_prompt
+from sayso.components import Component
+from sayso.extensions.host import ExtensionHost
+from sayso.history import History
+from sayso.models import Models
+from sayso.own_tools import host_tool
+from sayso.sandbox import Sandbox
+from sayso.tool import Tool
+from sayso.tools import CodingTools, Instructions
+from sayso.updates import Notice
+
+
+def model(models: Models) -> Component:
+    """The model, which is visible here but changed elsewhere."""
+    return Component("model", "model", dispose=models.close)
+
+
+def system(workspace: Path, text: str | None) -> Component:
+    """The beginning of the system prompt."""
+    prompt = system_prompt(workspace) if text is None else text
+    return Component("system-prompt", "prompt", prompt=lambda: prompt)
+
+
+def coding(host: ExtensionHost, sandbox: Sandbox, instructions: Instructions) -> list[Component]:
+    """Files and a shell, and the workspace's instructions for using them."""
+    settings = host.settings
+    tools = CodingTools(host.revisions.workspace, sandbox, settings.home, host.journal.session, settings.environ)
+    said: set[str] = set()
+
+    def say_once(notes: Iterable[str]) -> None:
+        for note in notes:
+            if note not in said:
+                said.add(note)
+                host.emit(Notice(message=note))
+
+    def prompt() -> str:
+        text, warnings = instructions.prompt()
+        say_once(warnings)
+        return host.mask(text)
+
+    async def start() -> None:
+        say_once(tools.notes())
+
+    async def dispose() -> None:
+        tools.close()
+
+    return [
+        Component("coding-tools", "tools", tools=lambda: tools.tools, start=start, dispose=dispose),
+        Component("instructions", "prompt", needs=("system-prompt", "coding-tools"), prompt=prompt),
+    ]
+
+
+def own_tools(tools: Iterable[Tool | Callable[..., Any]]) -> Component:
+    """The tools of the program that embeds sayso."""
+    made = [tool if isinstance(tool, Tool) else host_tool(tool) for tool in tools]
+    return Component("own-tools", "tools", tools=lambda: made)
+
+
+def history(service: History, session: str, offered: bool) -> Component:
+    """Questions about this workspace's sessions: from extensions, and if `offered` from the model."""
+    tools = service.tools(session) if offered else []
+
+    async def dispose() -> None:
+        service.close()
+
+    return Component("history", "history", tools=lambda: tools, dispose=dispose)
+
+
+def extensions(host: ExtensionHost) -> Component:
+    """The extension host. It comes last, so that what it adds leaves the cached beginning of a request alone."""
+    needs = ("history", "own-tools", "system-prompt")
+    return Component("extensions", "extensions", needs, host.tools, host.prompt, dispose=host.runner.close)

@@ -1,0 +1,116 @@
+"""Check a call's arguments against a schema that a model may have written, in bounded time."""
+
+import time
+from collections.abc import Hashable, Iterator
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from sayso_approvals.record import JsonObject
+
+MAX_NESTING = 64
+_SECONDS = 0.25
+_deadline: ContextVar[float] = ContextVar("deadline")
+
+
+class Schema:
+    """One JSON Schema 2020-12. Nothing is coerced, `format` is not asserted, and no reference is fetched."""
+
+    def __init__(self, schema: JsonObject) -> None:
+        from referencing import Registry
+
+        self._validator = _validator_class()(schema, registry=Registry())
+
+    def problem(self, arguments: JsonObject) -> str | None:
+        """Why `arguments` do not fit, if they do not."""
+        if nests_too_deeply(arguments):
+            return f"they are nested more than {MAX_NESTING} deep"
+        _deadline.set(time.monotonic() + _SECONDS)
+        try:
+            errors = [error for _, error in zip(range(5), self._validator.iter_errors(arguments), strict=False)]
+        except (TimeoutError, RecursionError):
+            return (
+                f"checking them took over {_SECONDS} s or never ends; the schema needs simpler patterns or references"
+            )
+        return "; ".join(map(_worded, errors)) or None
+
+
+def nests_too_deeply(value: Any) -> bool:
+    """Whether a JSON value is over the limit of nesting."""
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        if not (level := [each for each in level if isinstance(each, dict | list)]):
+            return False
+        level = [child for each in level for child in (each.values() if isinstance(each, dict) else each)]
+    return True
+
+
+def _worded(error: Any) -> str:
+    message = error.message if len(error.message) < 240 else f"{error.message[:100]} ... {error.message[-120:]}"
+    return f"{error.json_path.removeprefix('$.')[:100]}: {message}" if error.path else str(message)
+
+
+def _time_left() -> float:
+    if (left := _deadline.get() - time.monotonic()) <= 0:
+        raise TimeoutError
+    return left
+
+
+def _matches(pattern: str, text: str) -> bool:
+    import regex  # Unlike `re`, it can give up.
+
+    return regex.search(pattern, text, timeout=_time_left()) is not None
+
+
+def _identity(value: Any) -> Hashable:
+    """Equal for equal JSON values: 1 is 1.0, but not true."""
+    if isinstance(value, dict):
+        return frozenset((key, _identity(each)) for key, each in value.items())
+    return tuple(map(_identity, value)) if isinstance(value, list) else (isinstance(value, bool), value)
+
+
+@cache
+def _validator_class() -> Any:
+    """The standard validator, with a bounded version of each keyword that could take exponential or quadratic time."""
+    from jsonschema import Draft202012Validator, ValidationError, validators
+
+    standard = Draft202012Validator.VALIDATORS
+    Errors = Iterator[ValidationError]
+
+    def pattern(validator: Any, expected: str, instance: Any, schema: JsonObject) -> Errors:
+        if isinstance(instance, str) and not _matches(expected, instance):
+            yield ValidationError(f"{instance!r} does not match {expected!r}")
+
+    def pattern_properties(validator: Any, patterns: JsonObject, instance: Any, schema: JsonObject) -> Errors:
+        for key in instance if isinstance(instance, dict) else ():
+            for expected, subschema in patterns.items():
+                if _matches(expected, key):
+                    yield from validator.descend(instance[key], subschema, path=key)
+
+    def additional_properties(validator: Any, allowed: Any, instance: Any, schema: JsonObject) -> Errors:
+        if isinstance(instance, dict):
+            named, patterns = schema.get("properties", {}), schema.get("patternProperties", ())
+            for key in instance:
+                if key in named or any(_matches(expected, key) for expected in patterns):
+                    continue
+                if allowed is False:
+                    yield ValidationError(f"{key!r} is not expected; it takes: {', '.join(named) or 'nothing'}")
+                else:
+                    yield from validator.descend(instance[key], allowed, path=key)
+
+    def unique_items(validator: Any, unique: bool, instance: Any, schema: JsonObject) -> Errors:
+        if unique and isinstance(instance, list) and len(set(map(_identity, instance))) < len(instance):
+            yield ValidationError("its items are not unique")
+
+    def reference(validator: Any, target: str, instance: Any, schema: JsonObject) -> Errors:
+        _time_left()
+        yield from standard["$ref"](validator, target, instance, schema)
+
+    bounded = {
+        "pattern": pattern,
+        "patternProperties": pattern_properties,
+        "additionalProperties": additional_properties,
+        "uniqueItems": unique_items,
+        "$ref": reference,
+    }
+    return validators.extend(Draft202012Validator, bounded)  # type: ignore[no-untyped-call]

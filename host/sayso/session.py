@@ -1,0 +1,311 @@
+"""The one object that ties a session together: its ledger, its model, its tools and its extensions."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from sayso import parts
+from sayso.agent.calls import Calls
+from sayso.agent.compaction import compact
+from sayso.agent.loop import Agent, context_used
+from sayso.agent.run import Run
+from sayso.agent.turn import Turn, direct_call
+from sayso.components import Components, ComponentView
+from sayso.extensions.commands import receive
+from sayso.extensions.consent import parse_approval
+from sayso.extensions.controls import Extensions
+from sayso.extensions.host import ExtensionHost
+from sayso.extensions.teaching import PROCEED
+from sayso.history import History
+from sayso.ledger import events as e
+from sayso.ledger.inbox import Inbox
+from sayso.ledger.repair import repair
+from sayso.ledger.store import Store
+from sayso.messages import Message, ToolSpec, Usage
+from sayso.models import Models
+from sayso.opening import fork_journal, open_journal
+from sayso.policy import Policy
+from sayso.providers.model import Model
+from sayso.sandbox import Sandbox
+from sayso.settings import Settings, load_settings
+from sayso.tool import Tool
+from sayso.tools import Instructions
+from sayso.updates import Notice, Person, Update
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Status
+from sayso_approvals.receipts import Receipt
+from sayso_approvals.record import Event, JsonObject
+
+
+class Session:
+    """A session. Making one opens its ledger; `async with` starts it, and closes it in order."""
+
+    def __init__(
+        self,
+        workspace: str | os.PathLike[str] | None = None,
+        *,
+        resume: str | None = None,
+        fork: str | None = None,
+        memory: bool = False,
+        settings: Settings | None = None,
+        model: str | Model | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        system_prompt: str | None = None,
+        coding: bool = True,
+        person: Person | None = None,
+        approve: Iterable[str] = (),
+    ) -> None:
+        """Begin a session in `workspace`, which is by default the current folder, or `resume` or `fork` one by id.
+
+        With `memory` no ledger is written. `tools` are the caller's own, and `system_prompt` replaces sayso's. Without
+        `coding` the model gets neither files, a shell nor history: only extensions. `person` answers questions, and
+        `approve` holds that person's approvals ahead of time, each as `ID@HASH`.
+        """
+        self._settings = settings = settings or load_settings(os.environ)
+        self._store = Store(settings.home)
+        self._listeners: list[Callable[[Update], None]] = []
+        self._run: Run | None = None
+        self._turn: Turn | None = None
+        approvals, own = [parse_approval(each) for each in approve], parts.own_tools(tools)
+        self._models = Models(settings, model)
+        self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=memory)
+        self._journal = journal = self._opened.journal
+        try:
+            sandbox = Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
+            history = History(self._store, self.workspace)
+            query = partial(history.answer, session=self.id)
+            self._host = host = ExtensionHost(journal, settings, sandbox, query, approvals, self._emit)
+            self._instructions = Instructions(self.workspace, settings.home, sandbox.boundary)
+            workbench = parts.coding(host, sandbox, self._instructions) if coding else []
+            basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *workbench, own]
+            self._components = Components([*basics, parts.history(history, self.id, coding), parts.extensions(host)])
+        except BaseException:
+            journal.close()
+            raise
+        host.broker.person, host.runner.host_tools = person, self._components.tools
+        policy = Policy(settings.rules, self.workspace, sandboxed=sandbox.enabled)
+        self._calls = Calls(host, policy, settings.home.output / self.id)
+        self._agent = Agent(host)
+        self.extensions = Extensions(host, self._call, {})
+        """What the person can do with this session's extensions."""
+        self._inbox = None if memory else Inbox(self._store, self.id, partial(receive, self.extensions))
+        journal.listeners.append(self._announce)
+
+    @property
+    def id(self) -> str:
+        """The session's id."""
+        return self._journal.session
+
+    @property
+    def workspace(self) -> Path:
+        """The folder that the session belongs to."""
+        return Path(self._journal.state.header.workspace)
+
+    @property
+    def ledger(self) -> Path | None:
+        """The ledger's file, unless the session is in memory."""
+        return self._journal.storage.path
+
+    @property
+    def model(self) -> Model | None:
+        """The model, if one has been chosen."""
+        return self._models.current
+
+    @property
+    def messages(self) -> Sequence[Message]:
+        """The conversation as the model sees it."""
+        return self._journal.state.conversation.messages
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens and money spent so far."""
+        return self._journal.state.conversation.usage
+
+    @property
+    def context_used(self) -> int:
+        """About how many tokens the next request will take."""
+        return context_used(self._journal.state.conversation, self._agent.fixed_tokens)
+
+    @property
+    def tools(self) -> Sequence[ToolSpec]:
+        """The tools of the next turn."""
+        return [tool.spec for tool in self._components.tools()]
+
+    @property
+    def components(self) -> tuple[ComponentView, ...]:
+        """The parts that the session is made of, in the order in which they start."""
+        return self._components.snapshot()
+
+    @property
+    def constraints(self) -> dict[str, str]:
+        """The rules that go into every request, by id."""
+        return dict(self._journal.state.constraints)
+
+    def subscribe(self, listener: Callable[[Update], None]) -> None:
+        """Have `listener` told of every update, in or out of a turn. A prompt's `Result` goes only to its caller."""
+        self._listeners.append(listener)
+
+    def _emit(self, update: Update) -> None:
+        if self._run and not self._run._task.done():
+            self._run._updates.put_nowait(update)
+        for listener in self._listeners:
+            try:
+                listener(update)
+            except Exception as error:  # A watcher's fault must not cut a change in half.
+                asyncio.get_running_loop().call_exception_handler({"message": "a listener failed", "exception": error})
+
+    def _announce(self, event: Event) -> None:
+        if isinstance(event, Receipt):
+            self._emit(event)
+        elif isinstance(event, e.ToolFinished):
+            self._emit(event.result)
+
+    async def __aenter__(self) -> Self:
+        host = self._host
+        try:
+            undelivered = repair(self._journal, dropped=self._opened.dropped)
+            for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
+                self._emit(Notice(message=note))
+            await self._components.start()
+            host.gate.admitting = True
+            async with host.gate.command():
+                await (host.consent.bring_back() if self._opened.new and self.ledger else host.consent.honour_given())
+            if self._inbox:
+                await self._inbox.start()
+        except BaseException:
+            await self.close()
+            raise
+        if suspended := self._journal.state.lifecycle.revisions(Status.SUSPENDED):
+            names = ", ".join(str(revision.target) for revision in suspended)
+            self._emit(Notice(message=f"Was running, and is not now: {names}. Start again with: /extension restore"))
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Stop admitting, abort any turn, carry out its intents, dispose, seal and close. Every step is tried."""
+        journal, gate = self._journal, self._host.gate
+        gate.admitting = False
+        async with AsyncExitStack() as steps:  # In reverse order.
+            steps.callback(journal.close)
+            steps.callback(lambda: None if journal.wounded else journal.seal())
+            steps.push_async_callback(self._components.dispose)
+            steps.push_async_callback(gate.drained)
+            steps.callback(self.abort)
+            if self._inbox:
+                steps.push_async_callback(self._inbox.stop)
+
+    def prompt(self, text: str, *, follow_on: bool = False) -> Run:
+        """Begin a turn. With `follow_on`, an extension that starts at its end earns the model one more turn."""
+        return self._begin(text, "person", follow_on)
+
+    def proceed(self, *, follow_on: bool = False) -> Run:
+        """Begin a turn in which the model hears what the person decided, and goes on with its task."""
+        return self._begin(PROCEED, "host", follow_on)
+
+    def _begin(self, text: str, origin: str, follow_on: bool) -> Run:
+        self._host.gate.require_idle()
+        if not text.strip():
+            raise SaysoError(Code.USAGE, "the prompt is empty", "Say what you want done.")
+        model = self._models.require()
+        if self._journal.state.turn == 0:
+            self._models.entitle(self._host, text)
+        self._run = Run(self._host, self._agent, model, self._new_turn, text, origin, follow_on)
+        return self._run
+
+    def _new_turn(self) -> Turn:
+        return Turn(self._host, self._components, self._calls)
+
+    async def steer(self, text: str) -> bool:
+        """Queue a message for after the current step. False means that no turn is running, and it was not taken."""
+        return self._run is not None and await self._run._queue("steering", text)
+
+    async def follow_up(self, text: str) -> bool:
+        """Queue a message for when the model would stop. False means that no turn is running, and it was not taken."""
+        return self._run is not None and await self._run._queue("follow-up", text)
+
+    def abort(self) -> None:
+        """End the current turn, if there is one. What was queued comes back in its `Result`."""
+        if self._run:
+            self._run._abort()
+        if self._turn:
+            self._turn._abort()
+
+    @asynccontextmanager
+    async def turn(self, prompt: str | None = None) -> AsyncIterator[Turn]:
+        """One turn of another agent's loop. It waits for any earlier turn, and its intents apply as the block ends."""
+        gate, turn = self._host.gate, self._new_turn()
+        failure: SaysoError | None = SaysoError(Code.TURN_ABORTED, "the turn was aborted")
+        gate.turns += 1
+        try:
+            await gate.enter()
+            try:
+                self._turn = turn
+                turn._begin(prompt and self._host.mask(prompt), "person")
+                await turn._supervise(turn._prepare(self._host.mask(prompt or "")))
+                yield turn
+                failure = None
+            finally:
+                self._turn = None
+                await asyncio.shield(turn._end(failure))
+        finally:
+            gate.turns -= 1
+
+    async def _call(self, name: str, arguments: JsonObject) -> Any:
+        tools = {tool.spec.name: tool for tool in self._host.runner.tools()}
+        [(_, output)] = await self._calls.run([direct_call(name, arguments, self._journal.next_seq)], tools)
+        mask = self._host.mask
+        if isinstance(error := output.value, SaysoError):
+            raise SaysoError(error.code, mask(error.message), mask(error.hint))
+        return mask.value(output.value)
+
+    async def compact(self) -> int:
+        """Summarise the older messages, and return how many that were. It is 0 if there is too little history."""
+        async with self._host.gate.command():
+            if not self._journal.state.conversation.entries:
+                return 0
+            compacted = await compact(self._journal, self._models.require(), "manual", self._emit)
+        return compacted.shadowed if compacted else 0
+
+    async def fork(self, turn: int | None = None) -> str:
+        """Copy the session, up to the end of `turn` if one is given, and return the id under which to resume it."""
+        async with self._host.gate.command():
+            child, _ = fork_journal(self._store, self._journal.lines(), self.workspace, turn)
+            child.close()
+        return child.session
+
+    async def add_constraint(self, id: str, text: str) -> None:
+        """Set a rule for every later request, in place of any with this id."""
+        async with self._host.gate.command():
+            self._journal.record(e.ConstraintAdded(id=id, text=self._host.mask(text)))
+
+    async def revoke_constraint(self, id: str) -> None:
+        """Lift a constraint."""
+        async with self._host.gate.command():
+            if id not in self.constraints:
+                hint = f"There are: {', '.join(self.constraints)}." if self.constraints else "There are none."
+                raise SaysoError(Code.USAGE, f"there is no constraint {id[:80]!r}", hint)
+            self._journal.record(e.ConstraintRevoked(id=id))
+
+    async def set_model(self, model: str | Model) -> None:
+        """Use another model from the next turn on."""
+        async with self._host.gate.command():
+            await self._models.choose(model)
+
+    async def set_tools(self, tools: Iterable[Tool | Callable[..., Any]]) -> None:
+        """Replace the caller's own tools. If a name is taken, the old ones stay."""
+        async with self._host.gate.command():
+            await self._components.replace(parts.own_tools(tools))
+
+    async def set_system_prompt(self, text: str | None) -> None:
+        """Replace the beginning of the system prompt. None brings back sayso's own."""
+        async with self._host.gate.command():
+            await self._components.replace(parts.system(self.workspace, text))

@@ -1,0 +1,70 @@
+"""Every test has a fresh home and workspace, and sees none of the machine's keys or settings."""
+
+import os
+from contextlib import AsyncExitStack
+
+import pytest
+
+from driving import Sayso
+from model_server import ModelServer
+from sayso import Session, load_settings
+from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES
+from sayso.providers.scripted import ScriptedModel
+
+
+@pytest.fixture(autouse=True)
+def sayso_home(tmp_path_factory, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("SAYSO_") or name in KEY_VARIABLES or name in ADDRESS_VARIABLES:
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("SAYSO_HOME", str(home))
+    return home
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    folder = tmp_path / "workspace"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def model():
+    """A scripted model in this process. Give it lines with `model.lines += [...]`."""
+    return ScriptedModel()
+
+
+@pytest.fixture
+async def open_session(workspace, model):
+    """Opens started sessions, which close with the test. `session.seen` holds every update."""
+    async with AsyncExitStack() as stack:
+
+        async def opened(settings=None, **options):
+            loaded = load_settings(os.environ, **settings or {})
+            session = Session(workspace, settings=loaded, **{"model": model} | options)
+            session.seen = []
+            session.subscribe(session.seen.append)
+            return await stack.enter_async_context(session)
+
+        yield opened
+
+
+@pytest.fixture
+async def session(open_session):
+    return await open_session()
+
+
+@pytest.fixture
+def server():
+    """A scripted model behind HTTP on loopback."""
+    with ModelServer() as running:
+        yield running
+
+
+@pytest.fixture
+def sayso(workspace):
+    """The installed command, in the workspace."""
+    command = Sayso(workspace)
+    yield command
+    command.close()
