@@ -194,4 +194,4 @@ def test_start_up_loads_no_library_that_only_editing_or_requests_need():
     code = "import sys, sayso.extensions.library, sayso.extensions.network; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "sayso.settings" in loaded
-    assert {"httpx", "tomlkit", "dotenv", "pydantic_ai", "uv"}.isdisjoint(loaded)
+    assert {"httpx2", "tomlkit", "dotenv", "pydantic_ai", "uv"}.isdisjoint(loaded)

@@ -237,12 +237,15 @@ async def test_the_worker_cannot_set_the_host_or_the_framing(serve):
         "http://",
         "http://api.test:99999",
         "http://[x]",
-        "http://xn--a",
         "http://a/\ud800",
     ],
 )
 async def test_what_is_not_an_http_address_gets_a_coded_error(url):
     assert "not an HTTP address" in (await Client().fails(Code.HANDLER_FAILED, url)).message
+
+
+async def test_a_name_that_is_not_valid_punycode_is_refused_like_any_undeclared_one():
+    assert (await Client().fails(Code.PERMISSION_DENIED, "http://xn--a")).message == "http://xn--a is not declared"
 
 
 async def test_a_proxy_or_netrc_in_the_environment_takes_no_part(serve, monkeypatch, tmp_path):

@@ -22,7 +22,7 @@ from sayso_approvals.permissions import Origin, Permissions
 from sayso_approvals.record import JsonObject
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 MAX_REPLY_BYTES = 15 * 1024 * 1024
 """For the body and headers together, which leaves room in a 16 MiB frame."""
@@ -46,7 +46,7 @@ class _Hop:
     """One request, with placeholders still in its headers."""
 
     method: str
-    url: "httpx.URL"
+    url: "httpx2.URL"
     headers: dict[str, str]
     body: bytes | None
 
@@ -108,7 +108,7 @@ class Network:
         raise SaysoError(Code.LIMIT_EXCEEDED, message, "Request the final address.")
 
     async def _exchange(self, hop: _Hop, sent: Callable[[str, str], None]) -> JsonObject:
-        import httpx
+        import httpx2
 
         origin = hop.origin
         if origin not in self._declared:
@@ -119,10 +119,10 @@ class Network:
         sent(hop.method, f"{origin}{hop.url.raw_path.partition(b'?')[0].decode()}")
         try:
             # A new pool for each hop: one keyed by address would reuse a connection that was verified for another name.
-            async with httpx.AsyncHTTPTransport(verify=await self._tls(origin)) as transport:
+            async with httpx2.AsyncHTTPTransport(verify=await self._tls(origin)) as transport:
                 response = await _send(transport, hop, headers, addresses)
                 return self._reply(response, await _content(response, origin), origin)
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, EOFError, zlib.error) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, EOFError, zlib.error) as error:
             cause = self._masked((str(error) or type(error).__name__).encode(), origin).decode()[:300]
             raise _failed(f"the request to {origin} failed: {cause}", "Check the address, or try again.") from None
 
@@ -157,7 +157,7 @@ class Network:
         pairs = (f'{key} = "{value}"' for key, value in (self._permissions.secrets | {name: host}).items())
         return f"secrets = {{ {', '.join(pairs)} }}"
 
-    def _reply(self, response: "httpx.Response", content: bytes, origin: Origin) -> JsonObject:
+    def _reply(self, response: "httpx2.Response", content: bytes, origin: Origin) -> JsonObject:
         headers: dict[str, str] = {}
         for pair in response.headers.raw:
             name, value = (self._masked(part, origin).decode(errors="replace") for part in pair)
@@ -207,15 +207,15 @@ def _first_hop(method: str, url: str, headers: Mapping[str, str], body: bytes | 
     return hop
 
 
-def _parse(text: str, base: "httpx.URL | None" = None) -> "httpx.URL":
-    import httpx
+def _parse(text: str, base: "httpx2.URL | None" = None) -> "httpx2.URL":
+    import httpx2
 
     try:
-        url = base.join(text) if base else httpx.URL(text)
+        url = base.join(text) if base else httpx2.URL(text)
         if url.scheme in ("http", "https") and url.host:
             Origin.parse(str(Origin.of(url.scheme, url.raw_host.decode(), url.port)))
             return url
-    except (httpx.InvalidURL, ValueError):
+    except (httpx2.InvalidURL, ValueError):
         pass
     what = "the server redirected to something that is" if base else "that is"
     raise _failed(f"{what} not an HTTP address", "An address looks like https://api.example.com/path.")
@@ -228,21 +228,21 @@ async def _look_up(host: str, port: int) -> Sequence[str]:
 
 @functools.cache
 def _trusting(file: str | None, folder: str | None) -> ssl.SSLContext:
-    import httpx
+    import httpx2
 
     if file or folder:
         return ssl.create_default_context(cafile=file, capath=folder)
-    return httpx.create_ssl_context(trust_env=False)
+    return httpx2.create_ssl_context(trust_env=False)
 
 
 async def _send(
-    transport: "httpx.AsyncHTTPTransport", hop: _Hop, headers: dict[str, bytes], addresses: Sequence[str]
-) -> "httpx.Response":
+    transport: "httpx2.AsyncHTTPTransport", hop: _Hop, headers: dict[str, bytes], addresses: Sequence[str]
+) -> "httpx2.Response":
     """Send to the first address that takes a connection, under the name in the URL."""
-    import httpx
+    import httpx2
 
     own = {"host": hop.url.netloc, "accept-encoding": b"gzip"}
-    request = httpx.Request(
+    request = httpx2.Request(
         hop.method,
         hop.url.copy_with(host=addresses[0]),
         headers=[(name.encode(), value) for name, value in (own | headers).items()],
@@ -251,13 +251,13 @@ async def _send(
     )
     try:
         return await transport.handle_async_request(request)
-    except (httpx.ConnectError, httpx.ConnectTimeout):
+    except (httpx2.ConnectError, httpx2.ConnectTimeout):
         if len(addresses) == 1:
             raise
         return await _send(transport, hop, headers, addresses[1:])
 
 
-async def _content(response: "httpx.Response", origin: Origin) -> bytes:
+async def _content(response: "httpx2.Response", origin: Origin) -> bytes:
     raw = bytearray()
     async for chunk in response.aiter_raw():
         raw += chunk
@@ -269,7 +269,7 @@ async def _content(response: "httpx.Response", origin: Origin) -> bytes:
         raise _failed(
             f"{origin} replied in an encoding that was not asked for", "Only gzip and plain replies are read."
         )
-    # httpx would inflate each chunk without a bound.
+    # httpx2 would inflate each chunk without a bound.
     content = await asyncio.to_thread(gzip.GzipFile(fileobj=io.BytesIO(raw)).read, MAX_REPLY_BYTES + 1)
     _check_size(len(content), origin)
     return content
