@@ -8,14 +8,8 @@ from scribe import Scribe
 
 
 @pytest.fixture
-def store(tmp_path):
-    return Store(Home.locate(tmp_path / "home"))
-
-
-@pytest.fixture
-def workspace(tmp_path):
-    (tmp_path / "work").mkdir()
-    return tmp_path / "work"
+def store(sayso_home):
+    return Store(Home.locate(sayso_home))
 
 
 @pytest.fixture

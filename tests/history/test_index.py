@@ -32,7 +32,7 @@ def test_constructing_history_touches_no_disk(store, workspace):
     history = History(store, workspace)
     assert len(history.tools("any")) == 4
     history.close()
-    assert not store.home.state.exists()
+    assert list(store.home.state.iterdir()) == []
 
 
 def test_only_new_events_are_parsed(pair, cited, monkeypatch):

@@ -153,7 +153,7 @@ def test_a_search_does_not_find_earlier_searches(scribe, cited):
 
 
 def test_a_workspace_sees_only_its_own_sessions(store, scribe, search, tmp_path):
-    mine, theirs = scribe(), scribe(tmp_path / "work2")
+    mine, theirs = scribe(), scribe(tmp_path / "workspace2")
     for each in (mine, theirs):
         each.chat("needle")
         each.save()

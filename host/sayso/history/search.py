@@ -6,7 +6,6 @@ cursor, which names the last hit of its page, can neither skip nor repeat one.
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
 
 from blake3 import blake3
 
@@ -40,9 +39,10 @@ def search(snapshot: Snapshot, query: Search) -> Hits:
         selection.values | after | {"phrase": phrase, "limit": limit},
     ).fetchall()
     last = rows[limit - 1] if len(rows) > limit else None
+    anywhere = re.compile("|".join(map(re.escape, sorted(terms, key=len, reverse=True))))
     damaged = snapshot.damaged(query.session)
     return Hits(
-        hits=tuple(_hit(snapshot.get(row["id"]), phrase, terms) for row in rows[:limit]),
+        hits=tuple(_hit(snapshot.get(row["id"]), phrase, anywhere) for row in rows[:limit]),
         total=rows[0]["total"] if rows else 0,
         cursor=f"{fingerprint}.{last['score']}.{last['session']}.{last['seq']}" if last else None,
         damaged=damaged,
@@ -70,16 +70,15 @@ def _resume(snapshot: Snapshot, cursor: str, fingerprint: str) -> dict[str, int 
     return {"at_score": int(match[1]), "at_time": last.time, "at_session": last.session, "at_seq": last.seq}
 
 
-def _hit(found: Found, phrase: str, terms: Sequence[str]) -> Hit:
+def _hit(found: Found, phrase: str, anywhere: re.Pattern[str]) -> Hit:
     text = words(found.event, echoes=False)
     folded = fold(text)
-    sought = phrase if phrase in folded else max(terms, key=len)
-    first, last = _unfolded(text, max(folded.find(sought), 0), len(sought))
+    sought = phrase if phrase in folded else max(anywhere.findall(folded), key=len, default="")
+    first, last = _unfolded(text, folded.find(sought), len(sought))
     start, end = max(first - _BEFORE, 0), min(last, first + _AFTER) + _AFTER
     snippet = ("…" if start else "") + " ".join(text[start:end].split()) + ("…" if end < len(text) else "")
-    anywhere = "|".join(map(re.escape, sorted(terms, key=len, reverse=True)))
-    marks = (_unfolded(snippet, each.start(), len(each[0])) for each in re.finditer(anywhere, fold(snippet)))
-    return Hit(**dict(found.cited), snippet=snippet, marks=tuple(marks))
+    marks = (_unfolded(snippet, each.start(), len(each[0])) for each in anywhere.finditer(fold(snippet)))
+    return Hit(**vars(found.cited), snippet=snippet, marks=tuple(marks))
 
 
 def _unfolded(text: str, start: int, length: int) -> tuple[int, int]:

@@ -30,7 +30,7 @@ class Found(NamedTuple):
     def excerpt(self, characters: int, offset: int = 0) -> Excerpt:
         """Up to so many characters of it."""
         text, end = words(self.event), offset + characters
-        return Excerpt(**dict(self.cited), text=text[offset:end], continues=end if end < len(text) else None)
+        return Excerpt(**vars(self.cited), text=text[offset:end], continues=end if end < len(text) else None)
 
 
 class Selection(NamedTuple):

@@ -1,0 +1,119 @@
+"""`sayso sessions`: list, search and import."""
+
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from sayso.cli.context import session_ids, settings
+from sayso.cli.output import json_line
+from sayso.history import History
+from sayso.history.answers import Hit
+from sayso.history.pi import import_pi
+from sayso.history.queries import Role, Search, Surface
+from sayso.ledger.store import Store
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.visible import inert
+
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+_here = click.option("--here", is_flag=True, help="Only the sessions of the current folder.")
+
+
+@click.group()
+def sessions() -> None:
+    """List, search and import sessions."""
+
+
+@sessions.command("list")
+@_here
+@_as_json
+def list_sessions(here: bool, as_json: bool) -> None:
+    """List the sessions, the latest first."""
+    summaries = _store().summaries(Path.cwd() if here else None)
+    for each in summaries:
+        if as_json:
+            json_line(asdict(each) | {"ledger": str(each.ledger)})
+        else:
+            updated = f"{datetime.fromisoformat(each.updated).astimezone():%Y-%m-%d %H:%M}"
+            title = f"damaged: {each.problem}" if each.problem else each.title or "(untitled)"
+            place = click.style(f"{updated}  {_line(each.workspace or '')}", dim=True)
+            click.echo(f"{click.style(each.id, fg='cyan')}  {place}  {_line(title)}")
+    if not summaries:
+        _note("There are no sessions yet.")
+
+
+@sessions.command()
+@click.argument("text", nargs=-1, required=True)
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="The most hits to print.")
+@click.option("--session", metavar="ID", shell_complete=session_ids, help="Only this session.")
+@click.option("--role", type=click.Choice(get_args(Role)), help="Only what this role said.")
+@click.option("--type", metavar="TYPE", help="Only this type of event (tool/result), or family (extension).")
+@click.option("--turn", type=int, help="Only this turn.")
+@click.option("--tool-call", metavar="ID", help="Only the events of this tool call.")
+@click.option("--extension", metavar="ID", help="Only the events of this extension.")
+@click.option("--surface", type=click.Choice(get_args(Surface)), help="Only events with this surface.")
+@click.option("--cursor", help="Go on from an earlier page of the same search.")
+@_here
+@_as_json
+def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> None:
+    """Find the events that hold every word of TEXT, the best first."""
+    try:
+        found = History(_store(), Path.cwd() if here else None).search(Search.read(filters | {"text": " ".join(text)}))
+    except SaysoError as error:
+        if error.code is Code.TOOL_INVALID_ARGUMENTS:
+            raise SaysoError(Code.USAGE, error.message, "See: sayso sessions search --help") from None
+        raise
+    for hit in found.hits:
+        if as_json:
+            json_line(hit.model_dump(exclude={"marks"}))
+        else:
+            kind = click.style(f"{hit.type}  {hit.surface}", dim=True)
+            click.echo(f"{click.style(hit.citation, fg='cyan')}  {kind}\n  {_marked(hit)}")
+    for each in found.damaged:
+        _note(f"warning: session {each.session} is damaged, so hits may be missing: {each.problem}")
+    if found.cursor:
+        _note(f"{len(found.hits)} of {found.total} hits. Raise --limit, or go on with --cursor {found.cursor}")
+    elif not found.hits:
+        _note("Nothing was found.")
+
+
+@sessions.command("import")
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@_as_json
+def import_session(file: Path, as_json: bool) -> None:
+    """Turn a Pi session into one that can be searched, viewed, and resumed in the current folder."""
+    imported = import_pi(_store(), file, Path.cwd())
+    if as_json:
+        json_line({"type": "session"} | asdict(imported) | {"ledger": str(imported.ledger)})
+        return
+    click.echo(f"Imported {imported.messages} message{'s' * (imported.messages != 1)} as session {imported.id}.")
+    if imported.unanswered:
+        click.echo(f"Tool calls without a result, now marked so: {imported.unanswered}")
+    if imported.left_out:
+        click.echo("Left out:")
+    for kind, count in imported.left_out.items():
+        click.echo(f"{count:>7}  {_line(kind)}")
+    click.echo(f"No extension or approval was imported. Go on with: sayso --resume {imported.id}")
+
+
+def _store() -> Store:
+    return Store(settings().home)
+
+
+def _note(text: str) -> None:
+    """On standard error, so that every line of the output is a result."""
+    click.echo(_line(text), err=True)
+
+
+def _line(text: str) -> str:
+    return inert(text).replace("\n", " ")
+
+
+def _marked(hit: Hit) -> str:
+    pieces, done = [], 0
+    for start, end in hit.marks:
+        pieces += [_line(hit.snippet[done:start]), click.style(_line(hit.snippet[max(start, done) : end]), bold=True)]
+        done = end
+    return "".join([*pieces, _line(hit.snippet[done:])])

@@ -1,0 +1,131 @@
+"""The extensions of one session as its receipts tell it, the removed ones included. Source is parsed, never run."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sayso.extensions.packages import Lock
+from sayso.history import History
+from sayso.history.queries import Citation, Listing, Trace
+from sayso.ledger import events as e
+from sayso_approvals import receipts as r
+from sayso_approvals.approval import PublicKey
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Lifecycle, Revision
+from sayso_approvals.manifest import Reserved
+from sayso_approvals.reading import read_manifest
+from sayso_approvals.record import Event
+from sayso_approvals.review import Subject, review
+from sayso_approvals.revision import digest
+from sayso_approvals.visible import visible
+
+
+@dataclass
+class _Story:
+    revision: Revision
+    defined: int
+    previous: "_Story | None"
+    approval: r.Approved | None = None
+    """The latest, even if it was revoked since."""
+    removed: bool = False
+
+    @property
+    def status(self) -> str:
+        return "removed" if self.removed else self.revision.status
+
+
+class Chronicle:
+    """It believes receipts up to the first that breaks a rule, so a forged approval never shows as one."""
+
+    def __init__(self, history: History, session: str) -> None:
+        self._history = history
+        self._session = session
+        header = history.event(Citation(session, 0)).event
+        assert isinstance(header, e.Header)
+        self._workspace = Path(header.workspace)
+        self._stories: dict[str, dict[str, _Story]] = {}
+        self._receipts: dict[str, list[r.Receipt]] = {}
+        lifecycle = Lifecycle(session, PublicKey(header.key))
+        with contextlib.suppress(SaysoError):  # The verification beside it names the line.
+            for receipt in (each for each in list(self._events("extension")) if isinstance(each, r.Receipt)):
+                lifecycle.check(receipt)
+                lifecycle.apply(receipt)
+                self._note(receipt, lifecycle)
+
+    def extensions(self) -> list[dict[str, Any]]:
+        """Each extension with its revisions and its timeline."""
+        return [
+            {
+                "id": name,
+                "revisions": [
+                    {"revision": each, "status": story.status} for each, story in self._stories.get(name, {}).items()
+                ],
+                "receipts": [self._told(receipt) for receipt in receipts],
+            }
+            for name, receipts in self._receipts.items()
+        ]
+
+    def revision(self, extension: str, revision: str) -> dict[str, Any]:
+        """One revision as a person would review it, against the revision before."""
+        story = self._stories.get(extension, {}).get(revision)
+        if story is None:
+            raise SaysoError(Code.NOT_FOUND, f"this session has no revision {extension[:80]} {revision[:80]}")
+        source, approval = self._source(story), story.approval
+        found = {
+            "hash": story.revision.target.hash,
+            "status": story.status,
+            "approval": approval and self._told(approval) | {"person": approval.person, "via": approval.via},
+        }
+        try:
+            subject = self._subject(story)
+        except SaysoError as error:  # Another version of sayso may have accepted it.
+            return found | {"source": visible(source.decode()), "problem": error.message}
+        baseline = None
+        with contextlib.suppress(SaysoError):
+            baseline = self._subject(story.previous) if story.previous else None
+        author = story.revision.author
+        told = review(subject, baseline, status=story.status, author=author, workspace=self._workspace, sandbox=())
+        return found | {"source": told.source, "review": told}
+
+    def _note(self, receipt: r.Receipt, lifecycle: Lifecycle) -> None:
+        self._receipts.setdefault(receipt.extension, []).append(receipt)
+        stories = self._stories.setdefault(receipt.extension, {})
+        if isinstance(receipt, r.Defined | r.Updated):
+            revision = lifecycle.revision(receipt.extension, receipt.revision)
+            stories[revision.target.revision] = _Story(revision, receipt.seq, next(reversed(stories.values()), None))
+        elif isinstance(receipt, r.Approved):
+            stories[receipt.revision or ""].approval = receipt
+        elif isinstance(receipt, r.Removed):
+            for story in stories.values():
+                story.removed = True
+
+    def _told(self, receipt: r.Receipt) -> dict[str, Any]:
+        named = receipt.model_dump(include={"seq", "time", "type", "revision", "actor"})
+        return named | {"citation": str(Citation(self._session, receipt.seq)), "outcome": receipt.outcome()}
+
+    def _events(self, type: str) -> Iterator[Event]:
+        start, more = 0, True
+        while more:
+            page = self._history.page(Listing(session=self._session, type=type, start=start, limit=500))
+            yield from (each.event for each in page.events)
+            start, more = page.events[-1].cited.seq + 1 if page.later else 0, page.later
+
+    def _source(self, story: _Story) -> bytes:
+        links = self._history.trace(Trace(citation=str(Citation(self._session, story.defined))), 1).links
+        for link in (each for each in links if each.relation == "source"):
+            stored = self._history.event(Citation(self._session, link.seq)).event
+            if isinstance(stored, e.SourceStored) and digest(stored.text.encode()) == story.revision.target.hash:
+                return stored.text.encode()
+        raise SaysoError(Code.LEDGER_DAMAGED, f"the ledger holds no source with the hash of {story.revision.target}")
+
+    def _subject(self, story: _Story) -> Subject:
+        """An approved revision shows the paths and packages that were approved, wherever they would lead today."""
+        target, source, approval = story.revision.target, self._source(story), story.approval
+        manifest = read_manifest(target.extension, source, Reserved())
+        grants = approval.grants if approval else manifest.permissions.resolve(self._workspace)
+        resolved = self._events("packages/resolved") if manifest.dependencies else ()
+        locks = [Lock(each.lock) for each in resolved if isinstance(each, e.Resolved) and each.hash == target.hash]
+        lock = next((each for each in reversed(locks) if not approval or approval.lock == each.hash), None)
+        return Subject(target, source, manifest, grants, lock.packages if lock else None, lock.hash if lock else None)
