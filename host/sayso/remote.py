@@ -1,5 +1,6 @@
 """A session as another process sees it: read without a lock, and commanded through its inbox if it is live."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,8 +10,9 @@ from sayso.extensions.host import ExtensionHost
 from sayso.extensions.receipting import PERSON
 from sayso.extensions.revisions import Shown, read_file
 from sayso.grammar import Outcome
-from sayso.ledger.inbox import send
+from sayso.ledger.inbox import read_ticket, send
 from sayso.ledger.journal import Journal
+from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.opening import open_journal
 from sayso.sandbox import Sandbox
@@ -20,8 +22,17 @@ from sayso.updates import Result
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
+from sayso_approvals.visible import well_formed
 
-_START_CODE = ("run", "rollback", "restore", "call")
+_NEED_WORKERS = ("run", "rollback", "restore", "call", "logs")
+_SLASH_COMMAND = re.compile(
+    r"(?<!\S)/extension (inspect|resolve|approve|reject|revoke|run|stop|rollback|remove|restore|logs)\b"
+)
+
+
+def for_shell(text: str, session: str) -> str:
+    """`text` with the slash commands that it suggests spelled for someone who has only a shell."""
+    return _SLASH_COMMAND.sub(rf"sayso extension \1 --session {session}", text)
 
 
 class Remote:
@@ -29,7 +40,7 @@ class Remote:
 
     def __init__(self, settings: Settings, session: str) -> None:
         self.id = session
-        self._settings = settings
+        self._settings = settings.model_copy(update={"model": None})
         self._store = Store(settings.home)
         self._shown: dict[Target, Shown] = {}
 
@@ -40,7 +51,12 @@ class Remote:
 
     def look(self) -> Extensions:
         """Its extensions as they are now, to inspect and review. They refuse every change."""
-        return Extensions(_idle_host(self._store.snapshot(self.id), self._settings), _unreachable, self._shown)
+        live, journal, settings = self.live, self._store.snapshot(self.id), self._settings
+        if not live:
+            repair(journal)  # After a crash the ledger still says that things run. This mends only the copy.
+        elif ticket := read_ticket(self._store, self.id):
+            settings = settings.model_copy(update={"sandbox": ticket.sandbox})
+        return Extensions(_idle_host(journal, settings), _unreachable, self._shown)
 
     def review(self, extension: str, revision: str | None = None) -> Review:
         """The review of a revision. A later `approve` is held to what it shows."""
@@ -48,20 +64,32 @@ class Remote:
 
     async def command(self, name: str, words: Sequence[str]) -> Outcome:
         """Carry out `/extension NAME WORDS…`. One that starts code needs a live session."""
-        if name == "inspect":
-            return await find(name).run(self.look(), words)
-        order = Order(name=name, words=tuple(words), shown=tuple(self._shown.items()))
-        if self.live:
-            result = Result.model_validate_json(await send(self._store, self.id, order.model_dump_json()))
-        elif name in _START_CODE:
-            hint = f"Open it first, with `sayso --resume {self.id}` or your MCP client."
-            raise SaysoError(Code.SESSION_CLOSED, f"session {self.id} is not live, so nothing can run in it", hint)
-        else:
-            async with Session(resume=self.id, settings=self._settings, coding=False) as session:
-                result = await order.carry_out(session.extensions)
-        if not result.ok:
-            raise SaysoError(Code(result.code or ""), *result.message.split("\n", 1))
-        return Outcome(result.message, result.data, self.review(*words) if name == "resolve" else None)
+        words = [well_formed(word) for word in words]
+        try:
+            if name == "inspect":
+                return await find(name).run(self.look(), words)
+            result = await self._deliver(Order(name=name, words=tuple(words), shown=tuple(self._shown.items())))
+            if not result.ok:
+                raise SaysoError(Code(result.code or ""), *result.message.split("\n", 1))
+        except SaysoError as error:
+            raise SaysoError(error.code, for_shell(error.message, self.id), for_shell(error.hint, self.id)) from None
+        message = result.message if name in ("logs", "call") else for_shell(result.message, self.id)
+        return Outcome(message, result.data, self.review(*words) if name == "resolve" else None)
+
+    async def _deliver(self, order: Order) -> Result:
+        while (reply := await send(self._store, self.id, order.model_dump_json())) is None:
+            if order.name in _NEED_WORKERS:
+                hint = f"Open it first, with `sayso --resume {self.id}` or your MCP client."
+                raise SaysoError(Code.SESSION_CLOSED, f"session {self.id} is not live, so nothing runs in it", hint)
+            try:
+                session = Session(resume=self.id, settings=self._settings, coding=False)
+            except SaysoError as error:
+                if error.code is not Code.SESSION_LOCKED or not self.live:
+                    raise
+                continue  # Someone else has just opened it, and can be sent the order.
+            async with session:
+                return await order.carry_out(session.extensions)
+        return Result.model_validate_json(reply)
 
 
 def review_file(settings: Settings, path: Path) -> Review:

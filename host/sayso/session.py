@@ -32,6 +32,7 @@ from sayso.opening import fork_journal, open_journal
 from sayso.policy import Policy
 from sayso.providers.model import Model
 from sayso.sandbox import Sandbox
+from sayso.scratch import sweep
 from sayso.settings import Settings, load_settings
 from sayso.tool import Tool
 from sayso.tools import Instructions
@@ -93,7 +94,9 @@ class Session:
         self._agent = Agent(host)
         self.extensions = Extensions(host, self._call, {})
         """What the person can do with this session's extensions."""
-        self._inbox = None if memory else Inbox(self._store, self.id, partial(receive, self.extensions))
+        self._inbox = (
+            None if memory else Inbox(self._store, self.id, partial(receive, self.extensions), sandbox.enabled)
+        )
         journal.listeners.append(self._announce)
 
     @property
@@ -171,6 +174,7 @@ class Session:
             undelivered = repair(self._journal, dropped=self._opened.dropped)
             for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
                 self._emit(Notice(message=note))
+            await asyncio.to_thread(sweep, self._settings.home.scratch, self._abandoned)
             await self._components.start()
             host.gate.admitting = True
             async with host.gate.command():
@@ -184,6 +188,12 @@ class Session:
             names = ", ".join(str(revision.target) for revision in suspended)
             self._emit(Notice(message=f"Was running, and is not now: {names}. Start again with: /extension restore"))
         return self
+
+    def _abandoned(self, session: str) -> bool:
+        try:
+            return session == self.id or not self._store.is_live(session)
+        except SaysoError:  # It has no ledger, so it may be alive in some program's memory.
+            return False
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
@@ -264,7 +274,7 @@ class Session:
         [(_, output)] = await self._calls.run([direct_call(name, arguments, self._journal.next_seq)], tools)
         mask = self._host.mask
         if isinstance(error := output.value, SaysoError):
-            raise SaysoError(error.code, mask(error.message), mask(error.hint))
+            raise SaysoError(error.code, mask(error.message), mask(error.hint), error.quote)
         return mask.value(output.value)
 
     async def compact(self) -> int:

@@ -1,4 +1,10 @@
-"""Commands for a live session from another process: signed files in the private state, which no sandbox reaches."""
+"""Commands for a live session from another process: signed files in the private state, which no sandbox reaches.
+
+The session posts a ticket, which is new each time it opens. An order is signed over that ticket and its own name,
+which says when it was made, so it is good for one use, in one opening of one session, for a few seconds. The session
+claims NAME.order by renaming it NAME.taken, and answers with NAME.reply. The sender withdraws it by deleting it, so
+exactly one of them gets it.
+"""
 
 import asyncio
 import contextlib
@@ -12,13 +18,31 @@ from sayso.home import private_folder
 from sayso.ledger.store import Store
 from sayso_approvals.approval import Statement
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.record import Value
 
 POLL_SECONDS = 0.25
-_PICKUP_SECONDS = 10
+PICKUP_SECONDS = 10.0
+_GLANCE_SECONDS = 0.02
 
 
-def _statement(session: str, name: str, body: str) -> Statement:
-    return ["sayso/order", session, name, body]
+class Ticket(Value):
+    """What a live session tells those who would command it."""
+
+    nonce: str
+    sandbox: bool
+    """Whether it confines what it runs. A review in another process has to say so."""
+
+
+def read_ticket(store: Store, session: str) -> Ticket | None:
+    """The ticket of a session, if it is taking orders or was when it crashed."""
+    try:
+        return Ticket.model_validate_json((store.home.inbox / session / "ticket").read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _statement(session: str, ticket: Ticket, name: str, body: str) -> Statement:
+    return ["sayso/order", session, ticket.nonce, name, body]
 
 
 def _put(path: Path, text: str) -> None:
@@ -28,72 +52,115 @@ def _put(path: Path, text: str) -> None:
 
 
 class Inbox:
-    """The receiving end. An order's name holds the time at which it was made, and is good for one use."""
+    """The receiving end."""
 
-    def __init__(self, store: Store, session: str, handle: Callable[[str], Awaitable[str]]) -> None:
+    def __init__(self, store: Store, session: str, handle: Callable[[str], Awaitable[str]], sandbox: bool) -> None:
         self._folder = store.home.inbox / session
         self._key = store.signer.public
         self._session = session
         self._handle = handle
-        self._opened = f"{time.time_ns():020d}"
+        self._ticket = Ticket(nonce=os.urandom(16).hex(), sandbox=sandbox)
         self._seen: set[str] = set()
         self._task: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         """Begin to take orders."""
         shutil.rmtree(self._folder, ignore_errors=True)
+        self._orders()
         self._task = asyncio.create_task(self._watch())
 
     async def stop(self) -> None:
         """Take no more."""
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        if task := self._task:
+            self._task = None
+            task.cancel()
+            await asyncio.wait([task])
+            with contextlib.suppress(OSError):
+                (self._folder / "ticket").unlink()
+                self._folder.rmdir()  # It stays if a sender has yet to read a reply.
+
+    def _orders(self) -> list[Path]:
+        """The orders that wait, oldest first. The ticket is posted if it is missing."""
+        try:
+            if not (self._folder / "ticket").exists():
+                _put(self._folder / "ticket", self._ticket.model_dump_json())
+            return [self._folder / name for name in sorted(os.listdir(self._folder)) if name.endswith(".order")]
+        except OSError:
+            return []
 
     async def _watch(self) -> None:
-        async with asyncio.TaskGroup() as orders:
+        async with asyncio.TaskGroup() as answers:
             while True:
                 await asyncio.sleep(POLL_SECONDS)
-                with contextlib.suppress(OSError):
-                    for name in sorted(os.listdir(self._folder)):
-                        if name.endswith(".order") and (body := self._take(self._folder / name)):
-                            orders.create_task(self._answer(self._folder / name, body))
+                for order in self._orders():
+                    answers.create_task(self._answer(order))
 
-    def _take(self, path: Path) -> str | None:
-        signature, _, body = path.read_text("utf-8", "replace").partition("\n")
-        path.unlink()  # Whoever unlinks it owns it: the sender may be withdrawing it just now.
-        fresh = path.stem > self._opened and path.stem not in self._seen
-        if fresh and self._key.signed(_statement(self._session, path.stem, body), signature):
-            self._seen.add(path.stem)
-            return body
+    async def _answer(self, order: Path) -> None:
+        try:
+            text = order.rename(order.with_suffix(".taken")).read_text("utf-8", "replace")
+        except OSError:
+            return
+        signature, _, body = text.partition("\n")
+        reply = ""
+        try:
+            if self._genuine(order.stem, body, signature):
+                self._seen.add(order.stem)
+                reply = await self._handle(body)
+        except Exception as error:  # One order's fault must not leave the session deaf to the next.
+            asyncio.get_running_loop().call_exception_handler({"message": "an order failed", "exception": error})
         with contextlib.suppress(OSError):
-            _put(path.with_suffix(".reply"), "")
-        return None
+            if order.with_suffix(".taken").exists():  # Otherwise the sender has left.
+                _put(order.with_suffix(".reply"), reply)
 
-    async def _answer(self, path: Path, body: str) -> None:
-        reply = await self._handle(body)
-        with contextlib.suppress(OSError):
-            _put(path.with_suffix(".reply"), reply)
+    def _genuine(self, name: str, body: str, signature: str) -> bool:
+        fresh = name.isascii() and name > _stamp(time.time() - PICKUP_SECONDS) and name not in self._seen
+        return fresh and self._key.signed(_statement(self._session, self._ticket, name, body), signature)
 
 
-async def send(store: Store, session: str, body: str) -> str:
-    """Have the live session carry out an order, and return its reply. That waits for the end of any turn."""
-    name = f"{time.time_ns():020d}-{os.urandom(8).hex()}"
-    order, reply = (store.home.inbox / session / f"{name}.{kind}" for kind in ("order", "reply"))
-    deadline = time.monotonic() + _PICKUP_SECONDS
+def _stamp(seconds: float) -> str:
+    return f"{round(seconds * 1e6):020d}"
+
+
+async def send(store: Store, session: str, body: str) -> str | None:
+    """Have the live session carry out an order, and return its reply. That waits for the end of any turn.
+
+    None means that the session is closed, and never saw the order.
+    """
+    deadline = time.monotonic() + PICKUP_SECONDS
+    while store.is_live(session):
+        if time.monotonic() > deadline:
+            hint = "Nothing was changed. If its process is suspended, bring it back, and try again."
+            raise SaysoError(Code.SESSION_LOCKED, f"session {session} is open, but is not taking orders", hint)
+        ticket = read_ticket(store, session)
+        try:
+            if ticket and (reply := await _offer(store, session, ticket, body, deadline)):
+                return reply
+        except OSError as error:
+            message = f"cannot use {store.home.inbox / session}: {error.strerror}"
+            raise SaysoError(Code.FILE_UNREADABLE, message, "Check that it is yours and the disk has room.") from None
+        await asyncio.sleep(_GLANCE_SECONDS)
+    return None
+
+
+async def _offer(store: Store, session: str, ticket: Ticket, body: str, deadline: float) -> str | None:
+    """Offer an order to the opening that posted `ticket`. None means that it was withdrawn unseen."""
+    name = f"{_stamp(time.time())}-{os.urandom(8).hex()}"
+    order, taken, reply = (store.home.inbox / session / f"{name}.{kind}" for kind in ("order", "taken", "reply"))
     try:
-        _put(order, f"{store.signer.sign(_statement(session, name, body))}\n{body}")
-        while not reply.exists() and store.is_live(session) and (time.monotonic() < deadline or not order.exists()):
-            await asyncio.sleep(0.02)
-        if text := reply.read_text("utf-8"):
+        _put(order, f"{store.signer.sign(_statement(session, ticket, name, body))}\n{body}")
+        while not reply.exists() and store.is_live(session) and read_ticket(store, session) == ticket:
+            offered = order.exists() and time.monotonic() < deadline
+            if not offered and not taken.exists():
+                break
+            await asyncio.sleep(_GLANCE_SECONDS)
+        with contextlib.suppress(FileNotFoundError):
+            order.unlink()
+            return None
+        if reply.exists() and (text := reply.read_text("utf-8")):
             return text
-        raise FileNotFoundError
-    except FileNotFoundError:
         hint = f"See what it did with `sayso audit {session}`, and try again."
-        raise SaysoError(Code.SESSION_LOCKED, f"session {session} did not answer", hint) from None
-    except OSError as error:
-        raise SaysoError(Code.FILE_UNREADABLE, f"cannot use {order.parent}: {error.strerror}") from None
+        raise SaysoError(Code.SESSION_LOCKED, f"session {session} did not answer", hint)
     finally:
-        for path in (order, reply):
+        for path in (order, taken, reply):
             with contextlib.suppress(OSError):
                 path.unlink()

@@ -1,0 +1,1 @@
+"""Self-extension for another agent, over the Model Context Protocol. Nothing here can approve."""

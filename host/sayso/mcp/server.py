@@ -1,0 +1,114 @@
+"""Speak the protocol, in both of its eras: requests in, and news of changed lists out."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+import anyio
+from mcp import MCPError, types
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.session import ServerSession
+from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, PromptsListChanged, ToolsListChanged
+
+from sayso.mcp.tools import Tools
+from sayso.mcp.wording import INSTRUCTIONS
+
+_Context = ServerRequestContext[None]
+
+
+class Connection:
+    """One client's view of a session."""
+
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+        self._stirred = asyncio.Event()
+        # Since 2026-07-28 a client asks for news, and gets it from the bus. Before, it got news after its handshake.
+        self._bus = InMemorySubscriptionBus()
+        self._greeted: ServerSession | None = None
+        self.server = Server(
+            "sayso",
+            version=version("sayso"),
+            instructions=INSTRUCTIONS,
+            lifespan=self._announcing,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            on_list_prompts=self._list_prompts,
+            on_get_prompt=self._get_prompt,
+            on_subscriptions_listen=ListenHandler(self._bus),
+        )
+        self.server.add_notification_handler("notifications/initialized", types.NotificationParams, self._greet)
+        tools.session.subscribe(lambda update: self._stirred.set())
+
+    async def serve(self) -> None:
+        """Serve on standard input and output, until the client goes."""
+        options = self.server.create_initialization_options(
+            NotificationOptions(tools_changed=True, prompts_changed=True)
+        )
+        stdin = _Input(open(0, encoding="utf-8-sig", errors="replace", closefd=False))  # noqa: SIM115
+        try:
+            async with stdio_server(stdin) as (incoming, outgoing):
+                await self.server.run(incoming, outgoing, options)
+        except* (ConnectionError, anyio.BrokenResourceError):
+            pass  # It has stopped reading, which is one way to go.
+
+    async def _greet(self, ctx: _Context, params: types.NotificationParams) -> None:
+        self._greeted = ctx.session
+
+    @asynccontextmanager
+    async def _announcing(self, server: Server[None]) -> AsyncIterator[None]:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._announce)
+            yield
+            tasks.cancel_scope.cancel()
+
+    async def _announce(self) -> None:
+        known = self._tools.running().keys()
+        while await self._stirred.wait():
+            self._stirred.clear()
+            if (running := self._tools.running().keys()) != known:
+                known = running
+                await self._bus.publish(ToolsListChanged())
+                await self._bus.publish(PromptsListChanged())
+                if self._greeted:
+                    await self._greeted.send_tool_list_changed()
+                    await self._greeted.send_prompt_list_changed()
+
+    async def _list_tools(self, ctx: _Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[types.Tool(**spec.model_dump()) for spec in self._tools.specs()])
+
+    async def _call_tool(self, ctx: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        answer = await self._tools.call(params.name, params.arguments or {})
+        return types.CallToolResult(
+            content=[types.TextContent(text=text) for text in answer.texts], is_error=answer.failed
+        )
+
+    def _prompts(self) -> dict[str, tuple[str, str]]:
+        """Each prompt's origin and text. Extensions may share a prompt's name, and then the later ones qualify it."""
+        prompts: dict[str, tuple[str, str]] = {}
+        for target, manifest in self._tools.running().items():
+            for prompt in manifest.prompts:
+                name = f"{target.extension}.{prompt.name}" if prompt.name in prompts else prompt.name
+                prompts[name] = f"From the extension {target}.", prompt.text
+        return prompts
+
+    async def _list_prompts(
+        self, ctx: _Context, params: types.PaginatedRequestParams | None
+    ) -> types.ListPromptsResult:
+        prompts = [types.Prompt(name=name, description=origin) for name, (origin, _) in self._prompts().items()]
+        return types.ListPromptsResult(prompts=prompts)
+
+    async def _get_prompt(self, ctx: _Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        if params.name not in (prompts := self._prompts()):
+            raise MCPError(types.INVALID_PARAMS, f"no running extension has a prompt {params.name[:80]!r}")
+        origin, text = prompts[params.name]
+        message = types.PromptMessage(role="user", content=types.TextContent(text=text))
+        return types.GetPromptResult(description=origin, messages=[message])
+
+
+class _Input(anyio.AsyncFile[str]):
+    """The SDK's own reader cannot be cancelled, so a signal would have to wait for the client's next line."""
+
+    async def readline(self) -> str:
+        return await anyio.to_thread.run_sync(self.wrapped.readline, abandon_on_cancel=True)

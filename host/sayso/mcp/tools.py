@@ -1,0 +1,119 @@
+"""A session as a set of tools for a client. One call is one turn, so its reply can say what really came of it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sayso.extensions.teaching import briefing
+from sayso.mcp import wording
+from sayso.messages import ToolSpec
+from sayso.remote import for_shell
+from sayso.schema import Schema
+from sayso.session import Session
+from sayso.updates import Update
+from sayso_approvals import receipts as r
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.manifest import Manifest
+from sayso_approvals.record import JsonObject
+from sayso_approvals.revision import Target
+
+_OWN = {spec.name: spec for spec in (wording.LIST, wording.CALL)}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A call's own result, and then whatever sayso has to add."""
+
+    texts: Sequence[str]
+    failed: bool
+
+
+class Tools:
+    """What a client may list and call. Make it before the session starts, so that it misses no receipt."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.notes: list[str] = []
+        """What the next answer is to mention."""
+        self._state = session._host.journal.state
+        self._unheard = list(self._state.unheard)
+        session.subscribe(self._hear)
+
+    def _hear(self, update: Update) -> None:
+        if isinstance(update, r.Receipt) and self._state.open_turn is None:  # Those of a turn are in its result.
+            self._unheard.append(update)
+
+    def running(self) -> dict[Target, Manifest]:
+        """The running revisions, with the manifests that were reviewed."""
+        return {each.target: each.manifest for each in self.session._host.runner.running.values()}
+
+    def specs(self) -> list[ToolSpec]:
+        """The fixed tools, and then those of the running extensions."""
+        added = (spec for spec in self.session.tools if spec.name not in wording.LIFECYCLE)
+        return [*wording.LIFECYCLE.values(), *_OWN.values(), *added]
+
+    async def call(self, name: str, arguments: JsonObject) -> Answer:
+        """Answer one call. A failure is an answer too, so that the model can read it."""
+        try:
+            if name in _OWN and (problem := Schema(_OWN[name].input_schema).problem(arguments)):
+                message = f"the arguments of {name} are not valid: {problem}"
+                raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message, "Correct them.")
+            if name == wording.LIST.name:
+                return self._answer(json.dumps(self._listing(), ensure_ascii=False))
+            if name == wording.CALL.name:
+                name, arguments = arguments["tool"], arguments.get("arguments", {})
+                if name in wording.LIFECYCLE or name in _OWN:
+                    raise SaysoError(Code.TOOL_NOT_FOUND, f"{name} is not an extension's tool", "Call it directly.")
+            return await self._turn(name, arguments)
+        except SaysoError as error:
+            return self._answer(f"{error.code}: {error}", failed=True)
+
+    async def _turn(self, name: str, arguments: JsonObject) -> Answer:
+        async with self.session.turn() as turn:
+            result = await turn.call(name, arguments)
+            during = list(turn.receipts)
+        outcomes, text, failed = turn.receipts[len(during) :], result.text, result.code is not None
+        if any(isinstance(receipt, r.IntentScheduled) for receipt in during):
+            # The result's last line is about what will happen when the turn ends, and by now that is known.
+            text = "\n".join([*text.split("\n")[:-1], *_lines(outcomes)])
+            failed = any(isinstance(receipt, r.Setback) and receipt.intent for receipt in outcomes)
+            self._unheard = [receipt for receipt in self._unheard if receipt not in outcomes]
+            text = for_shell(text, self.session.id)
+        waiting = dict.fromkeys(turn.waiting)
+        named = arguments.get("id") if name in wording.LIFECYCLE else None
+        for target in self.session.extensions.waiting():
+            if target.extension == named or result.code == Code.TOOL_NOT_FOUND:
+                waiting[target] = None
+        return self._answer(text, failed=failed, waiting=list(waiting))
+
+    def _answer(self, text: str, *, failed: bool = False, waiting: Sequence[Target] = ()) -> Answer:
+        news = _lines(self._unheard)
+        added = [*self.notes, *(["What has become of extensions:", *news] if news else [])]
+        added += map(wording.ask_for_review, waiting)
+        self.notes, self._unheard = [], []
+        session = self.session.id
+        aside = [for_shell("[sayso] " + "\n".join(added), session)] if added else []
+        return Answer([for_shell(text, session) if failed else text, *aside], failed)
+
+    def _listing(self) -> JsonObject:
+        running = {target.extension: manifest for target, manifest in self.running().items()}
+        extensions = []
+        for view in self.session.extensions.inspect():
+            tools, prompts = (manifest.tools, manifest.prompts) if (manifest := running.get(view.id)) else ((), ())
+            offers = {
+                "tools": [
+                    {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
+                    for tool in tools
+                ],
+                "prompts": [{"name": prompt.name, "text": prompt.text} for prompt in prompts],
+            }
+            extensions.append(view.model_dump(mode="json") | offers)
+        return {"session": self.session.id, "workspace": str(self.session.workspace), "extensions": extensions}
+
+
+def _lines(receipts: Sequence[r.Receipt]) -> list[str]:
+    """What happened, and what the model can do about the last of it."""
+    lines = briefing(receipts).split("\n")[1:]
+    if lines and isinstance(receipts[-1], r.Approved):
+        return [*lines, wording.APPROVED]
+    return [*lines, wording.STARTED] if lines and any(isinstance(each, r.Launch) for each in receipts) else lines
