@@ -1,23 +1,21 @@
 """What a worker may ask of the host, and in which phase: one table. Whatever it does not list is refused.
 
 The kernel gives a worker no sockets and no programs, so each of these powers is the host acting on its behalf. A
-request is untrusted: its arguments are checked again here, and each use is durable in the ledger before it happens.
+request is untrusted: its arguments are checked again here, and each use is durable in the ledger before it has effect.
 """
 
 import json
 import shlex
-import tempfile
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
 from sayso.extensions.receipting import Cause, Receipts
 from sayso.extensions.revisions import access
-from sayso.home import Home, private_folder
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
 from sayso.masking import Mask
@@ -29,12 +27,13 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.review import Subject
 
+T = TypeVar("T")
 Phase = Literal["tool", "hook", "guard", "command", "check"]
 Query = Callable[[Any, JsonObject], Awaitable[Any]]
 """Answers `search`, `window`, `trace` or `lineage` about this workspace's sessions."""
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
-_MOST_ASKS = 1000
+MOST_FOLLOW_UPS = 8
 _Short = Annotated[str, Field(max_length=2000)]
 
 
@@ -48,7 +47,17 @@ class Caller:
     follow_ups: list[str] = field(default_factory=list)
     denied: bool = False
     """Whether a refusal already has its receipt."""
-    asks: int = 0
+
+    def used(self, power: str, detail: str) -> e.PowerUsed:
+        """The event for one use of a power during this call."""
+        return e.PowerUsed(
+            turn=self.invocation.turn,
+            tool_call=self.invocation.id,
+            extension=self.subject.target.extension,
+            revision=self.subject.target.revision,
+            power=power,
+            detail=detail[:2000],
+        )
 
 
 class _Arguments(Value):
@@ -92,33 +101,38 @@ class Broker:
     """Acts for the workers of one session."""
 
     def __init__(
-        self,
-        journal: Journal,
-        sandbox: Sandbox,
-        home: Home,
-        environ: Mapping[str, str],
-        mask: Mask,
-        history: Query,
-        emit: Emit,
+        self, journal: Journal, sandbox: Sandbox, environ: Mapping[str, str], mask: Mask, history: Query, emit: Emit
     ) -> None:
         self.person: Person | None = None
         self._journal = journal
         self._receipts = Receipts(journal, mask)
         self._sandbox = sandbox
-        self._home = home
         self._environ = environ
         self._mask = mask
         self._history = history
         self._emit = emit
 
-    def serve(self, caller: Caller) -> Ask:
-        """What answers a worker's requests during this call."""
-        return partial(self._answer, caller)
+    def serve(self, caller: Caller, scratch: Path) -> Ask:
+        """What answers the requests of the worker with this scratch folder, during this call."""
+        return partial(self._answer, caller, scratch)
 
-    async def _answer(self, caller: Caller, name: str, arguments: JsonObject, clock: Clock) -> Any:
-        caller.asks += 1
-        if caller.asks > _MOST_ASKS:  # Each one costs a line of the ledger.
-            raise SaysoError(Code.LIMIT_EXCEEDED, f"one call may ask the host for {_MOST_ASKS} things at most")
+    def variables(self, subject: Subject) -> dict[str, str]:
+        """The environment variables that a revision has declared, where they are set."""
+        return {name: self._environ[name] for name in subject.manifest.permissions.env if name in self._environ}
+
+    def note(self, caller: Caller, power: str, detail: str) -> None:
+        """Make one use of a power durable."""
+        self._journal.record(caller.used(power, self._mask(detail)))
+
+    def note_start(self, subject: Subject) -> None:
+        """Record what a revision's start involved: the checks that it passed, and the names of its variables."""
+        caller = Caller(subject, "check", Invocation())
+        if checks := subject.manifest.checks:
+            self.note(caller, "checks", f"passed {', '.join(check.name for check in checks)}")
+        if variables := self.variables(subject):
+            self.note(caller, "env", ", ".join(variables))
+
+    async def _answer(self, caller: Caller, scratch: Path, name: str, arguments: JsonObject, clock: Clock) -> Any:
         try:
             if name not in _POWERS:
                 raise SaysoError(Code.PERMISSION_DENIED, f"the host offers nothing called {name[:40]!r}")
@@ -126,7 +140,7 @@ class Broker:
             if caller.phase not in phases:
                 hint = f"It works in: {', '.join(map(_PHASE_NAMES.__getitem__, phases))}."
                 raise _denied(f"ctx.{name} is not available in {_PHASE_NAMES[caller.phase]}", hint)
-            return await act(self, _Request(caller, name, clock), shape.model_validate(arguments))
+            return await act(self, _Request(caller, scratch, name, clock), shape.model_validate(arguments))
         except ValidationError as invalid:
             error = invalid.errors()[0]
             message = f"ctx.{name}: {'.'.join(map(str, error['loc']))[:80]}: {error['msg']}"
@@ -140,19 +154,6 @@ class Broker:
 
     def _used(self, request: "_Request", detail: str) -> None:
         self.note(request.caller, request.name, detail)
-
-    def note(self, caller: Caller, power: str, detail: str) -> None:
-        """Make one use of a power durable."""
-        target, invocation = caller.subject.target, caller.invocation
-        used = e.PowerUsed(
-            turn=invocation.turn,
-            tool_call=invocation.id,
-            extension=target.extension,
-            revision=target.revision,
-            power=power,
-            detail=self._mask(detail)[:2000],
-        )
-        self._journal.record(used)
 
     async def _http(self, request: "_Request", http: _Http) -> JsonObject:
         from sayso.extensions.network import Network
@@ -173,7 +174,7 @@ class Broker:
         permissions, granted = subject.manifest.permissions, access(subject.grants)
         if name not in permissions.run:
             line = json.dumps([*permissions.run, name[:200]])
-            raise _denied(f"running {name[:200]} is not declared", f"Add to [tool.sayso]: run = {line}")
+            raise _denied(f"running {name[:200]} is not declared", f"Write under [tool.sayso]: run = {line}")
         workspace = Path(self._journal.state.header.workspace)
         program = self._sandbox.find_program(name, [workspace, *granted.write])
         if program is None:
@@ -184,46 +185,49 @@ class Broker:
         output = {1: bytearray(), 2: bytearray()}
 
         def collect(stream: int, chunk: bytes) -> None:
-            output[stream] += chunk[: MAX_OUTPUT_BYTES + 1 - len(output[stream])]
+            output[stream] += chunk
+            if len(output[stream]) > MAX_OUTPUT_BYTES:
+                message = f"{name} printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB"
+                raise SaysoError(Code.LIMIT_EXCEEDED, message, "Ask it for less.")
 
-        with tempfile.TemporaryDirectory(dir=private_folder(self._home.scratch), ignore_cleanup_errors=True) as own:
-            environ = {"PATH": self._sandbox.search_path(workspace), "HOME": own, "TMPDIR": own, "LANG": "C.UTF-8"}
-            environ |= {variable: self._environ[variable] for variable in permissions.env if variable in self._environ}
-            status = await self._sandbox.run(
-                [str(program), *run.argv[1:]],
-                access=replace(granted, own_write=(Path(own),)),
-                cwd=workspace,
-                environ=environ,
-                output=collect,
-                stdin=run.input.encode(errors="replace"),
-            )
-        if max(map(len, output.values())) > MAX_OUTPUT_BYTES:
-            message = f"{name} printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB"
-            raise SaysoError(Code.LIMIT_EXCEEDED, message, "Ask it for less.")
+        own = str(request.scratch)
+        environ = {"PATH": self._sandbox.search_path(workspace), "HOME": own, "TMPDIR": own, "LANG": "C.UTF-8"}
+        status = await self._sandbox.run(
+            [str(program), *run.argv[1:]],
+            access=replace(granted, own_write=(request.scratch,)),
+            cwd=workspace,
+            environ=environ | self.variables(subject),
+            output=collect,
+            stdin=run.input.encode(errors="replace"),
+        )
         stdout, stderr = (each.decode(errors="replace") for each in output.values())
         return {"returncode": status, "stdout": stdout, "stderr": stderr}
 
     async def _query(self, request: "_Request", query: _Query) -> Any:
         if not request.caller.subject.manifest.permissions.history:
-            raise _denied("reading history is not declared", "Add to [tool.sayso]: history = true")
+            raise _denied("reading history is not declared", "Write under [tool.sayso]: history = true")
         arguments = query.model_extra or {}
         self._used(request, repr(arguments))
         return await self._history(request.name.removeprefix("history."), arguments)
 
     async def _select(self, request: "_Request", select: _Select) -> str | None:
-        choice = None
-        if self.person:
-            with request.clock.paused():
-                choice = await self.person.select(request.extension, select.title, select.options)
-        self._used(request, f"{select.title[:900]} -> {choice if self.person else 'nobody to ask'}")
-        return choice
+        title, options = select.title, select.options
+        return await self._dialog(request, title, lambda person: person.select(request.extension, title, options))
 
     async def _confirm(self, request: "_Request", confirm: _Confirm) -> bool:
-        answer = False
-        if self.person:
-            with request.clock.paused():
-                answer = await self.person.confirm(request.extension, confirm.question)
-        self._used(request, f"{confirm.question[:900]} -> {('no', 'yes')[answer] if self.person else 'nobody to ask'}")
+        question = confirm.question
+        return await self._dialog(request, question, lambda person: person.confirm(request.extension, question)) is True
+
+    async def _dialog(self, request: "_Request", question: str, ask: Callable[[Person], Awaitable[T]]) -> T | None:
+        """The person's answer, or None if there is nobody. A question is recorded even if it is never answered."""
+        answer, told = None, "no answer" if self.person else "nobody to ask"
+        try:
+            if self.person:
+                with request.clock.paused():
+                    answer = await ask(self.person)
+                told = ("no", "yes")[answer] if isinstance(answer, bool) else told if answer is None else str(answer)
+        finally:
+            self._used(request, f"{self._mask(question)[:900]} -> {told}")
         return answer
 
     async def _notify(self, request: "_Request", notice: _Text) -> None:
@@ -231,6 +235,8 @@ class Broker:
         self._emit(Notice(message=self._mask(notice.text), extension=request.extension))
 
     async def _follow_up(self, request: "_Request", message: _Text) -> None:
+        if len(request.caller.follow_ups) == MOST_FOLLOW_UPS:  # Each one is a turn, which the person pays for.
+            raise SaysoError(Code.LIMIT_EXCEEDED, f"one command may queue {MOST_FOLLOW_UPS} follow-ups at most")
         self._used(request, message.text)
         request.caller.follow_ups.append(message.text)
 
@@ -238,6 +244,7 @@ class Broker:
 @dataclass(frozen=True)
 class _Request:
     caller: Caller
+    scratch: Path
     name: str
     clock: Clock
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from sayso.extensions.library import Library
+from sayso.extensions.library import Kept, Library
 from sayso.extensions.packages import Packages
-from sayso.extensions.pins import unpin
+from sayso.extensions.pins import pinned, unpin
 from sayso.extensions.receipting import HOST, PERSON
 from sayso.extensions.reserved import RESERVED
 from sayso.extensions.revisions import Revisions, Shown
@@ -52,17 +52,39 @@ class Consent:
         pins = (pin for pin in settings.pins if pin.workspace == str(revisions.workspace))
         self._pinned = {(pin.extension, pin.hash) for pin in pins}
         self._given = dict.fromkeys(approvals)
+        runner.hooks.absent_guards = self._absent_guards
 
     async def bring_back(self) -> None:
         """Define what the person has kept, for a new session. Only what is pinned here is approved."""
         for kept in self.library.entries():
             try:
-                target = self._revisions.define(kept.id, kept.source, HOST)
+                target = self._define(kept)
             except SaysoError as error:
                 self._emit(Notice(message=f"The kept extension {kept.id} cannot be used here: {error}"))
                 continue
             self.recall_lock(target)
+            if kept.id in dict(self._pinned) and (kept.id, kept.hash) not in self._pinned:
+                step = f"Review it with: /extension inspect {target}"
+                self._emit(Notice(message=f"The kept {kept.id} is not the one that is pinned here. {step}"))
             await self.honour(self._lifecycle.exactly(target))
+
+    def _define(self, kept: Kept) -> Target:
+        try:
+            return self._revisions.define(kept.id, kept.source, HOST)
+        except SaysoError as error:
+            if error.code is not Code.PERMISSION_DENIED or (kept.id, kept.hash) not in self._pinned:
+                raise
+        # A link leads one of its paths to what cannot be granted. It cannot start, but a guard must still be missed.
+        self._revisions.admit(target := self._revisions.reserve(kept.id, kept.source), HOST)
+        return target
+
+    def _absent_guards(self) -> list[Target]:
+        """A model that can keep a guard from starting, say by planting a link, must gain nothing by it."""
+        unstarted = (named for named in (*self._given, *self._pinned) if named[0] not in self._journal.state.launches)
+        revisions = (
+            self._revisions.with_hash(*named) for named in unstarted if named[1] not in self._lifecycle.refused
+        )
+        return [each.target for each in revisions if each and self._revisions.manifest(each.target).guards]
 
     async def honour_given(self) -> None:
         """Act on `--approve` for the revisions that a resumed session has already."""
@@ -81,6 +103,9 @@ class Consent:
         if (named not in self._given and named not in self._pinned) or revision.status is Status.RUNNING:
             return
         try:
+            if named not in self._given and named not in pinned(self._home, self._revisions.workspace):
+                self._pinned.discard(named)  # It was revoked or forgotten elsewhere, since the settings were read.
+                return
             with self._revisions.receipts.attempt(target, HOST):
                 self._check_unseen(revision)
             if revision.approval is None:
@@ -101,7 +126,7 @@ class Consent:
             raise SaysoError(
                 Code.NOT_APPROVED, f"the bytes of {target} were rejected or revoked in this session", review
             )
-        if revision.author == "model":
+        if revision.author == "model" and revision is not self._lifecycle.extension(target.extension).current:
             self._lifecycle.require_unguarded(target.extension)
         if revision.approval:
             return
@@ -132,6 +157,7 @@ class Consent:
     def withdraw(self, target: Target) -> None:
         """Forget earlier consent to these bytes, for later sessions too."""
         self.library.mark(target.hash, approved=False)
+        self._packages.forget(target.hash)
         if unpin(self._home, hash=target.hash):
             self._emit(Notice(message=f"The pin of {target.extension} was removed from {self._home.config}."))
 
@@ -152,10 +178,10 @@ class Consent:
 
     def prompt(self) -> str:
         """What the model is told about kept extensions that it does not have."""
-        lines = []
-        for revision in self._revisions.waiting():
-            if revision.author == "host":
-                purpose = self._revisions.manifest(revision.target).purpose.partition("\n")[0][:200]
-                lines.append(f"- {revision.target}: {purpose}")
+        offered = [revision.target for revision in self._revisions.waiting() if revision.author == "host"]
+        # A stranger's words do not enter the system prompt before the person has read them.
+        read = {kept.hash: kept.purpose for kept in self.library.entries() if kept.approved} if offered else {}
+        purposes = (read.get(target.hash, "(not reviewed yet)").partition("\n")[0][:200] for target in offered)
+        lines = [f"- {target}: {purpose}" for target, purpose in zip(offered, purposes, strict=True)]
         heading = "## Kept extensions\nThe person kept these from earlier sessions. To ask for one, call extension_run."
         return "\n".join([heading, *lines]) if lines else ""

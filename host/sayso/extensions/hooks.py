@@ -1,6 +1,6 @@
 """Tell running extensions what happens in a session, and hear what they have to say about it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from sayso.extensions.broker import Caller, Phase
@@ -14,6 +14,7 @@ from sayso.updates import Emit, Notice
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Handler
 from sayso_approvals.record import JsonObject
+from sayso_approvals.revision import Target
 
 MAX_ADDED_PROMPT_BYTES = 64 * 1024
 
@@ -22,6 +23,8 @@ class Hooks:
     """Runs hooks in the order in which their extensions started. Only a guard's failure stops anything."""
 
     def __init__(self, running: Mapping[str, Running], journal: Journal, mask: Mask, emit: Emit) -> None:
+        self.absent_guards: Callable[[], list[Target]] = list
+        """The guards that the person approved ahead of time, and that have not started."""
         self._running = running
         self._journal = journal
         self._mask = mask
@@ -39,7 +42,10 @@ class Hooks:
         turn = self._journal.state.open_turn
         phase: Phase = "guard" if hook.name == "tool_call" else "hook"
         caller = Caller(running.subject, phase, Invocation(event.get("tool_call"), turn))
-        return await running.invoke(hook, {"event": {"type": hook.name, "turn": turn} | event}, caller)
+        event = self._mask.value({"type": hook.name, "turn": turn} | event)
+        # Whatever a hook then does through ctx is synced first, and this with it.
+        self._journal.record(caller.used("hook", f"{hook.name} {event.get('tool', '')}".strip()), sync=False)
+        return await running.invoke(hook, {"event": event}, caller)
 
     def _complain(self, running: Running, hook: Handler, error: SaysoError) -> None:
         message = f"The {hook.name} hook of {running.target} failed: {error.message} ({error.code})"
@@ -79,11 +85,15 @@ class Hooks:
             if extension.guard and (running is None or running.fault):
                 ways = f"/extension restore, or /extension stop {extension.id}"
                 return extension.id, f"it guards tool calls and is not running. The person must decide: {ways}"
+        for target in self.absent_guards():
+            ways = f"/extension inspect {target} and run it, or /extension remove {target.extension}"
+            return target.extension, f"it is to guard tool calls and has not started. The person must decide: {ways}"
         for running, hook in self._listening("tool_call"):
             try:
                 event = {"tool": call.name, "tool_call": call.id, "arguments": call.arguments}
                 if (reason := await self._call(running, hook, event)) is not None:
-                    reason = reason if isinstance(reason, str) else "its hook returned neither None nor a reason"
+                    if not reason or not isinstance(reason, str):
+                        reason = "its hook returned neither None nor a reason"
                     return running.target.extension, self._mask(reason)[:2000]
             except SaysoError as error:
                 return running.target.extension, self._mask(f"its hook failed: {error.message} ({error.code})")

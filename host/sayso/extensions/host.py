@@ -38,8 +38,8 @@ class ExtensionHost:
         self.emit = emit
         self.packages = Packages(home, environ)
         self.revisions = Revisions(journal, sandbox, mask)
-        self.broker = Broker(journal, sandbox, home, environ, mask, history, emit)
-        launcher = Launcher(self.revisions, sandbox, Workers(sandbox, home), self.packages, self.broker, environ)
+        self.broker = Broker(journal, sandbox, environ, mask, history, emit)
+        launcher = Launcher(self.revisions, sandbox, Workers(sandbox, home), self.packages, self.broker)
         self.runner = Runner(journal, self.revisions, launcher, self.broker, mask, emit)
         self.consent = Consent(journal, self.revisions, self.runner, self.packages, settings, approvals, emit)
         self.intents = Intents(journal, self.revisions, self.runner, self.consent)

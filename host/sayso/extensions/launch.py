@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,20 +22,13 @@ class Launcher:
     """Starts workers, and writes no receipt: that is for whoever asked."""
 
     def __init__(
-        self,
-        revisions: Revisions,
-        sandbox: Sandbox,
-        workers: Workers,
-        packages: Packages,
-        broker: Broker,
-        environ: Mapping[str, str],
+        self, revisions: Revisions, sandbox: Sandbox, workers: Workers, packages: Packages, broker: Broker
     ) -> None:
         self.sandbox = sandbox
         self.workers = workers
         self._revisions = revisions
         self._packages = packages
         self._broker = broker
-        self._environ = environ
 
     async def launch(
         self, subject: Subject, approval: Approved, log: Log, on_fault: Callable[[SaysoError], None], *, checks: bool
@@ -58,7 +51,7 @@ class Launcher:
             await self._check(subject, plan, log)
         for declared, path in zip(permissions.write, subject.grants.write, strict=True):
             _create(Path(path), folder=declared.endswith("/"))
-        environ = {name: self._environ[name] for name in permissions.env if name in self._environ}
+        environ = self._broker.variables(subject)
         return await self.workers.start(replace(plan, grants=subject.grants, environ=environ), log, on_fault)
 
     async def _check(self, subject: Subject, plan: Plan, log: Log) -> None:
@@ -68,7 +61,7 @@ class Launcher:
             worker = await self.workers.start(plan, log, lambda error: None)
             try:
                 for check in subject.manifest.checks:
-                    step, ask = check.name, self._broker.serve(Caller(subject, "check", Invocation()))
+                    step, ask = check.name, self._broker.serve(Caller(subject, "check", Invocation()), worker.scratch)
                     await worker.call("check", check, {}, ask)
             finally:
                 await worker.stop()

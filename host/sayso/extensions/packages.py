@@ -96,6 +96,11 @@ class Packages:
         with _on_disk():
             replace_file(self._lock_file(source_hash), lock.text.encode())
 
+    def forget(self, source_hash: str) -> None:
+        """Note that the person took back their approval of this source, and so of its lock."""
+        with _on_disk():
+            self._lock_file(source_hash).unlink(missing_ok=True)
+
     def reviewed(self, source_hash: str) -> Lock | None:
         """The lock that was last approved with this source, if there is one that can be read."""
         try:

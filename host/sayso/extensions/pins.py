@@ -1,17 +1,24 @@
-"""Write and remove pins: approvals that the person gave ahead of time, in config.toml."""
+"""Read, write and remove pins: approvals that the person gave ahead of time, in config.toml."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sayso.home import Home
-from sayso.settings import edit_config
+from sayso.settings import edit_config, load_settings
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import check_hash, check_id
 from sayso_approvals.visible import well_formed
 
 if TYPE_CHECKING:
     from tomlkit.items import Item, Key
+
+
+def pinned(home: Home, workspace: Path) -> set[tuple[str, str]]:
+    """The ids and hashes that are pinned for this workspace right now."""
+    return {
+        (each.extension, each.hash) for each in load_settings({}, home=home).pins if each.workspace == str(workspace)
+    }
 
 
 def pin(home: Home, workspace: Path, extension: str, hash: str) -> None:

@@ -79,6 +79,7 @@ class Runner:
         finally:
             if replaced:
                 await replaced.stop()
+        self._broker.note_start(new.subject)
         await self.hooks.tell("session_start", {"session": target.session}, only=new)
 
     def _prepare(self, revision: Revision, cause: Cause) -> Running:

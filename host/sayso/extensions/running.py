@@ -87,7 +87,8 @@ class Running:
                 worker = await self._restart(invocation)
             kind = "hook" if caller.phase == "guard" else caller.phase
             try:
-                value = await worker.call(kind, handler, arguments, self._broker.serve(caller), invocation.id)
+                ask = self._broker.serve(caller, worker.scratch)
+                value = await worker.call(kind, handler, arguments, ask, invocation.id)
             except asyncio.CancelledError:
                 if not worker.alive:
                     self._setback(SaysoError(Code.INTERRUPTED, f"{handler.name} was aborted, and killed"), invocation)

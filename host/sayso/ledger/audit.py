@@ -44,6 +44,9 @@ def timeline(events: Iterable[Event]) -> Iterator[Entry]:
             case e.PowerUsed():
                 text = f"{event.extension} {event.revision} used {event.power}: {' '.join(event.detail.split())}"
                 yield Entry(event, "worker", event.extension, text)
+            case e.PromptAdded():
+                text = f"{event.extension} {event.revision} added to the prompt: {' '.join(event.text.split())[:200]}"
+                yield Entry(event, "worker", event.extension, text)
             case e.Resolved():
                 packages = [line.split()[0] for line in event.lock.splitlines() if line[:1].strip()]
                 text = f"{event.extension} {event.revision} resolved to {', '.join(packages)}"
