@@ -126,6 +126,8 @@ class Turn:
             self._abort()
             await asyncio.gather(*self._tasks, return_exceptions=True)
             self._undelivered = [queued.text for queued in journal.state.conversation.queue.values()]
+            if began and journal.wound and failure is None:  # Its end cannot be recorded, so it did not complete.
+                raise journal.wound
             if began and not journal.wounded:
                 code, message = (failure.code, host.mask(failure.message)) if failure else (None, None)
                 for event in turn_ending(journal.state, code, message):

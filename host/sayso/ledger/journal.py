@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from pydantic_core import PydanticSerializationError
 
@@ -38,8 +38,8 @@ class Journal:
         self.storage = storage
         self.listeners: list[Callable[[Event], None]] = []
         """Each is told of every event, once it is durable."""
-        self.wounded = False
-        """Whether a write has failed since the last repair, which may have left a turn, a call or an intent open."""
+        self.wound: SaysoError | None = None
+        """The write that failed. It may have left a turn, a call or an intent open, so only a repair may follow it."""
         self._signer = signer
         self._position = position
         self._seal = b""
@@ -50,6 +50,11 @@ class Journal:
     def session(self) -> str:
         """The session's id."""
         return self.state.header.id
+
+    @property
+    def wounded(self) -> bool:
+        """Whether a write has failed since the last repair."""
+        return self.wound is not None
 
     @property
     def next_seq(self) -> int:
@@ -63,13 +68,23 @@ class Journal:
 
     def record(self, event: E, *, sync: bool = True) -> E:
         """Append one event. Without `sync` it becomes durable with the next one, so nothing may rest on it yet."""
-        event = stamp(event, self._position.seq)
-        try:
-            self._append(event, sync)
-        except PydanticSerializationError:  # Some text holds a lone surrogate, which UTF-8 cannot.
-            event = event.model_validate_json(well_formed(json.dumps(event.model_dump(), ensure_ascii=False)))
-            self._append(event, sync)
+        event, line = self._encode(stamp(event, self._position.seq))
+        self._append(event, line, sync)
         return event
+
+    def _encode(self, event: E) -> tuple[E, bytes]:
+        """The line for `event`, and the event that a reader will find there. A bad line would end the session."""
+        seq, _, previous = self._position
+        try:
+            try:
+                line = encode(event, previous)
+            except PydanticSerializationError:  # Some text holds a lone surrogate, which UTF-8 cannot.
+                mended = well_formed(json.dumps(event.model_dump(), ensure_ascii=False))
+                line = encode(event.model_validate_json(mended), previous)
+            return cast(E, parse(line, seq)), line
+        except (Damage, ValueError, TypeError, RecursionError):
+            message = f"a {event.type} event cannot be recorded: it is not plain JSON, or is nested too deeply"
+            raise SaysoError(Code.LIMIT_EXCEEDED, message) from None
 
     def sync(self) -> None:
         """Make all that has been appended durable."""
@@ -87,31 +102,34 @@ class Journal:
         if (self.unsealed or not state.sealed) and not state.lifecycle.in_turn and not state.lifecycle.intents:
             seq, _, previous = self._position
             seal = e.Seal(signature=self._signer.sign(seal_statement(self.session, seq, previous)))
-            self._seal = self._append(stamp(seal, seq), True)
-            self.storage.anchor(self._seal)
+            seal, line = self._encode(stamp(seal, seq))
+            self._append(seal, line, True)
+            self._seal = line
+            self.storage.anchor(line)
 
     def move(self, storage: Storage) -> None:
         """Go on in `storage`, which holds the same lines."""
         self.storage = storage
         storage.anchor(self._seal)
 
-    def _append(self, event: Event, sync: bool) -> bytes:
+    def _append(self, event: Event, line: bytes, sync: bool) -> None:
         self.state.check(event)
-        line, offset = encode(event, self._position.chain), self._position.offset
+        offset = self._position.offset
         self._write(line, sync)
         self._position = self._position.after(line)
         self.state.apply(event, offset, len(line))
         self._untold.append(event)
         if sync:
             self._tell()
-        return line
 
     def _write(self, data: bytes, sync: bool) -> None:
         self.require_open()
+        if self.wound:
+            raise SaysoError(self.wound.code, self.wound.message, self.wound.hint)
         try:
             self.storage.append(data, self._position.offset, sync=sync)
-        except SaysoError:
-            self.wounded = True
+        except SaysoError as error:
+            self.wound = error
             raise
 
     def _tell(self) -> None:

@@ -19,7 +19,7 @@ _UNKNOWN = "This call was interrupted while it ran, so its outcome is unknown. C
 
 def repair(journal: Journal, *, dropped: int = 0, alive: Container[Target] = ()) -> list[str]:
     """Bring the ledger to rest, with only the `alive` revisions running. Return the messages never delivered."""
-    state = journal.state
+    state, journal.wound = journal.state, None
     undelivered = [queued.text for queued in state.conversation.queue.values()]
     ending = turn_ending(state, Code.TURN_ABORTED, "the session was interrupted")
     events = [*ending, *_open_intents(state), *_dead_workers(state, alive)]
@@ -27,7 +27,6 @@ def repair(journal: Journal, *, dropped: int = 0, alive: Container[Target] = ())
         for event in (e.Repaired(dropped=dropped, unsealed=journal.unsealed), *events):
             journal.record(event, sync=False)
         journal.seal()
-    journal.wounded = False
     return undelivered
 
 

@@ -50,7 +50,7 @@ class FileStorage:
                     written += os.pwrite(self._ledger, data[written:], offset + written)
             except OSError as error:
                 self._undo(offset)
-                hint = "Nothing was lost, and that step was not taken. Free some disk space, and try again."
+                hint = "What was recorded stands, and nothing further was done. Free some disk space, and go on."
                 raise self._failure(error.strerror, hint) from None
             if sync:
                 self._commit(offset)
