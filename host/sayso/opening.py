@@ -44,7 +44,7 @@ def open_journal(
         journal, note = (
             fork_draft(file, Signer(os.urandom(32)), folder) if memory else fork_journal(store, file, folder)
         )
-    return Opened(journal, notes=(note,) if note else ())
+    return Opened(journal, notes=tuple(filter(None, [note or store.doubt(old)])))
 
 
 def fork_journal(store: Store, lines: Iterable[bytes], workspace: Path, turn: int | None = None) -> tuple[Journal, str]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.problems import suggest
 from sayso_approvals.receipts import Receipt
 
-_ALSO_SHOWN = ("tool/result", "broker/used", "packages/resolved", "policy/decided", "session/repaired")
+_ALSO_SHOWN = ("tool/result", "broker/used", "prompt/added", "packages/", "policy/", "session/repaired")
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -36,16 +37,19 @@ def audit() -> None:
     """Show, verify or export what a session's extensions did. With no command it shows; nothing is ever run."""
 
 
-def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> datetime | None:
+def _moment(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    """A time as the ledger writes it, so that the two compare as text."""
     if text is None:
         return None
     try:
         if ago := re.fullmatch(r"(\d{1,6})([mhd])", text):
-            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-        moment = datetime.fromisoformat(text)
+            moment = datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        else:
+            moment = datetime.fromisoformat(text)
+        utc = moment.astimezone(UTC) if moment.tzinfo else moment
     except (ValueError, OverflowError):
         raise click.BadParameter("Write a time such as 2026-01-31T14:00, or an age such as 30m, 2h or 7d.") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return f"{utc.replace(tzinfo=None).isoformat(timespec='milliseconds')}Z"
 
 
 def _types(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> set[str]:
@@ -67,8 +71,8 @@ def show(
     session: str | None,
     extension: str | None,
     types: set[str],
-    since: datetime | None,
-    until: datetime | None,
+    since: str | None,
+    until: str | None,
     as_json: bool,
 ) -> None:
     """Show who asked, who approved, what ran and how it ended. By default, in the latest session."""
@@ -80,9 +84,7 @@ def show(
         event = entry.event
         if extension not in (None, entry.extension) or (types and event.type not in types):
             continue
-        if (since and datetime.fromisoformat(event.time) < since) or (
-            until and datetime.fromisoformat(event.time) > until
-        ):
+        if (since and event.time < since) or (until and event.time > until):
             continue
         if not as_json:
             say(entry_text(entry))
@@ -94,9 +96,9 @@ def show(
 
 
 def entry_text(entry: Entry) -> str:
-    """One row of the timeline, with its details under it."""
+    """One row of the timeline, with its details under it. Text with line breaks cannot pass for another row."""
     head = f"{entry.event.seq + 1:>4}  {entry.event.time[:19].replace('T', ' ')}  {entry.actor:6}  "
-    return "\n".join([head + entry.text, *(f"{'':8}{detail}" for detail in entry.details)])
+    return "\n".join([head + entry.text, *entry.details]).replace("\n", f"\n{'':8}")
 
 
 @audit.command()
@@ -151,8 +153,11 @@ def export(session: str, output: Path | None) -> None:
     store = Store(context.settings().home)
     verified, path = store.verify(session), output or Path(f"{session}.audit.jsonl")
     try:
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            write_export(store, verified, file)
+        with ExitStack() as undo:
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                undo.callback(path.unlink)
+                write_export(store, verified, file)
+            undo.pop_all()
     except OSError as error:
         message = f"cannot write {path}: {error.strerror}"
         raise SaysoError(Code.FILE_UNREADABLE, message, "Name a new file with --output.") from None

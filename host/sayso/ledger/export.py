@@ -1,13 +1,13 @@
 """One file that proves a session on another machine: its ledger, then a signed line that says where it ends."""
 
-import json
-from itertools import takewhile
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from pydantic import ValidationError
 
-from sayso.ledger.lines import Damage
+from sayso.ledger.lines import Damage, chain_of
 from sayso.ledger.store import Store
 from sayso.ledger.verify import Verifier
 from sayso_approvals.approval import Statement
@@ -32,22 +32,29 @@ def export(store: Store, verified: Verifier, output: BinaryIO) -> None:
     """Write a verified session out as far as it is sealed: the closing line vouches for nothing more."""
     session = verified.state.header.id
     with store.reader(session) as ledger:
-        for _ in range(verified.state.sealed + 1):
-            output.write(line := ledger.readline().rstrip(b"\n") + b"\n")
-    seq, chain = verified.state.sealed, json.loads(line)["chain"]
+        output.writelines(islice(ledger, verified.state.sealed))
+    output.write(verified.seal)
+    seq, chain = verified.state.sealed, chain_of(verified.seal).decode()
     closing = _Closing(seq=seq, chain=chain, signature=store.signer.sign(_statement(session, seq, chain)))
     output.write(closing.model_dump_json().encode() + b"\n")
 
 
 def verify_file(store: Store, path: Path) -> Verifier:
     """Check an export by itself, or the bare ledger of one of this home's sessions against its key and anchor."""
+    rest = bytearray()
+
+    def ledger(file: BinaryIO) -> Iterator[bytes]:
+        for line in file:
+            if line.startswith(_OPENING):
+                rest.extend(line + file.read())
+            else:
+                yield line
+
     try:
         with path.open("rb") as file:
-            verified = Verifier(None, None).run(takewhile(lambda line: not line.startswith(_OPENING), file))
+            verified = Verifier(None, None).run(ledger(file))
             session = verified.state.header.id
-            file.seek(verified.position.offset)
-            rest = file.read(4096)
-            if not rest.startswith(_OPENING) and session in store.ids():
+            if not rest and file.seekable() and session in store.ids():
                 file.seek(0)
                 return Verifier(store.signer.public, store.anchor(session)).run(file)
     except OSError as error:
@@ -57,7 +64,7 @@ def verify_file(store: Store, path: Path) -> Verifier:
     try:
         closing = _Closing.model_validate_json(rest)
     except ValidationError:
-        damage = Damage(count + 1, "the file does not end in the closing line of an export, so it may have been cut")
+        damage = Damage(count + 1, "the file does not end in the closing line of an export: it was cut or added to")
         damage.hint = "Ask its owner for the file that `sayso audit export` writes."
         raise damage from None
     signed = verified.state.key.signed(_statement(session, count - 1, chain), closing.signature)

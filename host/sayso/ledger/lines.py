@@ -6,6 +6,7 @@
 canonical JSON is needed, and a line can be checked without being parsed.
 """
 
+import codecs
 import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -79,12 +80,19 @@ def scan(lines: Iterable[bytes], position: Position = START) -> Iterator[bytes]:
         if not line.endswith(_closing(chain, line[:-_CLOSING])):
             if torn:
                 return
-            why = "it ends in CRLF" if line.endswith(b"\r\n") else "a line was edited, dropped, added or moved"
-            raise Damage(number, f"it does not fit the hash chain: {why}")
+            raise Damage(number, f"it does not fit the hash chain: {_misfit(line)}")
         chain = line[-67:-3]
         yield line
         if torn:  # Its writer may be alive, and what it adds is the end of this line, not another.
             return
+
+
+def _misfit(line: bytes) -> str:
+    if line.startswith(codecs.BOM_UTF8):
+        return "it begins with a byte order mark, as if an editor had saved it"
+    if line.endswith(b"\r\n"):
+        return "it ends in CRLF, as if it had been sent or saved as text"
+    return "a line was edited, dropped, added or moved"
 
 
 def _check_format(line: bytes) -> None:
@@ -94,7 +102,7 @@ def _check_format(line: bytes) -> None:
         version, ours = header["format"], header["type"] == "session"
     except (ValueError, TypeError, KeyError, RecursionError):
         version, ours = None, False
-    if not ours or not isinstance(version, int):
+    if not ours or type(version) is not int or version < 1:
         raise Damage(1, "it is not the header of a sayso ledger")
     if version > FORMAT:
         message = f"the ledger has format {version}, and this sayso reads up to format {FORMAT}"
@@ -104,7 +112,7 @@ def _check_format(line: bytes) -> None:
 def parse(line: bytes, seq: int) -> Event:
     """The event on a line that `scan` yielded, which must be number `seq`."""
     kind = TYPES.get(kind_of(line).decode(errors="replace"))
-    if kind is None or (kind is Header) != (seq == 0):
+    if kind is None or not line.startswith(b'{"type":"') or (kind is Header) != (seq == 0):
         raise Damage(seq + 1, "it is no event that can stand there")
     try:
         event = kind.model_validate_json(line[:-_CLOSING] + b"}")

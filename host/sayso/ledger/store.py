@@ -142,13 +142,18 @@ class Store:
             if not _lock(ledger, fcntl.LOCK_EX, tries=10):
                 message = f"session {session} is open in another process"
                 raise SaysoError(Code.SESSION_LOCKED, message, f"Close it there, or branch off: sayso --fork {session}")
+            anchor = self.anchor(session)
             with open(ledger, "rb", buffering=1 << 20, closefd=False) as file:
-                verified = self._replay(session, file, self.anchor(session))
+                verified = self._replay(session, file, anchor)
             end, size = verified.position.offset, os.fstat(ledger).st_size
             if size != end:  # A torn line is cut off; a whole one gets the newline that it lacks.
                 os.pwrite(ledger, b"\n", end - 1)
                 os.ftruncate(ledger, end)
-            storage = FileStorage(path, ledger, os.open(self.home.seals / session, os.O_WRONLY))
+            undo.callback(os.close, seals := os.open(self.home.seals / session, os.O_WRONLY))
+            storage = FileStorage(path, ledger, seals)
+            if anchor is None or anchor.seq < verified.state.sealed:  # A crash came between a seal and its copy.
+                os.fsync(ledger)
+                storage.anchor(verified.seal)
             undo.pop_all()
         return Journal(storage, self.signer, verified.state, verified.position), max(size - end, 0)
 
@@ -159,6 +164,14 @@ class Store:
             data = file.read()
         verified = self._replay(session, io.BytesIO(data), anchor)
         return Journal(MemoryStorage(data), self.signer, verified.state, verified.position)
+
+    def doubt(self, session: str) -> str:
+        """Why a session could not be resumed as it is, or else nothing."""
+        try:
+            self.snapshot(session)
+        except SaysoError as error:
+            return f"The parent does not verify, so check what the fork carries: {error.message}."
+        return ""
 
     def _replay(self, session: str, file: BinaryIO, anchor: Anchor | None) -> Verifier:
         try:

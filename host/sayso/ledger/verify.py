@@ -1,5 +1,6 @@
 """Judge a ledger: its chain, its signatures, and the rules themselves. Nothing in it is ever run."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from sayso_approvals.approval import PublicKey, Statement
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.record import Event
 
+_Entry = tuple[int, int, bytes, bytes]
+"""A `Position` and the line there, as a plain tuple because a long ledger has very many."""
 _TURN_EDGES = (b"turn/started", b"turn/ended")
 _LASTING = frozenset(
     name.encode()
@@ -19,6 +22,9 @@ _LASTING = frozenset(
     or name.endswith(("/stored", "/briefing"))
 )
 """The events that still matter once a compaction has shadowed the conversation around them."""
+_RULED = (b"seal", b"turn/started", b"tool/started", b"broker/used")
+"""The other events that can break a rule. Whether one does depends on its `_ACTOR` and on the receipts before it."""
+_ACTOR = re.compile(rb'"extension":"[^"]*"(?:,"revision":"[^"]*")?')
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,8 @@ class Verifier:
     def __init__(self, key: PublicKey | None, anchor: Anchor | None) -> None:
         self.state: State
         self.position = START
+        self.seal = b""
+        """The line of the latest seal."""
         self._key = key
         self._anchor = anchor
 
@@ -58,13 +66,23 @@ class Verifier:
 
     def take(self, line: bytes, at: Position) -> Event:
         """Check one line whose chain value is right, and fold it in."""
+        event = self.judge(line, at)
+        if isinstance(event, e.Header):
+            self.state = State(event)
+        else:
+            self.state.apply(event, at.offset, len(line))
+        if isinstance(event, e.Seal):
+            self.seal = line
+        return event
+
+    def judge(self, line: bytes, at: Position) -> Event:
+        """Check one line whose chain value is right."""
         event = parse(line, at.seq)
         if isinstance(event, e.Header):
             if self._key and self._key.hex != event.key:
                 raise Damage(1, "it names another signing key than this machine's")
             if len(event.key) != 64 or event.key.strip("0123456789abcdef"):
                 raise Damage(1, "it names no valid signing key")
-            self.state = State(event)
             return event
         if isinstance(event, e.Seal):
             statement = seal_statement(self.state.header.id, at.seq, at.chain)
@@ -74,14 +92,9 @@ class Verifier:
             self.state.check(event)
         except SaysoError as error:
             raise Damage(at.seq + 1, f"it breaks a rule: {error.message} ({error.code})") from None
-        self.hold(line, at.seq)
-        self.state.apply(event, at.offset, len(line))
+        if self._anchor and self._anchor.seq == at.seq and self._anchor.chain != chain_of(line):
+            raise Damage(at.seq + 1, f"it is not the line that was sealed: something after line {self._signed} changed")
         return event
-
-    def hold(self, line: bytes, seq: int) -> None:
-        """Raise if the anchor knows another line in this place."""
-        if self._anchor and self._anchor.seq == seq and self._anchor.chain != chain_of(line):
-            raise Damage(seq + 1, f"it is not the line that was sealed: something after line {self._signed} changed")
 
     def finish(self) -> None:
         """Raise if the ledger ended too soon."""
@@ -99,38 +112,45 @@ class Verifier:
 def replay(lines: Iterable[bytes], key: PublicKey, anchor: Anchor | None) -> Verifier:
     """Verify as `Verifier.run` does, with less work, though Damage may then name a later line than the first bad one.
 
-    Every line is hashed. The last seal vouches for the earlier ones, and shadowed conversation is not parsed.
+    Every line is hashed, and the last seal vouches for the earlier ones. Sealed conversation that a compaction has
+    shadowed is not parsed, except for one witness of each kind that could break a rule since the latest receipt.
     """
-    lasting: dict[int, tuple[int, bytes, bytes]] = {}
-    passing: deque[tuple[int, int, bytes, bytes]] = deque()
-    edge = seal = anchored = None
+    lasting: list[_Entry] = []
+    passing: deque[_Entry] = deque()
+    witnesses: list[_Entry] = []
+    witnessed: set[tuple[bytes, ...]] = set()
+    edge = seal = None
     seq, offset, chain = START
-    wanted = anchor.seq if anchor else -1
+    needed, anchored = 0, anchor.seq if anchor else -1
     for line in scan(lines):
         kind, entry = kind_of(line), (seq, offset, chain, line)
-        if seq == wanted:
-            anchored = entry
+        if seq == anchored:
+            witnesses.append(entry)
+        if kind in _RULED and (deed := (kind, *_ACTOR.findall(line)[-1:])) not in witnessed:
+            witnessed.add(deed)
+            witnesses.append(entry)
         if kind == b"seal":
             seal = entry
+            while passing and passing[0][0] < needed:
+                passing.popleft()
         elif kind not in _LASTING:
             passing.append(entry)
             if kind in _TURN_EDGES:
                 edge = entry
         else:
-            lasting[seq] = entry[1:]
-            if edge:  # The rules for a receipt depend on whether a turn is open.
-                lasting[edge[0]] = edge[1:]
-            if kind == b"context/compacted" and isinstance(compacted := parse(line, seq), e.Compacted):
+            lasting += (entry, edge) if edge else (entry,)  # The rules for a receipt depend on whether a turn is open.
+            if kind.startswith(b"extension/"):
+                witnessed.clear()
+            elif kind == b"context/compacted" and isinstance(compacted := parse(line, seq), e.Compacted):
                 needed = min(compacted.kept, edge[0]) if edge else compacted.kept  # An open turn is needed whole.
-                while passing and passing[0][0] < needed:
-                    passing.popleft()
         seq, offset, chain = seq + 1, offset + len(line), line[-67:-3]
 
     verifier = Verifier(key, anchor)
-    chosen = lasting | {each[0]: each[1:] for each in (*passing, anchored, seal) if each}
+    chosen = {each[0]: (verifier.judge, each) for each in witnesses}
+    chosen |= {each[0]: (verifier.take, each) for each in (*lasting, *passing, seal) if each}
     for number in sorted(chosen):
-        place, previous, line = chosen[number]
-        verifier.take(line, Position(number, place, previous))
+        check, (_, place, previous, line) = chosen[number]
+        check(line, Position(number, place, previous))
     verifier.position = Position(seq, offset, chain)
     verifier.finish()
     return verifier
