@@ -73,6 +73,7 @@ class Sayso:
     def __init__(self, workspace):
         self.workspace = workspace
         self.command = [COMMAND]
+        self.folder = Path(COMMAND).parent
         self.options = {}
         self._scripts = []
 

@@ -72,13 +72,17 @@ class Code(StrEnum):
 
 
 class SaysoError(Exception):
-    """A failure that a person or a model can act on: `message` names the cause, and `hint` the next step."""
+    """A failure that a person or a model can act on: `message` names the cause, and `hint` the next step.
 
-    def __init__(self, code: Code, message: str, hint: str = "") -> None:
+    `quote` is the line of source at fault. It stands apart because a receipt holds no source.
+    """
+
+    def __init__(self, code: Code, message: str, hint: str = "", quote: str = "") -> None:
         super().__init__(code, message, hint)
         self.code = code
         self.message = message
         self.hint = hint
+        self.quote = quote
 
     def __str__(self) -> str:
-        return f"{self.message}\n{self.hint}" if self.hint else self.message
+        return "\n".join(filter(None, (self.message, self.quote, self.hint)))

@@ -81,7 +81,8 @@ async def test_an_exception_gives_its_type_message_and_line(rig):
     error = await running.error("run", text="parse('{')")
     assert error.code is Code.HANDLER_FAILED
     assert error.message.startswith("JSONDecodeError: Expecting property name")
-    assert error.message.endswith('(line 3: return __import__("json").loads(text))')
+    assert error.message.endswith("(line 3)")
+    assert error.quote == 'line 3: return __import__("json").loads(text)'
     assert 'line 3, in parse\n    return __import__("json").loads(text)' in rig.log.text()
     assert "sayso_worker" not in rig.log.text()
     for text, start in {

@@ -75,7 +75,7 @@ async def test_guarantee_3_the_worker_runs_the_text_that_was_read(rig, save):
 @pytest.mark.parametrize(
     ("code", "expected", "words"),
     [
-        ("x = 1\nx / 0", Code.ACTIVATION_FAILED, "ZeroDivisionError: division by zero (line 3: x / 0)"),
+        ("x = 1\nx / 0", Code.ACTIVATION_FAILED, "ZeroDivisionError: division by zero (line 3)\nline 3: x / 0"),
         ("sys.exit(3)", Code.ACTIVATION_FAILED, "SystemExit: 3"),
         ("os._exit(3)", Code.ACTIVATION_FAILED, "exited with status 3"),
         ("os.listdir('.')", Code.ACTIVATION_FAILED, 'read = ["."]'),

@@ -18,7 +18,7 @@ class CodingTools:
     def __init__(self, workspace: Path, sandbox: Sandbox, home: Home, session: str, environ: Mapping[str, str]) -> None:
         self._workspace = workspace.resolve()
         self._sandbox = sandbox
-        self._shell_home = ShellHome(home.scratch / f"shell-{session}", self._workspace, sandbox, environ)
+        self._shell_home = ShellHome(home.scratch / f"{session}.shell", self._workspace, sandbox, environ)
         output = home.output / session
         reach = Reach(self._workspace, home, sandbox.boundary, own_read=(output,), own_write=self._shell_home.folders)
         shell = bash.Shell(reach, sandbox, self._shell_home, output)

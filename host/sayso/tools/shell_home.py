@@ -2,14 +2,13 @@
 
 import asyncio
 import os
-import shutil
 import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from sayso.home import private_folder
 from sayso.sandbox import Sandbox
+from sayso.scratch import remove_tree
 
 _INHERITED = (
     *("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME"),
@@ -50,13 +49,7 @@ class ShellHome:
     def remove(self) -> None:
         """Delete the folders, also where a command has made parts read-only, as Go does with its cache."""
         self._made = False
-        with suppress(RecursionError):
-            for folder, inner, _ in os.walk(self._root):
-                for path in (Path(folder, name) for name in inner):
-                    with suppress(OSError):
-                        if not path.is_symlink():
-                            path.chmod(0o700)
-            shutil.rmtree(self._root, ignore_errors=True)
+        remove_tree(self._root)
 
     def environment(self, *, network: bool) -> dict[str, str]:
         """A command's whole environment. Variables get in by name only, so no key can."""

@@ -4,6 +4,7 @@ import json
 import signal
 from pathlib import Path
 
+from sayso.sandbox import Access, Boundary
 from sayso.workers.frames import BadFrame
 from sayso.workers.plan import Plan
 from sayso_approvals.errors import Code, SaysoError
@@ -35,8 +36,9 @@ _SIGNS_OF_LOW_MEMORY = ("can't start new thread", "Cannot allocate memory", "fai
 class Failures:
     """The errors of the workers of one plan."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, boundary: Boundary) -> None:
         self._plan = plan
+        self._boundary = boundary
         self._name = str(plan.target)
         self._permissions = plan.manifest.permissions
         self._see_log = f"A person can see its output with: /extension logs {plan.target.extension}"
@@ -122,25 +124,26 @@ class Failures:
                 "line": int(line),
                 "missing": None | [str(), str()] as missing,
             } if code in _WORKER_MAY_REPORT and (not missing or missing[0] in (*_DEEDS, *_NEVER)):
-                message, hint, where = _bounded(message), _bounded(hint), self._quote(line)
+                message, hint, quote = _bounded(message), _bounded(hint), self._quote(line)
+                where = f" (line {line})" if quote else ""
             case _:
                 raise BadFrame("a malformed error")
         if missing and (denial := self._denial(missing[0], _bounded(missing[1]), checking)):
-            return SaysoError(Code.PERMISSION_DENIED, f"{self._name} may not {denial[0]}{where}", denial[1])
+            return SaysoError(Code.PERMISSION_DENIED, f"{self._name} may not {denial[0]}{where}", denial[1], quote)
         if missing and missing[0] == "env":
             hint = "The variable is declared, but it was not set when sayso started."
         elif any(sign in message for sign in _SIGNS_OF_LOW_MEMORY):
             hint = hint or self.memory().hint
-        return SaysoError(Code(code), message + where, hint)
+        return SaysoError(Code(code), message + where, hint, quote)
 
     def _quote(self, line: int) -> str:
         lines = self._plan.source.splitlines()
         if not 0 < line <= len(lines):
             return ""
-        return inert(f" (line {line}: {lines[line - 1].decode('utf-8-sig', 'replace').strip():.200})")
+        return inert(f"line {line}: {lines[line - 1].decode('utf-8-sig', 'replace').strip():.200}")
 
     def _denial(self, permission: str, subject: str, checking: bool) -> tuple[str, str] | None:
-        """What was denied and how to allow it, or None if it was granted and so failed for some other reason."""
+        """What was denied and how to allow it, or None if it was declared and so failed for some other reason."""
         if permission in _NEVER:
             deed, hint = _NEVER[permission]
             return deed.format(subject), hint
@@ -148,7 +151,8 @@ class Failures:
             grants, path = self._plan.grants, Path(subject)
             granted = grants.write + (grants.read if permission == "read" else ())
             if any(path.is_relative_to(grant) for grant in granted):
-                return None
+                holes = self._boundary.notes(Access(tuple(map(Path, grants.read)), tuple(map(Path, grants.write))))
+                return (_DEEDS[permission].format(subject), "\n".join(holes)) if holes else None
             if path.is_relative_to(self._plan.workspace):
                 subject = str(path.relative_to(self._plan.workspace)) + "/" * subject.endswith("/")
         declared = getattr(self._permissions, permission)

@@ -10,6 +10,7 @@ from typing import Any
 
 from sayso.home import Home, private_folder
 from sayso.sandbox import Access, Sandbox
+from sayso.scratch import remove_scratch
 from sayso.workers.clock import Clock
 from sayso.workers.connection import Connection
 from sayso.workers.failures import Failures
@@ -17,7 +18,6 @@ from sayso.workers.frames import BadFrame
 from sayso.workers.log import Log
 from sayso.workers.plan import Plan
 from sayso.workers.process import Process
-from sayso.workers.scratch import remove_scratch
 from sayso.workers.watch import Vitals, Watch
 from sayso.workers.worker import Worker
 from sayso_approvals.errors import Code, SaysoError
@@ -75,7 +75,7 @@ class Workers:
             del self._connections[process]
 
         process.log_to(log)
-        failures = Failures(plan)
+        failures = Failures(plan, self._sandbox.boundary)
         connection = self._connections[process] = Connection(process, failures, release)
         clock = Clock(START_SECONDS, lambda: connection.end(_too_slow(plan)))
         try:
@@ -101,7 +101,7 @@ class Workers:
 
     def _prepare(self, plan: Plan) -> tuple[Process, Path, dict[str, Any]]:
         folder = private_folder(self._home.scratch)
-        scratch = Path(tempfile.mkdtemp(prefix=f"{plan.target.extension}-", dir=folder))
+        scratch = Path(tempfile.mkdtemp(prefix=f"{plan.target.session}.{plan.target.extension}-", dir=folder))
         try:
             access = Access(
                 read=tuple(Path(path) for path in plan.grants.read if os.path.exists(path)),
@@ -137,7 +137,7 @@ async def _activate(
         reply = await connection.request(kind, value)
         if reply.kind == wire.FAILURE:
             cause = failures.reported(reply.value)
-            raise SaysoError(code, f"{plan.target} {failure}: {cause.message}", cause.hint)
+            raise SaysoError(code, f"{plan.target} {failure}: {cause.message}", cause.hint, cause.quote)
         return reply.value
 
     try:

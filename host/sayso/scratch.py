@@ -1,9 +1,10 @@
-"""Delete a worker's scratch folder, whatever the worker made of it."""
+"""Delete scratch folders, whatever confined code made of them. Each one's name begins with its session's id."""
 
 import asyncio
 import contextlib
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 
@@ -12,8 +13,20 @@ async def remove_scratch(root: Path) -> None:
     try:
         root.rmdir()
     except OSError:
-        with contextlib.suppress(OSError):
-            await asyncio.to_thread(_remove_tree, str(root))
+        await asyncio.to_thread(remove_tree, root)
+
+
+def remove_tree(root: Path) -> None:
+    """As `remove_scratch`, in the caller's own thread."""
+    with contextlib.suppress(OSError):
+        _remove_tree(str(root))
+
+
+def sweep(folder: Path, abandoned: Callable[[str], bool]) -> None:
+    """Delete what was left in `folder` by the sessions that are `abandoned`, as happens when a host is killed."""
+    for path in folder.glob("*.*"):
+        if not path.is_symlink() and abandoned(path.name.partition(".")[0]):
+            remove_tree(path)
 
 
 def _remove_tree(root: str) -> None:

@@ -1,0 +1,147 @@
+"""Piped input, flags, exit status and bad input, through the installed command, with no model."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from blake3 import blake3
+
+from driving import EXAMPLES, eventually, extension
+from sayso import Code
+
+GREETING = EXAMPLES / "extensions" / "greeting.py"
+HASH = blake3(GREETING.read_bytes()).hexdigest()
+
+
+def results(lines):
+    return [line for line in lines if line["type"] == "result"]
+
+
+def test_each_line_ends_with_one_result_and_the_session_goes_on(sayso, workspace):
+    (workspace / "bad.py").write_text("def broken(:\n")
+    expected = {
+        "/hlep": Code.UNKNOWN_COMMAND,
+        "/extension aprove": Code.UNKNOWN_COMMAND,
+        "/extension approve greeting": Code.USAGE,
+        "/extension inspect nothing": Code.NOT_FOUND,
+        "/extension define missing.py": Code.FILE_UNREADABLE,
+        "/extension define .": Code.FILE_UNREADABLE,
+        "/extension define bad.py": Code.SOURCE_INVALID,
+        "/extension call greet {": Code.INVALID_ARGUMENTS,
+        "/constraint revoke nothing": Code.USAGE,
+        "/fork 7": Code.USAGE,
+        "/model nobody:nothing": Code.MODEL_NOT_CONFIGURED,
+        "/skill:nothing": Code.UNKNOWN_COMMAND,
+        "Hello": Code.MODEL_NOT_CONFIGURED,
+        "/etc/hosts is a prompt": Code.MODEL_NOT_CONFIGURED,
+        "H\0i\0": Code.USAGE,
+        "": None,
+        "/compact": None,
+        "/help": None,
+        "/quit": None,
+    }
+    lines = sayso.json(input="\ufeff" + "\r\n".join([*expected, "/never-read"]))
+    assert lines[0].keys() == {"type", "id", "ledger"}
+    assert [line["code"] for line in results(lines)] == list(expected.values())
+    assert all(list(line) == ["type", "ok", "code", "message", "data"] for line in results(lines))
+    assert "Did you mean /help?" in results(lines)[0]["message"]
+
+
+def test_a_script_runs_what_is_approved_and_reports_what_is_pending(sayso, workspace):
+    (workspace / "my other.py").write_text(extension(""))
+    (workspace / "other.py").write_text(extension(""))
+    flags = ["--extension", GREETING, "--extension", "other.py", "--approve", f"greeting@{HASH}"]
+    call = '/extension call greet {"name": "世界", "language": "ja"}'
+    done = sayso.run(*flags, "--approve", f"other@{HASH}", "-p", call, env={"LC_ALL": "C"})
+    assert done.stdout == "こんにちは, 世界!\n"
+    assert f"/extension approve other r1 {blake3((workspace / 'other.py').read_bytes()).hexdigest()}" in done.stderr
+    assert f"--approve other@{HASH} matched no revision" in done.stderr
+    assert "cannot be an extension id" in sayso.run("--extension", "my other.py", status=1).stderr
+
+
+def test_a_path_may_hold_spaces_and_a_fork_goes_on_in_the_new_session(sayso, workspace):
+    (workspace / "my tools").mkdir()
+    (workspace / "my tools" / "a.py").write_text(extension(""))
+    lines = sayso.json(input='/extension define my tools/a.py\n/extension define "my tools/a.py"\n/fork\n/ext\n')
+    first, second, fork, listed = (line["data"] for line in results(lines))
+    assert first == second
+    assert [line["id"] for line in lines if line["type"] == "session"] == [fork["parent"], fork["id"]]
+    assert [each["id"] for each in listed["extensions"]] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["-p", "Hello"], 1, "no model is set"),
+        (["--resume", "../key"], 1, "there is no session"),
+        (["--continue"], 1, "has no session yet"),
+        (["--approve", "greeting"], 2, "ID@HASH"),
+        (["--env-file", "missing"], 1, "cannot be read"),
+        (["--continue", "--resume", "a"], 2, "only one of"),
+        (["--restore"], 2, "needs --resume"),
+        (["audti"], 2, "Did you mean audit?"),
+        (["extension", "check", "missing.py"], 1, "cannot read missing.py"),
+    ],
+)
+def test_bad_flags_get_a_message_and_a_status(sayso, sayso_home, arguments, status, words):
+    assert words in sayso.run(*arguments, status=status).stderr
+
+
+def test_a_session_belongs_to_one_workspace(sayso, tmp_path):
+    session = sayso.json()[0]["id"]
+    sayso.workspace = tmp_path
+    assert sayso.json("--resume", session, status=1)[0]["code"] == Code.WORKSPACE_MISMATCH
+
+
+def test_check_shows_the_review_and_stores_nothing(sayso, workspace, sayso_home):
+    source = extension("prompt('a', 'x\\u202ey')\nprint('\x1b[2K')" + " " * 500 + "; 1", read=["."], network=["a.test"])
+    (workspace / "a.py").write_text(source, "utf-8")
+    shown = sayso.run("extension", "check", "a.py").stdout
+    assert all(words in shown for words in ("x<U+202E>y", "<U+001B>[2K", "could send away", "long run of blanks"))
+    assert shown.endswith(f"--approve a@{blake3(source.encode()).hexdigest()}\n")
+    assert "\x1b" not in shown
+    assert os.listdir(sayso_home) == []
+
+
+def test_an_env_file_is_mentioned_and_not_read(sayso, workspace):
+    (workspace / ".env").write_text("OPENAI_API_KEY=sk-0123456789")
+    assert "--env-file .env" in sayso.run().stderr
+    assert "--env-file" not in sayso.run("--env-file", ".env").stderr
+
+
+def test_doctor_fails_where_there_is_no_sandbox(sayso):
+    assert "Read a file outside its grants: Denied" in sayso.run("doctor").stdout
+    assert "--no-sandbox" in sayso.run("doctor", env={"SAYSO_LANDLOCK_ABI": "0"}, status=1).stdout
+
+
+def test_a_command_that_calls_no_model_does_not_import_the_provider_library(sayso):
+    imported = sayso.run("--model", "ollama:any", input="/help\n", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "sayso.session" in imported
+    assert [name for name in ("pydantic_ai", "prompt_toolkit", "jsonschema", "starlette") if name in imported] == []
+
+
+def test_run_as_a_module_it_imports_nothing_from_the_workspace(workspace):
+    (workspace / "click.py").write_text("raise SystemExit('the workspace was imported')")
+    done = subprocess.run([sys.executable, "-m", "sayso", "--version"], cwd=workspace, capture_output=True, text=True)
+    assert done.stdout.startswith("sayso ")
+
+
+def test_the_scratch_of_a_killed_session_is_swept_and_that_of_a_live_one_is_not(sayso, sayso_home):
+    killed, live = sayso.script(), sayso.script()
+    for script in (killed, live):
+        script.install(GREETING)
+    killed.process.kill()
+    killed.process.wait()
+    assert len(os.listdir(sayso_home / "scratch")) == 2
+    sayso.run()
+    assert [name.partition(".")[0] for name in os.listdir(sayso_home / "scratch")] == [live.id]
+
+
+def test_a_reader_that_goes_away_closes_the_session_in_order(sayso):
+    script = sayso.script()
+    script.install(GREETING)
+    script.process.stdout.close()
+    script.type('/extension call greet {"name": "Ada"}')
+    assert eventually(lambda: script.process.poll() is not None)
+    assert sayso.json("audit")[-1]["type"] == "extension/stopped"

@@ -1,0 +1,57 @@
+"""Checking arguments: as the standard validator does, but never for long."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+
+from sayso.schema import Schema
+
+VALUES = st.recursive(
+    st.sampled_from([None, True, False, 0, 1, 1.0, "", "a", "ab", "xb"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "ab", "x"]), inner, max_size=3),
+    max_leaves=6,
+)
+KEYWORDS = st.fixed_dictionaries(
+    {},
+    optional={
+        "pattern": st.sampled_from(["^a", "b$"]),
+        "uniqueItems": st.booleans(),
+        "properties": st.just({"a": {"type": "integer"}}),
+        "patternProperties": st.just({"b$": {"type": "string"}}),
+        "additionalProperties": st.sampled_from([True, False, {"type": "null"}]),
+    },
+)
+
+
+def of(schema, **more):
+    return {"type": "object", "properties": {"value": schema}, **more}
+
+
+@settings(derandomize=True, deadline=None, max_examples=400)
+@given(KEYWORDS, VALUES)
+def test_the_bounded_keywords_agree_with_the_standard_ones(keywords, value):
+    valid = Draft202012Validator(keywords).is_valid(value)
+    assert (Schema(of(keywords)).problem({"value": value}) is None) == valid
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"pattern": "^(a|a)*$"}, "a" * 60 + "!"),
+        ({"patternProperties": {"^(a|a)*$": {}}}, {"a" * 60 + "!": 1}),
+        ({"$ref": "#/$defs/0"}, 1),
+    ],
+)
+def test_a_check_that_would_take_for_ever_gives_up(schema, value):
+    forks = {str(level): {"anyOf": [{"$ref": f"#/$defs/{level + 1}"}] * 2} for level in range(40)} | {"40": False}
+    assert "took over" in Schema(of(schema, **{"$defs": forks})).problem({"value": value})
+
+
+def test_format_is_not_asserted_and_nesting_is_limited():
+    assert Schema(of({"format": "email"})).problem({"value": "no"}) is None
+    value = 1
+    for _ in range(63):
+        value = [value]
+    assert Schema(of({})).problem({"value": value}) is None
+    assert "64" in Schema(of({})).problem({"value": [value]})
