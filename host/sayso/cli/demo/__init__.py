@@ -1,0 +1,33 @@
+"""`sayso demo`: the main job from end to end, with a scripted model, in a folder that is deleted afterwards."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import click
+
+from sayso.cli import context
+from sayso.sandbox import Sandbox
+from sayso.settings import load_settings
+from sayso_approvals.errors import SaysoError
+
+
+@click.command()
+@click.pass_context
+def demo(ctx: click.Context) -> None:
+    """Watch a tool be written, approved, confined and rolled back. It needs no key and no network.
+
+    Only the model is scripted. Your own settings, sessions and files are not touched.
+    """
+    from sayso.cli.demo.story import tell
+
+    confined = not ctx.find_root().params.get("no_sandbox")
+    kernel = {name: value for name, value in os.environ.items() if name == "SAYSO_LANDLOCK_ABI"}
+    with tempfile.TemporaryDirectory(prefix="sayso-demo-") as folder:
+        settings = load_settings(kernel, home=Path(folder, "home"), sandbox=confined)
+        try:
+            Sandbox(settings.home, enabled=confined, abi=settings.landlock_abi).require()
+        except SaysoError as error:
+            error.hint = "To see the rest of the demo without one: sayso --no-sandbox demo"
+            raise
+        ctx.exit(context.run(tell(settings, Path(folder, "books"))))

@@ -1,0 +1,114 @@
+"""`sayso review`: decide about what is waiting in a session that another process holds, or that is closed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from sayso.cli import context
+from sayso.cli.output import error_text, say
+from sayso.cli.review_text import review_text
+from sayso.cli.terminal import interactive
+from sayso.ledger.store import Store
+from sayso.remote import Remote
+from sayso.settings import Settings
+from sayso_approvals.errors import SaysoError
+from sayso_approvals.revision import Target
+
+_Waiting = list[tuple[Remote, Target]]
+
+
+@click.command()
+@click.option("--session", metavar="ID", shell_complete=context.session_ids, help="Only this session.")
+@click.pass_context
+def review(ctx: click.Context, session: str | None) -> None:
+    """Decide about the revisions that are waiting.
+
+    By default, those of this folder's live sessions; else of its latest session that has any; else of live sessions
+    anywhere. Without a terminal it prints the reviews, and approves nothing.
+    """
+    settings = context.settings()
+    store = Store(settings.home)
+    waiting = _waiting(settings, store.path(session).stem) if session is not None else _search(settings, store)
+    if not waiting:
+        say("Nothing is waiting for a decision.")
+    elif interactive():
+        ctx.exit(context.run(_decide(store, waiting)))
+    else:
+        say("\n\n".join(_as_text(store, remote, target) for remote, target in waiting))
+
+
+def _waiting(settings: Settings, session: str) -> _Waiting:
+    remote = Remote(settings, session)
+    return [(remote, target) for target in remote.look().waiting()]
+
+
+def _search(settings: Settings, store: Store) -> _Waiting:
+    for sessions in _places(store):
+        found: _Waiting = []
+        for session in sessions:
+            try:
+                found += _waiting(settings, session)
+            except SaysoError as error:  # One damaged ledger must not hide what waits in the others.
+                say(error_text(error.code, str(error)), err=True)
+        if found:
+            return found
+    return []
+
+
+def _places(store: Store) -> Iterator[list[str]]:
+    """The groups of sessions to look in, the likeliest first."""
+    summaries = [each for each in store.summaries() if not each.problem]
+    here = [each for each in summaries if each.workspace == str(Path.cwd())]
+    live = [each.id for each in summaries if store.is_live(each.id)]
+    yield [each.id for each in here if each.id in live]
+    # The library is offered to every session, so one in which nothing happened would always seem to be waiting.
+    yield from ([each.id] for each in here if each.id not in live and not each.empty)
+    yield [each.id for each in summaries if each.id in live and each not in here]
+
+
+def _whereabouts(store: Store, remote: Remote) -> str:
+    return f"Session {remote.id} ({'live' if remote.live else 'closed'}) in {store.summary(remote.id).workspace}"
+
+
+def _as_text(store: Store, remote: Remote, target: Target) -> str:
+    found, where = remote.review(target.extension, target.revision), f"--session {remote.id}"
+    closing = (
+        f"Nothing has been approved. To approve exactly this:\n  sayso extension approve {target} {target.hash} {where}"
+    )
+    if found.unresolved:
+        closing = (
+            f"Its packages must be looked up before it can be approved:\n  sayso extension resolve {target} {where}"
+        )
+    elif remote.live:
+        closing += f"\nThen, to start it:\n  sayso extension run {target} {where}"
+    return f"{_whereabouts(store, remote)}\n\n{review_text(found, closing=closing)}"
+
+
+async def _decide(store: Store, waiting: _Waiting) -> int:
+    from sayso.cli.terminal.deciding import Decision, decide
+    from sayso.cli.terminal.screen import Screen
+
+    screen, failed = Screen(), False
+    async with screen.running():
+        for remote, target in waiting:
+            screen.say(_whereabouts(store, remote), "dim")
+            match await decide(screen, remote, target):
+                case Decision.RUNNING:
+                    screen.say(f"{target} is approved and running.", "green")
+                case Decision.APPROVED if remote.live:
+                    screen.say(
+                        f"{target} is approved. To start it:\nsayso extension run {target} --session {remote.id}"
+                    )
+                case Decision.APPROVED:
+                    steps = f"sayso --resume {remote.id}\n/extension run {target}"
+                    screen.say(
+                        f"{target} is approved. Its session is closed, so it is not running. To start it:\n{steps}"
+                    )
+                case Decision.REJECTED | Decision.REJECTED_WITH_REASON:
+                    screen.say(f"{target} is rejected.")
+                case Decision.LATER:
+                    screen.say(f"{target} is still waiting.")
+                case Decision.REFUSED | Decision.FAILED_TO_START:
+                    failed = True
+    return int(failed)

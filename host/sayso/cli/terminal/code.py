@@ -1,0 +1,69 @@
+"""Show source and diffs with line numbers. Nothing is left out: a long line goes on in the next row, behind ↪."""
+
+import re
+
+from rich.text import Text
+
+from sayso.cli.terminal.rows import Rows, fold
+
+_MOST_HIGHLIGHTED = 64 * 1024  # Lexers are regular expressions, and some take quadratic time.
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+# Only the terminal's own colours, so that they suit a light background as well as a dark one.
+_STYLES = {
+    "Token.Comment": "italic yellow",
+    "Token.Keyword": "magenta",
+    "Token.Operator.Word": "magenta",
+    "Token.Literal.String": "green",
+    "Token.Literal.Number": "cyan",
+    "Token.Name.Builtin": "cyan",
+    "Token.Name.Decorator": "cyan",
+    "Token.Name.Tag": "cyan",
+    "Token.Name.Function": "bold",
+    "Token.Name.Class": "bold",
+    "Token.Generic.Inserted": "green",
+    "Token.Generic.Deleted": "red",
+}
+
+
+def highlighted(code: str, language: str) -> Rows:
+    """The lines of `code`. A lexer only chooses colours: the characters are never its own."""
+    from pygments.lexers import get_lexer_by_name
+    from pygments.util import ClassNotFound
+
+    text = Text(code)
+    try:
+        lexer = get_lexer_by_name(language) if language and len(code) <= _MOST_HIGHLIGHTED else None
+    except ClassNotFound:
+        lexer = None
+    for start, kind, value in lexer.get_tokens_unprocessed(f"{code}\n") if lexer else ():
+        if style := next((style for name, style in _STYLES.items() if str(kind).startswith(name)), None):
+            text.stylize(style, start, start + len(value))
+    return list(text.split("\n", allow_blank=True))
+
+
+def listing(source: str, width: int) -> Rows:
+    """A Python file."""
+    lines = highlighted(source.removesuffix("\n"), "python")
+    digits = max(len(str(len(lines))), 3)
+    more = Text(f"{'':{digits}} ↪ ", "bold")
+    numbered = ((Text(f"{number:{digits}} │ ", "dim"), line) for number, line in enumerate(lines, 1))
+    return [row for margin, line in numbered for row in fold(line, width, margin, more)]
+
+
+def changes(diff: str, width: int) -> Rows:
+    """A unified diff. A removed line has its old number, and any other its new one."""
+    rows: Rows = []
+    lines, old, new = diff.removesuffix("\n").split("\n"), 0, 0
+    for line in lines[2:] if diff.startswith("--- ") else lines:
+        sign, style = line[:1], {"+": "green", "-": "red"}.get(line[:1], "")
+        if hunk := _HUNK.match(line):
+            old, new = int(hunk[1]), int(hunk[2])
+            rows += [Text("    ┆", "dim")] if rows or new > 1 else []
+        elif sign in ("+", "-", " "):
+            number = f"{old if sign == '-' else new:3}"
+            margin = Text.assemble((number, style or "dim"), (f" {sign.strip() or '│'} ", style or "dim"))
+            rows += fold(Text(line[1:], style), width, margin, Text(f"{'':{len(number)}} ↪ ", f"bold {style}"))
+            old, new = old + (sign != "+"), new + (sign != "-")
+        else:
+            rows += fold(Text(line, "dim"), width, "      ", "      ")
+    return rows

@@ -1,0 +1,75 @@
+"""Complete slash commands, and their ids, revisions, hashes, tools and files, from the tables of commands."""
+
+from collections.abc import Iterator
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
+from prompt_toolkit.document import Document
+
+from sayso import commands
+from sayso.cli.terminal.rows import tame
+from sayso.extensions import commands as extension
+from sayso.providers.catalog import suggestions
+from sayso.session import Session
+
+REVIEW = ("review", "Decide about the revisions that are waiting.")
+"""The one command that only the terminal has."""
+
+_COMMANDS = {command.name: command for command in (*extension.COMMANDS.values(), *commands.COMMANDS.values())}
+_GROUPS = {"extension": "Inspect, approve, run and stop extensions.", "constraint": "Set rules for every request."}
+
+
+class Commands(Completer):
+    """Completes for whichever `session` is open."""
+
+    session: Session | None = None
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        text = document.text_before_cursor.lstrip()
+        if self.session is None or not text.startswith("/"):
+            return
+        *before, begun = text[1:].split(" ")
+        words = [word for word in before if word]
+        words[:1] = [commands.ALIASES.get(word, word) for word in words[:1]]
+        if words == ["extension", "define"]:
+            for path in PathCompleter(expanduser=True).get_completions(Document(begun), complete_event):
+                if path.display_text.endswith((".py", "/")):
+                    rest = path.text + "/" * path.display_text.endswith("/")
+                    yield Completion(rest, display=tame(path.display_text))
+            return
+        for word, about in _candidates(self.session, words).items():
+            if word.startswith(begun):
+                yield Completion(word, -len(begun), display_meta=tame(" ".join(about.split())))
+
+
+def _candidates(session: Session, words: list[str]) -> dict[str, str]:
+    """What may follow `words`, each with a few words about it."""
+    if not words:
+        plain = {name: command.summary for name, command in _COMMANDS.items() if " " not in name}
+        skills = {f"skill:{skill.name}": skill.description for skill in session._instructions.skills()}
+        offered = {name: f"From an extension: {doc}" for name, doc in session.extensions.commands().items()}
+        return offered | _GROUPS | dict([REVIEW]) | plain | skills
+    size = 2 if words[0] in _GROUPS else 1
+    if len(words) < size:
+        group = f"{words[0]} "
+        return {name.removeprefix(group): each.summary for name, each in _COMMANDS.items() if name.startswith(group)}
+    command, given = _COMMANDS.get(" ".join(words[:size])), words[size:]
+    if command is None or len(given) >= len(command.parameters):
+        return {}
+    views = session.extensions.inspect()
+    revisions = [each for view in views if [view.id] == given[:1] for each in reversed(view.revisions)]
+    match words[0], command.parameters[len(given)]:
+        case "extension", "ID":
+            return {view.id: f"{view.running} is running" if view.running else "" for view in views}
+        case "extension", "REV":
+            return {each.revision: each.status for each in revisions}
+        case "extension", "HASH":
+            return {each.hash: "" for each in revisions if each.revision == given[1]}
+        case "extension", "TOOL":
+            return {tool.spec.name: tool.spec.description for tool in session._host.runner.tools()}
+        case "extension", "--always":
+            return {"--always": "Start it in every session of this workspace."}
+        case "constraint", "ID":
+            return session.constraints
+        case "model", "NAME":
+            return dict.fromkeys(suggestions(session._settings.environ), "")
+    return {}

@@ -1,0 +1,263 @@
+"""One person and one session: take what they send, run it, and put to them whatever is waiting."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Coroutine, Iterable
+from importlib import import_module
+from typing import Any, TypeVar
+
+from rich.text import Text
+
+from sayso.agent.run import Run
+from sayso.cli.start import Opening
+from sayso.cli.terminal import outcomes, welcome
+from sayso.cli.terminal.completion import REVIEW, Commands
+from sayso.cli.terminal.composer import Composer, Entry, PrivateHistory
+from sayso.cli.terminal.deciding import Decision, Here, decide
+from sayso.cli.terminal.person import AtTerminal
+from sayso.cli.terminal.rows import Rows, clip, tame
+from sayso.cli.terminal.screen import Screen
+from sayso.cli.terminal.status import status
+from sayso.cli.terminal.transcript import Transcript
+from sayso.commands import ALIASES, execute
+from sayso.grammar import Outcome, first_word
+from sayso.ledger import events as e
+from sayso.masking import Mask
+from sayso.providers.catalog import ProviderModel
+from sayso.session import Session
+from sayso.updates import Notice, Update
+from sayso_approvals import receipts as r
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.record import Event
+from sayso_approvals.revision import Target, digest
+
+T = TypeVar("T")
+
+_SECOND_PRESS_SECONDS = 2
+
+
+async def hold(opening: Opening) -> int:
+    """Converse in a session, and in each fork that it leads to, until the person leaves."""
+    settings, completer = opening.settings, Commands()
+    composer = Composer(PrivateHistory(settings.home.state / "input-history", Mask(settings.keys)), completer)
+    screen, entries = Screen(composer), deque[Entry]()
+    while True:
+        completer.session = session = opening.open(AtTerminal(screen))
+        conversation = _Conversation(opening, session, screen, composer, entries)
+        async with screen.running(), session:
+            switch = await conversation.run()
+        if switch is None:
+            screen.say(f"To go on with this session: sayso --resume {session.id}", "dim")
+            return 0
+        opening = opening.switched(session, switch)
+
+
+class _Conversation:
+    def __init__(
+        self, opening: Opening, session: Session, screen: Screen, composer: Composer, entries: deque[Entry]
+    ) -> None:
+        self._opening = opening
+        self._session = session
+        self._screen = screen
+        self._composer = composer
+        self._entries = entries
+        self._arrived = asyncio.Event()
+        self._transcript = Transcript(screen)
+        self._turning = False
+        self._step: asyncio.Task[Any] | None = None
+        self._reviewing: Target | None = None
+        self._interrupted = float("-inf")
+        self._background: set[asyncio.Task[None]] = set()
+        screen.live, screen.interrupt = self._live, self._interrupt
+        screen.status = lambda: status(session, opening.settings.sandbox)
+        composer.deliver, composer.working = self._deliver, lambda: self._turning
+        welcome.greet(screen, session)
+        self._transcript.recall(session.messages)
+        session.subscribe(self._update)
+        session._journal.listeners.append(self._event)
+
+    async def run(self) -> str | None:
+        """Go on until the person quits, or forks: then return the session to go on in."""
+        await self._opening.prepare(self._session)
+        for note in self._opening.notes(self._session):
+            self._update(Notice(message=note))
+        await self._stoppable(welcome.choose_model(self._screen, self._session, self._opening.settings))
+        self._spawn(self._warm())
+        given = {(id, digest(source)) for id, source in self._opening.files}
+        kept = await self._stoppable(welcome.offer_kept(self._screen, self._session)) or ()
+        waiting = self._session.extensions.waiting()
+        await self._review(each for each in waiting if each in kept or (each.extension, each.hash) in given)
+        while True:
+            while not self._entries:
+                self._arrived.clear()
+                await self._arrived.wait()
+            try:
+                outcome = await self._handle(self._entries.popleft())
+            except SaysoError as error:
+                self._screen.error(error.code, str(error))
+                continue
+            if outcome.quit or outcome.switch:
+                for unused in self._session._host.consent.unused():
+                    self._update(Notice(message=f"--approve {unused} matched no revision."))
+                return outcome.switch
+
+    async def _handle(self, entry: Entry) -> Outcome:
+        self._transcript.said(entry.text)
+        outcome = await self._command(entry.text) if entry.command else Outcome(prompts=((entry.text, "person"),))
+        for text, origin in outcome.prompts:
+            if origin != "person":
+                self._update(Notice(message=f"sends the model: {text}", extension=origin.partition(":")[2]))
+            if not await self._turns(self._session._begin(text, origin, True)):
+                break
+        return outcome
+
+    async def _command(self, line: str) -> Outcome:
+        if (name := _name(line)) == REVIEW[0]:
+            waiting = self._session.extensions.waiting()
+            self._screen.say("" if waiting else "Nothing is waiting for a decision.")
+            wanted = any(self._session.extensions._revision(t.extension, t.revision).author == "model" for t in waiting)
+            if await self._review(waiting) and wanted and self._session.model:
+                await self._turns(self._session.proceed(follow_on=True))
+            return Outcome()
+        self._transcript.results = False
+        with self._screen.busy("Working"):
+            outcome = await self._stoppable(execute(self._session, line)) or Outcome()
+        self._transcript.results = True
+        if name == "help":
+            outcomes.show_help(self._screen, outcome.message)
+        else:
+            outcomes.show(self._screen, outcome)
+        if name == "model":
+            self._spawn(self._warm())
+        return outcome
+
+    async def _turns(self, run: Run) -> bool:
+        """See a prompt through: its turn, the reviews that it leads to, and the turns that those lead to."""
+        while True:
+            self._turning = True
+            try:
+                with self._screen.busy("Working"):
+                    result = await run
+            finally:
+                self._turning = False
+                self._transcript.settle()
+            self._composer.hand_back(Entry(text, command=False) for text in result.undelivered)
+            if result.code == Code.TURN_ABORTED:
+                self._screen.say("Stopped.", "yellow")
+            elif not result.ok:
+                self._screen.error(result.code, result.message)
+            if self._leaving() or not await self._review(result.waiting) or self._leaving():
+                return result.ok
+            run = self._session.proceed(follow_on=True)
+
+    async def _review(self, targets: Iterable[Target]) -> bool:
+        """Put revisions to the person, and say whether the model has news."""
+        news = False
+        for target in targets:
+            if self._leaving() or not self._pending(target):
+                continue
+            self._reviewing = target
+            decision = await self._stoppable(decide(self._screen, Here(self._session.extensions), target))
+            self._reviewing = None
+            if decision is Decision.LATER:
+                self._screen.say(f"{target} can wait. Come back to it with: /review", "dim")
+            elif decision is Decision.APPROVED:
+                self._screen.say(f"Start it with: /extension run {target}", "dim")
+            news |= decision is not None and decision.is_news
+        return news
+
+    def _pending(self, target: Target) -> bool:
+        views = (view for view in self._session.extensions.inspect() if view.id == target.extension)
+        return any((each.hash, each.status) == (target.hash, "pending") for view in views for each in view.revisions)
+
+    async def _stoppable(self, work: Coroutine[Any, Any, T]) -> T | None:
+        """Run something that Ctrl-C can stop. If it is stopped or fails, say so and return None."""
+        self._step = step = asyncio.create_task(work)
+        try:
+            return await step
+        except SaysoError as error:
+            self._screen.error(error.code, str(error))
+        except asyncio.CancelledError as cancelled:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            self._screen.say(str(cancelled), "yellow")
+        finally:
+            self._step = None
+        return None
+
+    def _stop(self, why: str) -> None:
+        if self._step and not self._step.cancelling():
+            self._step.cancel(why)
+
+    def _interrupt(self) -> None:
+        if self._turning or self._step:
+            self._composer.hand_back(self._entries)
+            self._entries.clear()
+            self._session.abort()
+            self._stop("Stopped.")
+        elif self._composer.buffer.text:
+            self._composer.buffer.reset()
+        elif time.monotonic() - self._interrupted < _SECOND_PRESS_SECONDS:
+            self._composer.send("/quit")
+        else:
+            self._interrupted, self._screen.hint = time.monotonic(), "Press Ctrl-C again to close the session."
+
+    def _deliver(self, entry: Entry) -> None:
+        if self._turning and not entry.command:
+            self._spawn(self._pass_on(entry))
+            return
+        self._queue(entry)
+        if self._turning and self._leaving():
+            self._session.abort()
+
+    def _queue(self, entry: Entry) -> None:
+        self._entries.append(entry)
+        self._arrived.set()
+
+    def _leaving(self) -> bool:
+        return any(entry.command and _name(entry.text) == "quit" for entry in self._entries)
+
+    async def _pass_on(self, entry: Entry) -> None:
+        try:
+            if not await (self._session.follow_up if entry.afterwards else self._session.steer)(entry.text):
+                self._queue(entry)
+        except SaysoError as error:
+            self._screen.error(error.code, str(error))
+            self._composer.hand_back([entry])
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+
+    async def _warm(self) -> None:
+        """Load what the first reply will need while the person types."""
+        if isinstance(model := self._session.model, ProviderModel):
+            await model.warm()
+            self._screen.refresh()
+            await asyncio.to_thread(import_module, "sayso.cli.terminal.markdown")
+
+    def _update(self, update: Update) -> None:
+        self._transcript.update(update)
+        decided = isinstance(update, r.Approved | r.Rejected | r.Removed)
+        if decided and self._screen.asking and self._reviewing and not self._pending(self._reviewing):
+            self._stop(f"{self._reviewing} was decided in another terminal.")
+        self._screen.refresh()
+
+    def _event(self, event: Event) -> None:
+        """Updates say neither where a reply ends nor when a queued message reaches the model. The ledger does."""
+        if isinstance(event, e.Replied):
+            self._transcript.settle()
+        elif isinstance(event, e.Prompted) and event.queued:
+            self._transcript.said(event.text)
+
+    def _live(self) -> Rows:
+        queued = [(str(each.kind), each.text) for each in self._session._journal.state.conversation.queue.values()]
+        queued += [("next", entry.text) for entry in self._entries if self._turning]
+        rows = [Text(f"  ↳ {kind}: {tame(' '.join(text[:400].split()))}", "dim") for kind, text in queued]
+        return self._transcript.live() + [clip(row, self._screen.width) for row in ([Text(), *rows] if rows else [])]
+
+
+def _name(command: str) -> str:
+    name = first_word(command)[0].removeprefix("/")
+    return ALIASES.get(name, name)

@@ -1,0 +1,45 @@
+"""Show what a slash command had to say."""
+
+import re
+
+from rich.text import Text
+
+from sayso.cli.review_text import next_step
+from sayso.cli.terminal import frames
+from sayso.cli.terminal.completion import REVIEW
+from sayso.cli.terminal.rows import Page, Rows, tame, wrap
+from sayso.grammar import Outcome
+
+_KEYS = {
+    "Enter": "Send. During a turn, steer it after its current step.",
+    "Tab": "Complete a command. During a turn, queue a follow-up.",
+    "Alt-Enter, or \\ and Enter": "Begin a new line.",
+    "Esc, Ctrl-C": "Stop the turn or the command, and keep the session.",
+    "Up, Down": "Recall earlier input.",
+    "Ctrl-D": "Close the session.",
+}
+
+
+def show(page: Page, outcome: Outcome) -> None:
+    """Print a command's message, or its review with the command for the next step."""
+    page.say(outcome.message)
+    if review := outcome.review:
+        width = page.width
+        page.print([*frames.review_rows(review, width, page.height, whole=True), frames.rule("┗", "", width)])
+        lead, command = next_step(review).split("\n")
+        asked = "Decide with /review. " if review.status == "pending" else ""
+        page.print([*wrap(Text(asked + lead), width, "  "), Text(command, "cyan")])  # One line, however long.
+
+
+def show_help(page: Page, listed: str) -> None:
+    """Print the table of commands, with the terminal's own command and its keys."""
+    commands = {f"/{REVIEW[0]}": REVIEW[1]}
+    for line in tame(listed).split("\n"):
+        usage, *summary = re.split(" {2,}", line, maxsplit=1)
+        commands[usage] = "".join(summary)
+    column = min(max(map(len, commands)), 34) + 2
+    for table in (commands, _KEYS):
+        rows: Rows = []
+        for usage, about in table.items():
+            rows += wrap(Text(about), page.width, Text(f"  {usage + ' ':{column}}", "cyan"))
+        page.print(rows)

@@ -1,0 +1,70 @@
+"""Put the questions of policy and of extensions to the person. Each kind has its own look and its own words."""
+
+import json
+from collections.abc import Sequence
+from typing import Literal
+
+from rich.text import Text
+
+from sayso.cli.terminal import frames
+from sayso.cli.terminal.questions import Choice, Question
+from sayso.cli.terminal.rows import Rows, behind, clip, exact, fold, wrap
+from sayso.cli.terminal.screen import Screen
+from sayso.messages import ToolCall
+
+_PERMISSION = (
+    Choice("once", "Allow this call."),
+    Choice("session", "Allow it, and calls like it until this session closes."),
+    Choice("deny", "Refuse it. The model is told."),
+)
+_LIGHT_EDGE, _LIGHT_FOOT = Text("│ ", "magenta"), Text("╰─ ", "magenta")
+
+
+class AtTerminal:
+    """The person at a screen. Dismissing a question refuses it, and stops whatever asked."""
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+
+    async def allow(self, call: ToolCall, what: str) -> Literal["once", "session", "denied"]:
+        """Show the whole call, and ask whether it may go ahead."""
+        width = self._screen.width
+        space, arguments = width - frames.EDGE.cell_len, list[Text]()
+        for name, value in call.arguments.items():
+            arguments += wrap(Text(exact(json.dumps(name, ensure_ascii=False)[1:-1]), "bold"), space)
+            for line in exact(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split("\n"):
+                arguments += fold(Text(line), space, Text("│ ", "dim"), Text("↪ ", "bold"))
+        asked = wrap(Text(exact(f"May {call.name} {what}?").replace("\n", "<U+000A>"), "bold"), space)
+        frame = [frames.top("PERMISSION", call.name, width), *frames.inside(arguments, asked)]
+        word = await self._ask(frame, Question(exact(call.name), _PERMISSION))
+        return "once" if word == "once" else "session" if word == "session" else "denied"
+
+    async def select(self, extension: str, title: str, options: Sequence[str]) -> str | None:
+        """Have one of an extension's options picked by its number."""
+        numbered = {str(number): option for number, option in enumerate(options, 1)}
+        rows = self._prose(title)
+        for number, option in numbered.items():
+            rows += self._prose(" ".join(option.split()), Text(f"{number:>3}  ", "bold"))
+        return numbered.get(await self._dialog(extension, rows, [*numbered, "none"]) or "")
+
+    async def confirm(self, extension: str, question: str) -> bool:
+        """Have an extension's question answered with yes or no."""
+        return await self._dialog(extension, self._prose(question), ["yes", "no"]) == "yes"
+
+    def _prose(self, text: str, margin: Text | str = "") -> Rows:
+        return wrap(Text(exact(text)), self._screen.width - _LIGHT_EDGE.cell_len, margin)
+
+    async def _dialog(self, extension: str, rows: Rows, words: Sequence[str]) -> str | None:
+        title = Text.assemble(("╭─ ", "magenta"), (f"The extension {extension} asks", "bold magenta"))
+        footing = wrap(
+            Text("These are its words, not sayso's. No answer approves anything.", "dim"), self._screen.width - 2
+        )
+        frame = [clip(title, self._screen.width), *behind(rows + footing, _LIGHT_EDGE, _LIGHT_EDGE)]
+        question = Question(f"to {extension}", [*map(Choice, words)], edge=_LIGHT_EDGE, foot=_LIGHT_FOOT)
+        return await self._ask(frame, question)
+
+    async def _ask(self, frame: Rows, question: Question) -> str | None:
+        if answer := await self._screen.ask(frame, question):
+            return answer.word
+        self._screen.interrupt()
+        return None
