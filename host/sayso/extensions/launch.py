@@ -68,7 +68,8 @@ class Launcher:
         except SaysoError as error:
             if error.code in (Code.MANIFEST_MISMATCH, Code.LEDGER_WRITE_FAILED):
                 raise
-            hint = "Checks run with scratch space and no other permission. Fix the code, and define it again."
+            hint = "Checks, and the import before them, have scratch space and no other permission."
+            hint = f"{error.hint}\n{hint} Fix the code, and define it again.".strip()
             raise SaysoError(Code.CHECK_FAILED, f"{subject.target} failed at {step}: {error.message}", hint) from None
 
 
