@@ -17,7 +17,7 @@ _MAX_LINE_BYTES = 64 << 20
 _MAX_DEPTH = 64
 _PLAIN = ("kind", "type", "id", "parentId", "lane", "leafId", "fact", "name", "customType")
 _MEND = "Mend or delete that line in a copy of the file, and import the copy."
-_WHERE = "Give one of the .jsonl files that Pi keeps in ~/.pi/agent/sessions."
+_WHERE = "Give a file with one JSON object a line, as Pi keeps them in ~/.pi/agent/sessions."
 
 
 @dataclass
@@ -83,6 +83,8 @@ def _objects(file: BinaryIO, branch: Branch) -> Iterator[tuple[int, JsonObject]]
                 return
             if isinstance(error, UnicodeDecodeError) or b"\0" in line:
                 raise _bad(number, "is not UTF-8 text", "Save the file as UTF-8, and import it again.") from None
+            if b"\r" in line.strip():
+                raise _bad(number, "ends in a lone CR", "Save the file with LF or CRLF, and import it again.") from None
             raise _bad(number, "is not one whole JSON object", _WHERE if first else _MEND) from None
         if not isinstance(value, dict):
             raise _bad(number, "is not a JSON object", _WHERE if first else _MEND)
@@ -111,8 +113,8 @@ def _version(header: JsonObject) -> int:
         raise SaysoError(Code.FILE_UNREADABLE, why, _WHERE)
     version = header.get("version", 1)
     if version not in (1, 2, 3, 4):
-        message = f"it is a Pi session of version {str(version)[:20]!r}"
-        raise SaysoError(Code.FILE_UNREADABLE, message, "sayso reads versions 1 to 4.")
+        message = f"its version is {json.dumps(version)[:20]}"
+        raise SaysoError(Code.FILE_UNREADABLE, message, "sayso reads Pi's versions 1 to 4, written as a number.")
     return int(version)
 
 

@@ -12,7 +12,7 @@ export const apiUrl = (segments, parameters = {}) =>
 
 /** Ask the server. A failure is thrown as an object with a `message` and a `hint`. */
 export async function get(segments, parameters) {
-  const gone = { message: "The viewer does not answer.", hint: "Start sayso web, and open the address that it prints." };
+  const gone = { message: "The viewer does not answer.", hint: "Start sayso web, and open its new address." };
   const response = await fetch(apiUrl(segments, parameters)).catch(() => Promise.reject(gone));
   const answer = await response.json().catch(() => Promise.reject(gone));
   if (!response.ok) throw answer;

@@ -27,7 +27,7 @@ function show() {
   if (view?.update?.(route)) return;
   view?.close?.();
   document.title = "sayso";
-  view = VIEWS.get(route.segments[0])?.(route) ?? { node: empty("No such page", "The address is not one of the viewer's.") };
+  view = VIEWS.get(route.segments[0])?.(route) ?? { node: empty("No such page") };
   fill(main, view.node);
   main.focus();
 }

@@ -14,7 +14,8 @@ function output(text) {
   const lines = text.trimEnd().split("\n");
   if (lines.length <= FOLD_LINES + 2) return h("pre", lines.join("\n"));
   const rest = lines.splice(FOLD_LINES);
-  return [h("pre", lines.join("\n")), h("details", h("summary", count(rest.length, "more line")), h("pre", rest.join("\n")))];
+  const folded = h("details", h("summary", count(rest.length, "more line")), h("pre", rest.join("\n")));
+  return [h("pre", lines.join("\n")), folded];
 }
 
 function part({ type, text, name, arguments: given, problem }) {
@@ -47,7 +48,8 @@ function message(event) {
   const node = h("article.row.message", { "data-tone": tone, tabindex: -1, onkeydown },
     h("div.heading",
       h("strong", speaker), event.code && badge(event.code, "bad"), event.surface === "shadowed" && badge("shadowed"),
-      facts(tokens(event.usage), duration(event.milliseconds), clock(event.time), cite(event.citation, `#${event.seq}`))),
+      facts(tokens(event.usage), duration(event.milliseconds), clock(event.time),
+        cite(event.citation, `#${event.seq}`))),
     h("div.content", content));
   return node;
 }
@@ -58,7 +60,8 @@ async function preamble(session) {
   if (!request) return null;
   const { links } = (await get(["event"], { citation: request.citation })).trace;
   const stored = links.filter(({ relation }) => relation === "system-prompt" || relation === "tools");
-  return facts(request.text, ...stored.map((link) => h("a", { href: eventHref(link) }, link.relation.replace("-", " "))));
+  const anchor = (link) => h("a", { href: eventHref(link) }, link.relation.replace("-", " "));
+  return facts(request.text, ...stored.map(anchor));
 }
 
 export function chatTab(session) {

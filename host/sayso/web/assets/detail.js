@@ -14,8 +14,8 @@ function value(given) {
     const long = Object(each) === each || /\n|.{70}/.test(each);
     return h(long ? "div.long" : "div", h("dt", name), h("dd", value(each)));
   };
-  if (Array.isArray(given)) return given.length ? h("ul.items", given.map((each) => h("li", value(each)))) : h("pre", "[]");
-  return h("dl.record", Object.entries(given).map(field));
+  if (!Array.isArray(given)) return h("dl.record", Object.entries(given).map(field));
+  return given.length ? h("ul.items", given.map((each) => h("li", value(each)))) : h("pre", "[]");
 }
 
 function content(record) {
@@ -54,7 +54,7 @@ function shortcuts(event) {
 
 export async function detail(citation) {
   const event = await get(["event"], { citation });
-  const offset = ({ seq }) => (seq === event.seq ? "this" : `${seq > event.seq ? "+" : "−"}${Math.abs(seq - event.seq)}`);
+  const offset = ({ seq }) => (seq > event.seq ? `+${seq - event.seq}` : seq - event.seq || "this");
   return [
     h("h2", typeOf(event), badge(event.surface)),
     facts(cite(event.citation), when(event.time), duration(event.milliseconds), tokens(event.usage)),

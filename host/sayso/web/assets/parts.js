@@ -48,7 +48,8 @@ export const cite = (citation, text = citation) =>
 export const facts = (...items) => h("div.facts", items.filter(Boolean).map((item) => h("span", item)));
 
 export const notice = (tone, title, text) =>
-  h("div.notice", { "data-tone": tone, role: tone === "bad" ? "alert" : "status" }, h("strong", title), h("span", text));
+  h("div.notice", { "data-tone": tone, role: tone === "bad" ? "alert" : "status" },
+    h("strong", title), h("span", text));
 
 export const failure = (error) => notice("bad", error.message, error.hint);
 
