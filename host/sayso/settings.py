@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _MAX_FILE_BYTES = 1024 * 1024
 _SHORTEST_KEY = 8  # Local servers take placeholders such as "x", and masking those would garble every result.
 _NUMBERS = ("context_window", "max_tokens", "max_steps", "landlock_abi")
-_SCALARS = ("model", "base_url", "api_key", "title_model", *_NUMBERS)
+SCALARS = ("model", "base_url", "api_key", "title_model", *_NUMBERS)
 _NOT_IN_FILE = {"home": "Set SAYSO_HOME instead.", "sandbox": "Only --no-sandbox turns the sandbox off."}
 
 # An env file usually lies in the workspace, where a model can write, so it may not choose a folder, proxy or program.
@@ -102,8 +102,8 @@ def load_settings(environ: Mapping[str, str], *, env_file: Path | None = None, *
 
 def save_setting(home: Home, key: str, value: str) -> None:
     """Set one key of config.toml, and leave the rest of the file as the person wrote it."""
-    if key not in _SCALARS:
-        raise _invalid(f"{key!r} cannot be saved in config.toml", _NOT_IN_FILE.get(key) or suggest(key, _SCALARS))
+    if key not in SCALARS:
+        raise _invalid(f"{key!r} cannot be saved in config.toml", _NOT_IN_FILE.get(key) or suggest(key, SCALARS))
     if well_formed(value) != value:
         raise _invalid(f"the new {key} is not valid text", "Type it again.")
     typed = _checked(home, {key: _typed(key, value)}, lambda _: f"the new {key}")
@@ -156,7 +156,7 @@ def _home(flag: Home | Path | str | None, environ: Mapping[str, str]) -> Home:
 
 
 def _variables(environ: Mapping[str, str]) -> JsonObject:
-    names = {f"SAYSO_{key.upper()}": key for key in _SCALARS}
+    names = {f"SAYSO_{key.upper()}": key for key in SCALARS}
     for name in environ:
         # Other programs may use the prefix too, so only a slip of the finger is refused.
         if name.startswith("SAYSO_") and not name.startswith((*names, "SAYSO_HOME")):
@@ -184,7 +184,7 @@ def _read_config(home: Home, text: str) -> JsonObject:
         return f"{home.config}, line {_line(text, place)}: {_named(place)}"
 
     for key in table:
-        if key not in (known := (*_SCALARS, "rules", "pins")):
+        if key not in (known := (*SCALARS, "rules", "pins")):
             raise _invalid(
                 f"{where([key])} is not a setting of this file", _NOT_IN_FILE.get(key) or suggest(key, known)
             )
@@ -218,7 +218,7 @@ def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
         if error["type"] == "extra_forbidden":
             table: type[Value] = Rule if place[0] == "rules" else Pin if place[0] == "pins" else Settings
             hint = suggest(str(place[-1]), list(table.model_fields))
-            if place[-1] in _SCALARS:
+            if place[-1] in SCALARS:
                 hint = "Move it above the first [[table]]."
             raise _invalid(f"{where(place)} is not a setting", hint) from None
         if error["type"] == "missing":

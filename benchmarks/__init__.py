@@ -1,0 +1,1 @@
+"""sayso beside its baselines, in one run. See docs/performance.md."""

@@ -1,0 +1,44 @@
+"""What the provider library adds to a request, early and late in a session."""
+
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from benchmarks.measuring import Row
+from sayso import Reply, Request, Text, ToolCall, ToolResult, UserMessage
+from sayso.extensions.teaching import SPECS
+from sayso.messages import Message
+from sayso.providers.catalog import open_model
+
+_SERVER = """
+from model_server import ModelServer
+with ModelServer(*["Hello."] * 1000) as server:
+    print(server.url, flush=True)
+    input()
+"""
+
+
+def _turn(number: int) -> list[Message]:
+    call = ToolCall(id=f"call_{number}", name="read", arguments={"path": "a.py"})
+    result = ToolResult(id=call.id, name="read", text="line\n" * 100)
+    return [UserMessage(text="Read it."), Reply(parts=(call,)), result, Reply(parts=(Text(text="Done."),))]
+
+
+async def requests(workspace: Path) -> AsyncIterator[Row]:
+    tests = Path(__file__).parent.parent / "tests"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", _SERVER], cwd=tests, text=True, **pipes) as server:
+        model = open_model("local", environ={}, base_url=server.stdout.readline().strip())
+        for turns in (1, 200):
+            history = [message for number in range(turns - 1) for message in _turn(number)]
+            samples = []
+            for _ in range(41):
+                began = time.process_time()
+                async for _piece in model.stream(Request("Be brief.", [*history, UserMessage(text="Hi.")], SPECS)):
+                    pass
+                samples.append(time.process_time() - began)
+            yield Row(f"CPU for one model request at turn {turns}", samples[1:])
+        await model.aclose()
+        server.communicate("\n")
