@@ -70,12 +70,23 @@ def _for_openai_sdk(model: Any, settings: ModelSettings) -> tuple[Model, ModelSe
         for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
             client._custom_headers.pop(line.partition(":")[0].strip(), None)  # The SDK has no public way to do this.
     if isinstance(model, OpenAIChatModel):
-        _ = client.chat.completions  # The SDK imports a resource on first use, which would block the event loop.
+        _send_as_it_is(client.chat.completions, "messages")
         return with_separate_calls(model), settings
-    _ = client.responses
+    _send_as_it_is(client.responses, "input")
     # The ledger holds the reasoning, encrypted, so a resume does not depend on what the provider has kept.
     unstored: OpenAIResponsesModelSettings = {"openai_store": False}
     return model, settings | unstored
+
+
+def _send_as_it_is(resource: Any, history: str) -> None:
+    """Pass the history in `extra_body`. The SDK would walk its types for each request, and change nothing."""
+    create = resource.create
+
+    def quickly(**options: Any) -> Any:
+        body = {**(options.get("extra_body") or {}), history: options[history]}
+        return create(**options | {history: [], "extra_body": body})
+
+    resource.create = quickly
 
 
 def _prepare_anthropic(model: Any) -> None:
@@ -83,4 +94,4 @@ def _prepare_anthropic(model: Any) -> None:
 
     # Starting an extension changes the tools, which makes earlier thinking stale. The library recovers by itself.
     warnings.filterwarnings("ignore", category=AnthropicStaleThinkingBlockWarning)
-    _ = model.client.beta.messages
+    _ = model.client.beta.messages  # The SDK imports a resource on first use, which would block the event loop.
