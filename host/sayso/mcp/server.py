@@ -1,7 +1,9 @@
 """Speak the protocol, in both of its eras: requests in, and news of changed lists out."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -14,6 +16,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Pro
 
 from sayso.mcp.tools import Tools
 from sayso.mcp.wording import INSTRUCTIONS
+from sayso.messages import ToolSpec
 
 _Context = ServerRequestContext[None]
 
@@ -76,7 +79,7 @@ class Connection:
                     await self._greeted.send_prompt_list_changed()
 
     async def _list_tools(self, ctx: _Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[types.Tool(**spec.model_dump()) for spec in self._tools.specs()])
+        return types.ListToolsResult(tools=[_tool(spec) for spec in self._tools.specs()])
 
     async def _call_tool(self, ctx: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         answer = await self._tools.call(params.name, params.arguments or {})
@@ -107,8 +110,28 @@ class Connection:
         return types.GetPromptResult(description=origin, messages=[message])
 
 
+def _tool(spec: ToolSpec) -> types.Tool:
+    """A parameter's schema may be `true` or `false`, but some clients then refuse the whole list."""
+    schema = dict(spec.input_schema)
+    if properties := schema.get("properties"):
+        schema["properties"] = {
+            name: {} if each is True else {"not": {}} if each is False else each for name, each in properties.items()
+        }
+    return types.Tool(name=spec.name, description=spec.description, input_schema=schema)
+
+
 class _Input(anyio.AsyncFile[str]):
     """The SDK's own reader cannot be cancelled, so a signal would have to wait for the client's next line."""
 
     async def readline(self) -> str:
-        return await anyio.to_thread.run_sync(self.wrapped.readline, abandon_on_cancel=True)
+        line: Future[str] = Future()
+        line.set_running_or_notify_cancel()
+
+        def read() -> None:
+            try:
+                line.set_result(self.wrapped.readline())
+            except OSError:
+                line.set_result("")
+
+        threading.Thread(target=read, daemon=True).start()  # Python waits for a pool's threads when it exits.
+        return await asyncio.wrap_future(line)

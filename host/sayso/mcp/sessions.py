@@ -20,7 +20,7 @@ def open_session(settings: Settings, workspace: Path, session: str | None) -> tu
 
     # One empty file for each session: there is nothing to parse, and servers that start together need no lock.
     markers = settings.home.state / "mcp" / digest(bytes(workspace))
-    notes = []
+    notes: list[str] = []
     for marker in _oldest_first(markers):
         try:
             return Session(workspace, resume=marker.name, settings=settings, coding=False), notes

@@ -37,11 +37,13 @@ class Tools:
         """What the next answer is to mention."""
         self._state = session._host.journal.state
         self._unheard = list(self._state.unheard)
+        self._latest = {receipt.extension: receipt.seq for receipt in self._unheard}
         session.subscribe(self._hear)
 
     def _hear(self, update: Update) -> None:
         if isinstance(update, r.Receipt) and self._state.open_turn is None:  # Those of a turn are in its result.
             self._unheard.append(update)
+            self._latest[update.extension] = update.seq
 
     def running(self) -> dict[Target, Manifest]:
         """The running revisions, with the manifests that were reviewed."""
@@ -75,7 +77,7 @@ class Tools:
         outcomes, text, failed = turn.receipts[len(during) :], result.text, result.code is not None
         if any(isinstance(receipt, r.IntentScheduled) for receipt in during):
             # The result's last line is about what will happen when the turn ends, and by now that is known.
-            text = "\n".join([*text.split("\n")[:-1], *_lines(outcomes)])
+            text = "\n".join([*text.split("\n")[:-1], *self._lines(outcomes)])
             failed = any(isinstance(receipt, r.Setback) and receipt.intent for receipt in outcomes)
             self._unheard = [receipt for receipt in self._unheard if receipt not in outcomes]
             text = for_shell(text, self.session.id)
@@ -87,7 +89,7 @@ class Tools:
         return self._answer(text, failed=failed, waiting=list(waiting))
 
     def _answer(self, text: str, *, failed: bool = False, waiting: Sequence[Target] = ()) -> Answer:
-        news = _lines(self._unheard)
+        news = self._lines(self._unheard)
         added = [*self.notes, *(["What has become of extensions:", *news] if news else [])]
         added += map(wording.ask_for_review, waiting)
         self.notes, self._unheard = [], []
@@ -110,10 +112,17 @@ class Tools:
             extensions.append(view.model_dump(mode="json") | offers)
         return {"session": self.session.id, "workspace": str(self.session.workspace), "extensions": extensions}
 
-
-def _lines(receipts: Sequence[r.Receipt]) -> list[str]:
-    """What happened, and what the model can do about the last of it."""
-    lines = briefing(receipts).split("\n")[1:]
-    if lines and isinstance(receipts[-1], r.Approved):
-        return [*lines, wording.APPROVED]
-    return [*lines, wording.STARTED] if lines and any(isinstance(each, r.Launch) for each in receipts) else lines
+    def _lines(self, receipts: Sequence[r.Receipt]) -> list[str]:
+        """What happened, and how things stand where that is the last word on an extension."""
+        running = {target.extension: target for target in self.running()}
+        lines, advice = briefing(receipts).split("\n")[1:], []
+        for receipt in receipts:
+            current = running.get(receipt.extension)
+            if lines and receipt.seq == self._latest.get(receipt.extension):
+                if isinstance(receipt, r.Approved):
+                    advice.append(wording.APPROVED)
+                elif isinstance(receipt, r.Launch):
+                    advice.append(wording.STARTED)
+                elif isinstance(receipt, r.Setback) and current and current.revision != receipt.revision:
+                    advice.append(f"{current} is still running.")
+        return [*lines, *dict.fromkeys(advice)]
