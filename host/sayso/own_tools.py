@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Literal, cast
 
-from pydantic import TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import to_json, to_jsonable_python
 
 from sayso.extensions.reserved import RESERVED
@@ -21,17 +21,35 @@ def host_tool(
     function: Callable[..., Any], *, effects: Iterable[Literal["read", "write", "run", "network"]] = ()
 ) -> Tool:
     """A tool with the name, docstring and annotations of `function`. The person's rules match on its `effects`."""
-    name, adapter = function.__name__, TypeAdapter[Any](cast(Any, function))
-    schema = adapter.json_schema()
-    if name != tool_name(name) or name in RESERVED.tools or schema.get("type") != "object":
-        hint = "Give the function an ASCII name of its own, and parameters that can be passed by keyword."
-        raise SaysoError(Code.COMPONENT_INVALID, f"{name} cannot be a tool", hint)
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        raise _refusal(repr(function)[:80], "it is not a function or a method", "Call it from one that you define.")
+    name, named = function.__name__, list(effects)
+    if name != tool_name(name):
+        raise _refusal(name, "providers refuse that name", "Use at most 64 ASCII letters, digits and underscores.")
+    if name in RESERVED.tools:
+        raise _refusal(name, "the name belongs to one of sayso's own", "Rename the function.")
+    if not set(named) <= set(Effect):
+        raise _refusal(name, f"its effects are {effects!r}", f"Give a list of any of: {', '.join(Effect)}.")
+    try:
+        adapter = TypeAdapter[Any](cast(Any, function))
+        schema = adapter.json_schema()
+    except (PydanticUserError, NameError) as error:
+        cause = str(error).partition("\n")[0].partition(". ")[0]
+        hint = "Annotate its parameters with JSON types, dataclasses or pydantic models, defined at module level."
+        raise _refusal(name, f"its parameters have no JSON Schema ({cause})", hint) from error
+    if schema.get("type") != "object":
+        raise _refusal(name, "it has parameters that cannot be passed by keyword", "Drop the / or the *args.")
 
     async def run(arguments: JsonObject, invocation: Invocation) -> Output:
-        value = await asyncio.to_thread(adapter.validate_python, arguments)  # Validating a function calls it.
+        call = partial(adapter.validate_python, arguments)  # Validating a function calls it.
+        value = call() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(call)
         value = to_jsonable_python(await value if inspect.isawaitable(value) else value)
         return Output(value if isinstance(value, str) else to_json(value).decode(), value=value)
 
-    uses = tuple(Use(Effect(effect)) for effect in effects)
+    uses = tuple(Use(Effect(effect)) for effect in named)
     spec = ToolSpec(name=name, description=inspect.getdoc(function) or "", input_schema=schema)
     return Tool(spec, lambda arguments: Action(partial(run, arguments), uses, lane="host"))
+
+
+def _refusal(name: str, cause: str, hint: str) -> SaysoError:
+    return SaysoError(Code.COMPONENT_INVALID, f"{name} cannot be a tool: {cause}", hint)
