@@ -141,7 +141,8 @@ def _verdict(store: Store, verified: Verifier) -> str:
     lines = [f"ok: session {state.header.id}, {count} lines. The chain, the signatures and the rules hold."]
     lines.append(f"Signed by {state.key.fingerprint} ({whose}).")
     if unsealed := count - state.sealed - 1:
-        lines.append(f"The last {unsealed} lines are not signed yet: the session is in a turn, or was interrupted.")
+        tail = "line is" if unsealed == 1 else f"{unsealed} lines are"
+        lines.append(f"The last {tail} not signed yet: the session is in a turn, or was interrupted.")
     return "\n".join(lines)
 
 
