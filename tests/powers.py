@@ -24,7 +24,7 @@ class Answering:
         await asyncio.sleep(self.seconds)
         return self.answers.pop(0)
 
-    select = confirm
+    select = allow = confirm
 
 
 def audit(session, containing=" used "):

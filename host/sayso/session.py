@@ -89,7 +89,7 @@ class Session:
             journal.close()
             raise
         host.broker.person, host.runner.host_tools = person, self._components.tools
-        policy = Policy(settings.rules, self.workspace, sandboxed=sandbox.enabled)
+        host.broker.policy = policy = Policy(settings.rules, self.workspace, sandboxed=sandbox.enabled)
         self._calls = Calls(host, policy, settings.home.output / self.id)
         self._agent = Agent(host)
         self.extensions = Extensions(host, self._call, {})

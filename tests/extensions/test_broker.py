@@ -8,8 +8,9 @@ import psutil
 import pytest
 
 from driving import events, extension, gone, install, receipts
-from powers import audit, failure, notices, outcomes
+from powers import Answering, audit, failure, notices, outcomes
 from sayso import Session
+from sayso.commands import execute
 from sayso.providers.scripted import call
 from sayso_approvals.errors import Code
 
@@ -98,6 +99,34 @@ async def test_a_tool_may_notify_but_not_ask_or_queue(session):
     assert (notices(session), audit(session)) == (["Halfway"], ["x r1 used notify: Halfway"])
 
 
+@pytest.mark.parametrize(("effect", "code"), [("network", "ctx.http('GET', 'URL')"), ("run", "ctx.run(['true'])")])
+async def test_the_persons_rules_bind_commands_and_hooks_too(open_session, site, effect, code):
+    body = f"""
+    @command("go")
+    @hook("turn_start")
+    def go(ctx, args=None, event=None):
+        {code.replace("URL", site.url)}
+    """
+
+    async def under(action, person=None):
+        session = await open_session({"rules": [{"action": action, "effect": effect}]}, person=person)
+        await install(session, "x", extension(body, network=[site.url], run=["true"]))
+        return session
+
+    for session in (await under("deny"), await under("ask"), await under("ask", Answering("denied", "denied"))):
+        assert (await failure(execute(session, "/go"))).code is Code.PERMISSION_DENIED
+        await outcomes(session, "Hello.")
+        assert receipts(session, 3) == ["denied r1 EXTENSION_PERMISSION_DENIED"] * 2
+        assert site.seen == audit(session, "used run") == []
+        session.model.lines.clear()
+
+    session = await under("ask", person := Answering("once", "session"))
+    for _ in range(3):
+        await execute(session, "/go")
+    assert [asked.arguments["extension"] for asked, _ in person.asked] == ["x", "x"]
+    assert len(site.seen or audit(session, "used run")) == 3
+
+
 async def test_a_secret_reaches_its_host_and_nothing_else(open_session, site, monkeypatch):
     monkeypatch.setenv("TOKEN", "the-value")
     session = await open_session()
@@ -150,7 +179,7 @@ async def test_a_program_that_a_model_could_have_written_is_not_run(session, wor
 @pytest.mark.parametrize("ending", ["return", "abort", "crash", "timeout"])
 async def test_the_descendants_of_a_program_end_with_the_call(session, workspace, ending):
     await install(
-        session, "x", extension(EVALUATE, run=["sh"], write=["."], timeout_seconds=2 + 60 * (ending[0] != "t"))
+        session, "x", extension(EVALUATE, run=["sh"], write=["."], timeout_seconds=3 if ending == "timeout" else 60)
     )
     script = "sleep 300 & setsid sleep 300 & touch ready; until [ -e leave ]; do sleep 0.02; done"
     before = psutil.Process().children(recursive=True)

@@ -46,7 +46,8 @@ async def test_a_failed_check_keeps_the_old_revision_running_and_reaches_the_mod
     [result] = await outcomes(session, call("state"))
     assert result.text == '["r1", [], []]'
     [told] = [each.text for each in model.request.messages if "EXTENSION_CHECK_FAILED" in each.text]
-    assert "test_it: AssertionError: bad sum" in told and "assert 1 + 1 == 3" in told
+    assert "test_it: AssertionError: bad sum (line 14)" in told
+    assert "assert 1 + 1 == 3" in str(await failure(session.extensions.run("x", "r2")))
 
 
 @pytest.mark.parametrize(

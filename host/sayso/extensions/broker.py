@@ -19,8 +19,10 @@ from sayso.extensions.revisions import access
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
 from sayso.masking import Mask
+from sayso.messages import ToolCall
+from sayso.policy import Policy
 from sayso.sandbox import Sandbox
-from sayso.tool import Invocation
+from sayso.tool import Effect, Invocation, Use
 from sayso.updates import Emit, Notice, Person
 from sayso.workers import Ask, Clock
 from sayso_approvals.errors import Code, SaysoError
@@ -104,6 +106,7 @@ class Broker:
         self, journal: Journal, sandbox: Sandbox, environ: Mapping[str, str], mask: Mask, history: Query, emit: Emit
     ) -> None:
         self.person: Person | None = None
+        self.policy: Policy | None = None
         self._journal = journal
         self._receipts = Receipts(journal, mask)
         self._sandbox = sandbox
@@ -155,10 +158,26 @@ class Broker:
     def _used(self, request: "_Request", detail: str) -> None:
         self.note(request.caller, request.name, detail)
 
+    async def _obey_rules(self, request: "_Request", effect: Effect, arguments: JsonObject) -> None:
+        """A tool call has been judged as a whole already. Hooks and commands are judged request by request."""
+        if request.caller.phase == "tool" or self.policy is None:
+            return
+        call = ToolCall(id="", name=f"ctx.{request.name}", arguments={"extension": request.extension, **arguments})
+        verdict = self.policy.judge(call.name, [Use(effect)])
+        answer: str | None = verdict.action
+        if answer == "ask":
+            asking = replace(request, name="permission")
+            answer = await self._dialog(asking, verdict.what, lambda person: person.allow(call, verdict.what))
+        if answer == "session":
+            self.policy.allow_for_session(call.name, verdict)
+        elif answer not in ("allow", "once"):
+            raise _denied(f"the person's rules do not let {call.name} {verdict.what}", verdict.hint)
+
     async def _http(self, request: "_Request", http: _Http) -> JsonObject:
         from sayso.extensions.network import Network
 
         network = Network(request.caller.subject.manifest.permissions, self._environ)
+        await self._obey_rules(request, Effect.NETWORK, {"method": http.method, "url": http.url})
         sent = lambda method, url: self._used(request, f"{method} {url}")  # noqa: E731
         return await network.request(http.method, http.url, http.headers, http.body, sent)
 
@@ -180,6 +199,7 @@ class Broker:
         if program is None:
             hint = "Install it. A program that a model could have written is never run."
             raise SaysoError(Code.HANDLER_FAILED, f"there is no program {name} outside the workspace", hint)
+        await self._obey_rules(request, Effect.RUN, {"argv": run.argv})
         self._used(request, shlex.join(run.argv))
 
         output = {1: bytearray(), 2: bytearray()}

@@ -70,7 +70,8 @@ class Launcher:
                 raise
             hint = "Checks, and the import before them, have scratch space and no other permission."
             hint = f"{error.hint}\n{hint} Fix the code, and define it again.".strip()
-            raise SaysoError(Code.CHECK_FAILED, f"{subject.target} failed at {step}: {error.message}", hint) from None
+            message = f"{subject.target} failed at {step}: {error.message}"
+            raise SaysoError(Code.CHECK_FAILED, message, hint, error.quote) from None
 
 
 def _create(path: Path, *, folder: bool) -> None:
