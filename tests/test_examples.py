@@ -6,14 +6,13 @@ import shutil
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib import metadata
 
 import openpyxl
 import pytest
 
 from driving import EXAMPLES
 from model_server import call
-from wheels import build_wheel, local_index
+from wheels import local_index, repack
 
 FILES = EXAMPLES / "extensions"
 
@@ -22,9 +21,10 @@ def use(script, tool, **arguments):
     return script.send(f"/extension call {tool} {json.dumps(arguments)}")
 
 
-def test_every_example_is_listed_in_the_readme():
+def test_every_example_extension_is_listed_in_the_readme():
     listed = (EXAMPLES / "README.md").read_text()
-    assert [path.name for path in EXAMPLES.glob("*/*.py") if f"({path.relative_to(EXAMPLES)})" not in listed] == []
+    examples = [*FILES.glob("*.py"), EXAMPLES / "archive/archive.py"]
+    assert [path.name for path in examples if f"({path.relative_to(EXAMPLES)})" not in listed] == []
 
 
 def test_the_greeting_the_csv_tools_and_the_report_work_within_their_grants(sayso, workspace):
@@ -40,7 +40,7 @@ def test_the_greeting_the_csv_tools_and_the_report_work_within_their_grants(says
 
     assert use(script, "describe_csv", path="data/sales.csv")["data"] == {"columns": ["amount", "item"], "rows": 3}
     summary = use(script, "column_summary", path="data/sales.csv", column="amount")["data"]
-    assert summary == {"count": 2, "sum": 3.0, "mean": 1.5, "min": 0.1, "max": 2.9}
+    assert summary == {"count": 2, "sum": 3.0, "mean": 1.5, "min": 0.1, "max": 2.9, "last_row": ["2.9", "pot"]}
     assert "['amount', 'item']" in use(script, "column_summary", path="data/sales.csv", column="price")["message"]
     assert "does not fit" in use(script, "column_summary", path="data/commas.csv", column="amount")["message"]
     assert use(script, "describe_csv", path="private.csv")["code"] == "EXTENSION_PERMISSION_DENIED"
@@ -119,9 +119,8 @@ def test_the_git_summary_reads_a_repository_from_before_its_first_commit(sayso, 
 
 
 def test_the_spreadsheet_reader_imports_the_packages_that_were_reviewed(sayso, workspace, tmp_path):
-    for name, requires in (("openpyxl", ["et-xmlfile"]), ("et_xmlfile", [])):
-        files = {str(file): file.read_text("utf-8") for file in metadata.files(name) if file.suffix == ".py"}
-        build_wheel(tmp_path / "wheels", name, metadata.version(name), requires=requires, files=files)
+    repack(tmp_path / "wheels", "openpyxl", requires=["et-xmlfile"])
+    repack(tmp_path / "wheels", "et_xmlfile")
     workbook = openpyxl.Workbook()
     workbook.active.append(["Rent", 950.5, datetime.datetime(2020, 2, 3), None, True])
     for number in range(1, 102):

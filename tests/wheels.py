@@ -5,6 +5,7 @@ import hashlib
 import io
 import tarfile
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 
@@ -26,6 +27,12 @@ def build_wheel(folder, name, version="1.0", *, code=None, requires=(), files=No
         for path, text in contents.items():
             archive.writestr(zipfile.ZipInfo(path), text)
     return wheel
+
+
+def repack(folder, name, *, requires=()):
+    """Write a wheel of an installed package that is pure Python, and return its path."""
+    files = {str(file): file.read_text("utf-8") for file in metadata.files(name) if file.suffix == ".py"}
+    return build_wheel(folder, name, metadata.version(name), requires=requires, files=files)
 
 
 def build_source_archive(folder, name, version="1.0", *, build_code=""):

@@ -36,8 +36,10 @@ def describe_csv(path: str, delimiter: str = ",") -> dict[str, object]:
 
 
 @tool
-def column_summary(path: str, column: str, delimiter: str = ",") -> dict[str, float]:
+def column_summary(path: str, column: str, delimiter: str = ",") -> dict[str, object]:
     """Give the count, sum, mean, minimum and maximum of the numbers in one column. Empty cells are left out.
+
+    A row of totals is counted like any other, so check last_row before you trust the answer.
 
     Args:
         path: The file, such as data/sales.csv.
@@ -56,5 +58,11 @@ def column_summary(path: str, column: str, delimiter: str = ",") -> dict[str, fl
             numbers.append(float(cell))
     if not numbers:
         raise ValueError(f"{column!r} holds no numbers")
-    total, mean = math.fsum(numbers), statistics.fmean(numbers)
-    return {"count": len(numbers), "sum": total, "mean": mean, "min": min(numbers), "max": max(numbers)}
+    return {
+        "count": len(numbers),
+        "sum": math.fsum(numbers),
+        "mean": statistics.fmean(numbers),
+        "min": min(numbers),
+        "max": max(numbers),
+        "last_row": row,
+    }
