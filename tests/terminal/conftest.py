@@ -11,12 +11,26 @@ import pytest
 from driving import COMMAND, events
 
 
+class Scrolling(pyte.Screen):
+    """A screen that keeps the text of the rows that have left it."""
+
+    gone = ()
+
+    def row(self, y):
+        return "".join(self.buffer[y][x].data for x in range(self.columns)).rstrip()
+
+    def index(self):
+        if self.cursor.y == self.lines - 1:
+            self.gone += (self.row(0),)
+        super().index()
+
+
 class Terminal:
-    """`raw` is every character that sayso has sent, and `text` what is on the screen or has scrolled off it."""
+    """`raw` is every character that sayso has sent, and `lines` what is on the screen or has scrolled off it."""
 
     def __init__(self, workspace, arguments, env, columns):
-        self.raw = ""
-        self._screen = pyte.HistoryScreen(columns, 30, history=10_000)
+        self.raw, self.lines = "", []
+        self._screen = Scrolling(columns, 30)
         self._stream = pyte.Stream(self._screen)
         unset = ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES")
         env = {name: value for name, value in os.environ.items() if name not in unset} | {"TERM": "xterm"} | env
@@ -24,12 +38,7 @@ class Terminal:
             COMMAND, [*map(str, arguments)], cwd=workspace, env=env, dimensions=(30, columns), encoding="utf-8"
         )
         self.child.delaybeforesend = None
-
-    @property
-    def lines(self):
-        screen = self._screen
-        rows = [*screen.history.top, *(screen.buffer[y] for y in range(screen.lines))]
-        return ["".join(cell.data for _, cell in sorted(row.items())).rstrip() for row in rows]
+        self.child.ptyproc.delayafterclose = 0
 
     @property
     def text(self):
@@ -37,7 +46,7 @@ class Terminal:
 
     @property
     def cursor_line(self):
-        return self.lines[len(self._screen.history.top) + self._screen.cursor.y]
+        return self._screen.row(self._screen.cursor.y)
 
     def until(self, condition):
         """Read until `condition` holds."""
@@ -49,15 +58,19 @@ class Terminal:
             assert alive and time.monotonic() < deadline, f"it never happened:\n{self.text}"
 
     def _read(self):
+        before = len(self.raw)
         try:
             while True:
-                data = self.child.read_nonblocking(1 << 16, timeout=0.02)
+                data = self.child.read_nonblocking(1 << 16, timeout=0.01)
                 self.raw += data
                 self._stream.feed(data)
         except pexpect.TIMEOUT:
             return True
         except pexpect.EOF:
             return False
+        finally:
+            if len(self.raw) > before:
+                self.lines = [*self._screen.gone, *map(self._screen.row, range(self._screen.lines))]
 
     def see(self, words, times=1):
         """Wait for these words, however they are wrapped."""

@@ -74,13 +74,13 @@ async def tell(settings: Settings, workspace: Path) -> int:
             page.say(str(ended), "bold red" if ended.status else "")
             return ended.status
         finally:
-            story.over = True
+            story.end()
     return 0
 
 
 class _Story:
     def __init__(self, page: Page, session: Session, model: ScriptedModel, settings: Settings) -> None:
-        self.over = False
+        self._quiet = False
         self._page = page
         self._screen = page if isinstance(page, Screen) else None
         self._session = session
@@ -114,6 +114,10 @@ class _Story:
         await self._step("The receipts")
         self._receipts()
         self._page.say("Now with a real model: run `sayso` in a project, and ask for a tool that it lacks.")
+
+    def end(self) -> None:
+        """Show nothing more: closing the session is no part of the story."""
+        self._quiet = True
 
     async def _first_revision(self) -> None:
         await self._step("The model writes a tool, and tries to run it unapproved")
@@ -213,7 +217,7 @@ class _Story:
     def _update(self, update: Update) -> None:
         if isinstance(update, m.ToolResult):
             self._results[update.name] = update
-        if not self.over:
+        if not self._quiet:
             self._transcript.update(update)
 
 

@@ -41,13 +41,19 @@ def highlighted(code: str, language: str) -> Rows:
     return list(text.split("\n", allow_blank=True))
 
 
+def flagged(text: Text) -> Text:
+    """`text`, with each hidden character that has been spelled out made to stand out."""
+    text.highlight_regex(r"<U\+[0-9A-F]{4,6}>", "reverse red")
+    return text
+
+
 def listing(source: str, width: int) -> Rows:
     """A Python file."""
     lines = highlighted(source.removesuffix("\n"), "python")
     digits = max(len(str(len(lines))), 3)
     more = Text(f"{'':{digits}} ↪ ", "bold")
     numbered = ((Text(f"{number:{digits}} │ ", "dim"), line) for number, line in enumerate(lines, 1))
-    return [row for margin, line in numbered for row in fold(line, width, margin, more)]
+    return [row for margin, line in numbered for row in fold(flagged(line), width, margin, more)]
 
 
 def changes(diff: str, width: int) -> Rows:
@@ -62,7 +68,8 @@ def changes(diff: str, width: int) -> Rows:
         elif sign in ("+", "-", " "):
             number = f"{old if sign == '-' else new:3}"
             margin = Text.assemble((number, style or "dim"), (f" {sign.strip() or '│'} ", style or "dim"))
-            rows += fold(Text(line[1:], style), width, margin, Text(f"{'':{len(number)}} ↪ ", f"bold {style}"))
+            more = Text(f"{'':{len(number)}} ↪ ", f"bold {style}")
+            rows += fold(flagged(Text(line[1:], style)), width, margin, more)
             old, new = old + (sign != "+"), new + (sign != "-")
         else:
             rows += fold(Text(line, "dim"), width, "      ", "      ")

@@ -42,15 +42,17 @@ async def hold(opening: Opening) -> int:
     settings, completer = opening.settings, Commands()
     composer = Composer(PrivateHistory(settings.home.state / "input-history", Mask(settings.keys)), completer)
     screen, entries = Screen(composer), deque[Entry]()
-    while True:
-        completer.session = session = opening.open(AtTerminal(screen))
-        conversation = _Conversation(opening, session, screen, composer, entries)
-        async with screen.running(), session:
-            switch = await conversation.run()
-        if switch is None:
-            screen.say(f"To go on with this session: sayso --resume {session.id}", "dim")
-            return 0
-        opening = opening.switched(session, switch)
+    composer.deliver = entries.append
+    async with screen.running():
+        while True:
+            completer.session = session = opening.open(AtTerminal(screen))
+            conversation = _Conversation(opening, session, screen, composer, entries)
+            async with session:
+                switch = await conversation.run()
+            if switch is None:
+                screen.say(f"To go on with this session: sayso --resume {session.id}", "dim")
+                return 0
+            opening = opening.switched(session, switch)
 
 
 class _Conversation:
@@ -141,7 +143,7 @@ class _Conversation:
                     result = await run
             finally:
                 self._turning = False
-                self._transcript.settle()
+                self._transcript.rest()
             self._composer.hand_back(Entry(text, command=False) for text in result.undelivered)
             if result.code == Code.TURN_ABORTED:
                 self._screen.say("Stopped.", "yellow")

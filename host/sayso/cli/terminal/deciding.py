@@ -76,8 +76,7 @@ async def decide(screen: Screen, desk: Desk, target: Target) -> Decision:
         review = desk.review(*named)
         frame = frames.review_rows(review, screen.width, screen.height)
         while True:
-            question = Question(str(target), _choices(review, desk.live), yields=True)
-            word, why = await screen.ask(frame, question) or (_LATER.word, "")
+            word, why = await screen.ask(frame, question_about(review, live=desk.live)) or (_LATER.word, "")
             if word == _SOURCE.word:
                 frame = frames.source_rows(review, screen.width)
             elif word == _RESOLVE.word:
@@ -123,7 +122,8 @@ async def _resolved(screen: Screen, desk: Desk, review: Review) -> Review:
         return review
 
 
-def _choices(review: Review, live: bool) -> list[Choice]:
-    closed = Choice(_APPROVE.word, "Approve exactly this. The session is closed, so it cannot run now.")
+def question_about(review: Review, *, live: bool) -> Question:
+    """The question under a review. It offers only what can be done."""
+    closed = Choice(_APPROVE.word, "Approve exactly this. The session is closed, so it cannot run.")
     allowing = [_RESOLVE] if review.unresolved else [_RUN, _APPROVE] if live else [closed]
-    return [*allowing, _REJECT, *([_SOURCE] if review.diff else []), _LATER]
+    return Question(str(review.target), [*allowing, _REJECT, *([_SOURCE] if review.diff else []), _LATER], yields=True)

@@ -1,6 +1,7 @@
 """The keyboard and the display, as prompt_toolkit drives them, with the little more that sayso needs of each."""
 
 import os
+import select
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,12 +15,17 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 
 
 class Keyboard(Vt100Input):
-    """Knows when it last `heard` anything, be it only part of a key or of a paste."""
+    """Knows when it last heard anything, be it only part of a key or of a paste."""
 
-    heard = float("-inf")
+    _read = float("-inf")
+
+    @property
+    def heard(self) -> float:
+        """When that was. If input is waiting to be read, it is now."""
+        return time.monotonic() if select.select([self.fileno()], [], [], 0)[0] else self._read
 
     def read_keys(self) -> list[KeyPress]:
-        self.heard = time.monotonic()
+        self._read = time.monotonic()
         return super().read_keys()
 
 

@@ -24,7 +24,7 @@ def rule(corner: str, title: Text | str, width: int) -> Text:
 
 def top(kind: str, subject: str, width: int) -> Text:
     """The first row of a frame."""
-    return rule("┏", Text.assemble((f" {kind} ", f"bold reverse {ACCENT}"), " ", (exact(subject), "bold")), width)
+    return rule("┏", Text.assemble((kind, f"bold {ACCENT}"), " ", (exact(subject), "bold")), width)
 
 
 def inside(*sections: Rows) -> Rows:
@@ -44,7 +44,7 @@ def room(width: int) -> int:
 
 def quoted(text: str, width: int) -> Rows:
     """An author's words, behind a bar that tells them from sayso's."""
-    return wrap(Text(exact(text)), width, _QUOTE, _QUOTE)
+    return wrap(code.flagged(Text(exact(text))), width, _QUOTE, _QUOTE)
 
 
 def review_rows(review: Review, width: int, height: int, *, whole: bool = False) -> Rows:
@@ -91,14 +91,15 @@ def _source(review: Review, width: int) -> Rows:
 def _summing_up(review: Review, width: int, again: bool) -> Rows:
     """What stays in sight beside the question. If the permissions have scrolled away, they are said `again`."""
     space = room(width)
-    sandbox = labelled("Sandbox", wrap(Text(exact(" ".join(review.sandbox)), "dim"), space))
+    enforced = exact(" ".join(review.sandbox))
+    sandbox = labelled("Sandbox", wrap(Text(enforced, "red" if "no sandbox" in enforced.lower() else "dim"), space))
     return [rule("┣", "", width), *inside(sandbox, *(_stakes(review, space) if again else ()), _hash(review, width))]
 
 
 def _stakes(review: Review, space: int) -> list[Rows]:
     powers: Rows = []
     for power in review.powers:
-        badge = Text.assemble((" NEW ", "bold reverse red"), " ") if power.new else Text()
+        badge = Text.assemble(("NEW", "bold reverse red"), " ") if power.new else Text()
         powers += wrap(badge.append(exact(power.text), "bold" if power.new else ""), space, "• ")
     powers = powers or _bullets([NO_POWERS], space, style="green")
     limits = _bullets([f"Use up to {review.limits}"], space)

@@ -1,5 +1,6 @@
 """Render a model's Markdown as rows. Importing this loads a parser and Pygments, so it is imported late."""
 
+from functools import lru_cache
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
@@ -36,6 +37,7 @@ class _Markdown(markdown.Markdown):
         self.parsed = _PARSER.parse(source)
 
 
+@lru_cache(maxsize=1)  # The open block is drawn more often than it changes.
 def render(source: str, width: int) -> Rows:
     """The rows of some Markdown. A link's address is shown as text."""
     with console.use_theme(_THEME):

@@ -34,7 +34,10 @@ def exact(text: str) -> str:
 def wrap(text: Text, width: int, first: Text | str = "", rest: Text | str | None = None) -> Rows:
     """Prose, broken between words. `first` stands before its first row, and `rest`, or blanks, before the others."""
     room = max(width - cell_len(str(first)), _NARROWEST)
-    return behind(text.wrap(console, room, overflow="fold", tab_size=8), first, rest)
+    rows = text.wrap(console, room, overflow="fold", tab_size=8)
+    for row in rows:
+        row.rstrip()
+    return behind(rows, first, rest)
 
 
 def fold(line: Text, width: int, first: Text | str, rest: Text | str) -> Rows:

@@ -5,6 +5,7 @@ the person is writing. A question takes them only once it has been drawn and the
 """
 
 import asyncio
+import signal
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -54,7 +55,7 @@ class Screen(Page):
         self.live: Callable[[], Rows] = list
         """What is still changing."""
         self.status: Callable[[], Text] = Text
-        self.interrupt: Callable[[], None] = self._end
+        self.interrupt: Callable[[], None] = lambda: signal.raise_signal(signal.SIGINT)
         """What Ctrl-C does, and Esc during an activity."""
         self.hint = ""
         """Takes the place of the status until the next key."""
@@ -65,7 +66,6 @@ class Screen(Page):
         self._drawn = asyncio.Event()
         self._answer: asyncio.Future[Answer | None] | None = None
         self._one_question = asyncio.Lock()
-        self._owner = asyncio.current_task()
         self._keyboard, self._display = Keyboard(sys.stdin), Display.on(sys.stdout)
         self._line = Buffer(multiline=False)
         self._nowhere = Window(FormattedTextControl(focusable=True, show_cursor=False), height=0)
@@ -74,7 +74,7 @@ class Screen(Page):
             Style.from_dict(_STYLE),
             key_bindings=self._keys(),
             erase_when_done=True,
-            min_redraw_interval=0.03,
+            min_redraw_interval=0.04,
             before_render=self._scroll,
             after_render=self._show,
             input=self._keyboard,
@@ -85,10 +85,17 @@ class Screen(Page):
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Take the terminal for this block, and give it back as it was."""
-        self._drawn.clear()
-        drawing = asyncio.create_task(self._app.run_async(set_exception_handler=False))
-        drawing.add_done_callback(lost := lambda _: self._end())
+        """Take the terminal for this block, which is cancelled if the terminal goes away."""
+        owner = asyncio.current_task()
+
+        def lost(drawing: object) -> None:
+            if owner and not owner.cancelling():
+                owner.cancel()
+
+        drawing = asyncio.create_task(
+            self._app.run_async(set_exception_handler=False, handle_sigint=self._composer is not None)
+        )
+        drawing.add_done_callback(lost)
         ticking = asyncio.create_task(self._tick())
         try:
             await self._drawn.wait()
@@ -146,15 +153,11 @@ class Screen(Page):
         await self._drawn.wait()
         shown, wait = time.monotonic(), STILL_SECONDS
         while wait > 0:
-            await asyncio.sleep(wait)  # Whatever has been typed is read before this returns.
+            await asyncio.sleep(wait)
             heard = self._keyboard.heard
-            typing = self._composer is not None and bool(self._composer.buffer.text)
+            typing = heard > shown or self._draft_shown()
             until = max(shown + STILL_SECONDS, heard + (STILL_SECONDS_AFTER_TYPING if typing else STILL_SECONDS))
             wait = until - time.monotonic()
-
-    def _end(self) -> None:
-        if self._owner and not self._owner.cancelling():
-            self._owner.cancel()
 
     async def _tick(self) -> None:
         while True:
@@ -252,7 +255,7 @@ class Screen(Page):
                 settle(None)
                 self._composer.send(line)
             else:
-                self._line.reset()
+                self._line.text = line if " " in line.strip() else ""  # A sentence is worth correcting.
                 self.hint = f"That is no answer. {self._question.reminder}"
 
         @keys.add("<bracketed-paste>", filter=answering)

@@ -13,7 +13,8 @@ from sayso.cli.terminal.screen import spinner
 from sayso.updates import Notice, Progress, Update
 from sayso_approvals import receipts as r
 
-_OUTPUT_ROWS, _DIFF_ROWS, _LAST_MESSAGES = 4, 40, 8
+_OUTPUT_ROWS, _ERROR_ROWS, _SAID_ROWS, _DIFF_ROWS = 4, 8, 20, 40
+_LAST_MESSAGES = 8
 _MOST_PREVIEWED = 4000
 """A block that is still growing is rendered again and again, so a longer one is previewed as plain text."""
 _MAIN_ARGUMENTS = {"bash": ("command",), "read": ("path",), "write": ("path",), "edit": ("path",)}
@@ -35,7 +36,8 @@ class Transcript:
     def said(self, text: str) -> None:
         """Show what the person sent."""
         self.settle()
-        self._page.print(wrap(Text(tame(text), "bold"), self._page.width, Text(MARK, "bold cyan")))
+        rows = wrap(Text(tame(text), "bold"), self._page.width, Text(MARK, "bold cyan"))
+        self._page.print(_first(rows, _SAID_ROWS))
 
     def update(self, update: Update) -> None:
         """Take in one update of the session."""
@@ -52,7 +54,6 @@ class Transcript:
             case m.ToolResult():
                 self._finish(update)
             case Notice():
-                self.settle()
                 text = f"[{update.extension}] {update.message}" if update.extension else update.message
                 self._note("·", text, "magenta" if update.extension else "yellow")
             case r.Receipt() if not isinstance(update, r.IntentScheduled):
@@ -62,6 +63,11 @@ class Transcript:
         """The reply has ended: print the rest of it."""
         self._print_markdown(self._text)
         self._text, self._thought, self._begun = "", "", False
+
+    def rest(self) -> None:
+        """The turn has ended, so nothing is live, even if the ledger could not take some call's result."""
+        self.settle()
+        self._calls.clear()
 
     def recall(self, messages: Sequence[m.Message]) -> None:
         """Show the end of an earlier conversation, without what sayso told the model in it."""
@@ -127,7 +133,7 @@ class Transcript:
             kept = lines[-_OUTPUT_ROWS - 1 :]
             rows += self._output([f"… {len(lines) - len(kept)} earlier lines"] * (len(lines) > len(kept)) + kept, "dim")
         elif result.code:
-            rows += _first(wrap(Text(tame(result.text[:4000].rstrip()), "red"), width, _MARGIN, _MARGIN), 8)
+            rows += _first(wrap(Text(tame(result.text[:4000].rstrip()), "red"), width, _MARGIN, _MARGIN), _ERROR_ROWS)
         elif result.name == "read":
             rows += self._output(["an image" if result.image else f"{len(lines)} line{'s' * (len(lines) > 1)}"], "dim")
         elif not result.name.startswith("extension_"):  # What those say is meant for the model. Receipts follow.
@@ -135,7 +141,8 @@ class Transcript:
         self._page.print(rows, "steps")
 
     def _heading(self, mark: Text, name: str, gist: str) -> Text:
-        return clip(Text.assemble(mark, " ", (_one_line(name), "bold"), " ", _one_line(gist)), self._page.width)
+        row = Text.assemble(mark, " ", (_one_line(name), "bold"), f" {_one_line(gist)}".rstrip())
+        return clip(row, self._page.width)
 
     def _output(self, lines: Sequence[str], style: str) -> Rows:
         return [clip(_MARGIN + Text(tame(line[:500]), style), self._page.width) for line in lines]
@@ -149,6 +156,7 @@ class Transcript:
             self._note("◆", f"{receipt.subject} {receipt.outcome()}", "red")
 
     def _note(self, mark: str, text: str, style: str) -> None:
+        self.settle()
         self._page.print(wrap(Text(tame(text), style), self._page.width, Text(f"{mark} ", style)), "steps")
 
 
