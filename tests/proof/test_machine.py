@@ -227,3 +227,9 @@ class Machine(RuleBasedStateMachine):
 
 TestMachine = Machine.TestCase
 TestMachine.settings = effort(12, stateful_step_count=20)
+
+
+async def test_bytes_that_are_defined_removed_and_defined_in_one_turn_end_up_defined(session, model):
+    defines = [call("extension_define", id="ant", source=source("ant", 1)) for _ in range(3)]
+    model.lines += [[defines[0], call("extension_remove", id="ant"), *defines[1:]], "Done."]
+    assert [str(target) for target in (await session.prompt("Go.")).waiting] == ["ant r2"]

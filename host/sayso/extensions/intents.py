@@ -58,7 +58,8 @@ class Intents:
         if known and not self._pending(id, "remove"):
             told = f"Those bytes are already {known.target} (hash {known.target.hash}), which is {known.status}."
             return f"{told} {_END_YOUR_REPLY}" if known.status is Status.PENDING else told
-        intent = next((each for each in self._pending(id, "define") if each.hash == digest(data)), None)
+        removal = max((each.seq for each in self._pending(id, "remove")), default=0)  # It undoes earlier defines.
+        intent = next((i for i in self._pending(id, "define") if i.hash == digest(data) and i.seq > removal), None)
         if intent is None:
             intent = self._receipts.write(
                 r.IntentScheduled, self._revisions.reserve(id, data), self._next(cause), request="define"
