@@ -266,7 +266,8 @@ def _fork_hint(session: str) -> str:
 def _lock(descriptor: int, kind: int, *, tries: int) -> bool:
     """A writer tries a few times, because whoever asks `is_live` holds the lock for a moment."""
     for attempt in range(tries):
-        time.sleep(0.01 if attempt else 0)
+        if attempt:
+            time.sleep(0.01)
         with contextlib.suppress(BlockingIOError):
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
             return True
