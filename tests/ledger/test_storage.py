@@ -163,15 +163,30 @@ async def test_guarantee_8_a_full_disk_at_any_line_of_a_turn_is_undone_and_repor
     assert store.verify(session.id).state.conversation.messages == session.messages
 
 
-async def test_guarantee_8_a_turn_fails_with_its_write_even_if_smaller_ones_would_fit(session, model):
+async def test_guarantee_8_a_turn_stops_at_its_failed_write_even_if_smaller_ones_would_fit(session, model):
     source = ECHO + "#" * 100 + "\n# filler" * 3000
     model.lines += ["Hello.", call("extension_define", id="big", source=source), "Defined.", "Sorry."]
     await session.prompt("Hello.")
     with disk_with_room(session.ledger, len(source) * 3 // 2):  # The reply fits, and the stored source does not.
         result = await session.prompt("Define it.")
-    assert result.code == Code.LEDGER_WRITE_FAILED
+    assert (result.code, list(model.lines)) == (Code.LEDGER_WRITE_FAILED, ["Defined.", "Sorry."])
     assert (await session.prompt("Go on.")).ok
     assert session.extensions.inspect() == ()
+
+
+async def test_guarantee_8_a_turn_whose_end_cannot_be_recorded_is_not_reported_as_done(session, model):
+    chatty = '''
+        @hook("reply")
+        def chat(event, ctx):
+            """Fill the disk. The failure of a hook does not end a turn."""
+            for _ in range(9):
+                ctx.notify("x" * 2000)
+    '''
+    await install(session, "chatty", extension(chatty))
+    model.lines += ["Hello.", "Again."]
+    assert (await session.prompt("Hello.")).ok
+    with disk_with_room(session.ledger, 9000):
+        assert (await session.prompt("Again.")).code == Code.LEDGER_WRITE_FAILED
 
 
 async def test_guarantee_8_an_approval_that_could_not_be_written_does_not_count(session):

@@ -27,7 +27,7 @@ from sayso_approvals.revision import digest
 
 KILLS_A_SESSION = 12
 RECOVERY = "during the recovery from the kill before"
-_LINES = 40
+_LINES = 200  # Their output overfills a pipe, so the command cannot finish them while the killer waits for a core.
 _TALLY = '''
 import time
 

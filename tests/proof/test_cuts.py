@@ -26,7 +26,9 @@ def results(messages):
     return [(each.id, each.code) for each in messages if isinstance(each, ToolResult)]
 
 
-async def test_guarantee_8_a_ledger_cut_at_every_byte_of_its_last_turn_resumes(open_session, model, sayso_home, monkeypatch):
+async def test_guarantee_8_a_ledger_cut_at_every_byte_of_its_last_turn_resumes(
+    open_session, model, sayso_home, monkeypatch
+):
     # The test decides what survives, so four thousand syncs would only make it slow.
     monkeypatch.setattr("sayso.ledger.storage._sync", lambda descriptor: None)
     session = await open_session(coding=False, system_prompt="Help.")

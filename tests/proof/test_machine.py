@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from driving import extension
 from ledger.forging import crash, disk_with_room, facts, files_of, parsed
@@ -99,9 +99,11 @@ class Machine(RuleBasedStateMachine):
             {view.id: view.suspended for view in views if view.suspended},
         )
 
-    @initialize(version=versions)
-    def begin(self, version):
-        self.install("ant", version)
+    @initialize()
+    def begin(self):
+        self.install("ant", 1)
+        self.step("define", "bee", 1)
+        self.step("reject", "bee", "r1")
 
     @rule(name=names, version=versions)
     def install(self, name, version):
@@ -109,6 +111,7 @@ class Machine(RuleBasedStateMachine):
         [key] = [key for key, known in self.reference.versions.items() if (key[0], known) == (name, version)]
         self.step("approve", *key)
         self.step("run", *key)
+        self.call_each()
 
     @rule(data=st.data())
     def decide(self, data):
@@ -117,6 +120,7 @@ class Machine(RuleBasedStateMachine):
     @rule(data=st.data())
     def operate(self, data):
         self.step(*self.draw(data, ["run", "rollback", "stop", "remove", "restore"]))
+        self.call_each()
 
     @rule(data=st.data(), wrong=st.sampled_from(["session", "extension", "revision", "hash"]))
     def approve_wrongly(self, data, wrong):
@@ -152,6 +156,7 @@ class Machine(RuleBasedStateMachine):
             self.resume(files, b"")
         else:
             self.reference = after
+            self.call_each()
 
     async def prompt(self):
         return await self.session.prompt("Go.")
@@ -184,7 +189,6 @@ class Machine(RuleBasedStateMachine):
         self.reference.resume()
         assert not self.starts.read_text(), "a resume started code"
 
-    @precondition(lambda self: self.reference.status)
     @rule()
     def fork(self):
         child = self.loop.run(self.session.fork())
@@ -192,8 +196,6 @@ class Machine(RuleBasedStateMachine):
         self.open(resume=child)
         self.reference.fork()
 
-    @precondition(lambda self: self.reference.running)
-    @rule()
     def call_each(self):
         for name, revision in self.reference.running.items():
             served = self.loop.run(self.session.extensions.call(f"{name}_version"))

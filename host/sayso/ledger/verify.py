@@ -142,7 +142,7 @@ def replay(lines: Iterable[bytes], key: PublicKey, anchor: Anchor | None) -> Ver
             if kind.startswith(b"extension/"):
                 witnessed.clear()
             elif kind == b"context/compacted" and isinstance(compacted := parse(line, seq), e.Compacted):
-                needed = min(compacted.kept, edge[0]) if edge else compacted.kept  # An open turn is needed whole.
+                needed = compacted.kept
         seq, offset, chain = seq + 1, offset + len(line), line[-67:-3]
 
     verifier = Verifier(key, anchor)
