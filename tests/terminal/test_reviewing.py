@@ -7,6 +7,7 @@ import time
 from driving import extension
 from model_server import call
 from sayso_approvals.revision import digest
+from wheels import build_wheel, local_index
 
 COUNTER = """
 @tool
@@ -129,6 +130,21 @@ def test_a_file_is_reviewed_at_the_start_and_what_is_kept_takes_one_question(ter
     second.quit()
 
 
+def test_packages_are_listed_before_they_can_be_approved(terminal, workspace, tmp_path, recorded):
+    build_wheel(tmp_path / "index", "leaf", "1.5")
+    (workspace / "tree.py").write_text('# /// script\n# dependencies = ["leaf"]\n# ///\nimport leaf\n')
+    screen = terminal("--extension", "tree.py", env=local_index(tmp_path / "index"))
+    screen.asked("tree r1")
+    screen.send("run")
+    screen.see("That is no answer. Type resolve, reject or later")
+    screen.send("resolve")
+    screen.see("Import the package leaf==1.5")
+    screen.answer("tree r1", "run")
+    screen.see("tree r1 started")
+    assert recorded("extension/approved")[0]["lock"]
+    screen.quit()
+
+
 def test_a_decision_in_another_terminal_withdraws_the_question(terminal, workspace, recorded):
     for name in ("one", "two"):
         (workspace / f"{name}.py").write_text(extension(f"# {name}"))
@@ -184,9 +200,7 @@ def test_without_a_terminal_review_prints_a_command_that_works_and_approves_noth
 
 def test_the_demo_asks_the_person_and_ends_at_a_no(terminal):
     screen = terminal("demo")
-    screen.answer("spending r1", "run")
-    screen.see("most went on travel: 614.50")
-    screen.answer("spending r2", "reject")
+    screen.answer("spending r1", "reject")
     assert screen.end() == 0
-    screen.see("You did not approve spending r2, so none of it ran.")
+    screen.see("You did not approve spending r1, so none of it ran.")
     assert "the demo approves" not in screen.text

@@ -170,7 +170,7 @@ class _Story:
         self._model.lines += lines
         if prompt:
             self._transcript.said(prompt)
-        with self._screen.busy("Scripted model") if self._screen else nullcontext():
+        with self._screen.busy("Working") if self._screen else nullcontext():
             result = await (self._session.prompt(prompt, follow_on=True) if prompt else self._session.proceed())
         self._transcript.settle()
         if not result.ok:
@@ -181,6 +181,7 @@ class _Story:
         target = Target(self._session.id, _ID, revision, digest(_bundled(f"{_ID}_{revision}.py")))
         page.say(advice, "cyan")
         if self._screen:
+            await asyncio.sleep(_PAUSE_SECONDS * (2 if advice else 1))  # The review will push this out of sight.
             decision = await decide(self._screen, Here(extensions), target)
             if decision in (Decision.REFUSED, Decision.FAILED_TO_START):
                 raise _Ended(f"The demo failed: {target} did not start.", 1)

@@ -66,5 +66,5 @@ class AtTerminal:
     async def _ask(self, frame: Rows, question: Question) -> str | None:
         if answer := await self._screen.ask(frame, question):
             return answer.word
-        self._screen.interrupt()
+        self._screen.stop_activity()
         return None

@@ -124,6 +124,11 @@ class Screen(Page):
         """Whether a question is open."""
         return self._question is not None
 
+    def stop_activity(self) -> None:
+        """Interrupt what is going on, if anything is."""
+        if self._activity:
+            self.interrupt()
+
     def refresh(self) -> None:
         """Draw the live rows again, soon."""
         self._app.invalidate()
@@ -265,7 +270,7 @@ class Screen(Page):
             else:
                 self.hint = "A paste cannot begin an answer."
 
-        @keys.add("c-o", filter=answering)
+        @keys.add("c-o")  # Elsewhere it does nothing: by default it would throw the draft away.
         def _shortcut(event: KeyPressEvent) -> None:
             for choice in self._question.choices if self._question else ():
                 if choice.key == "c-o":
@@ -276,7 +281,6 @@ class Screen(Page):
         def _dismiss(event: KeyPressEvent) -> None:
             settle(None)
 
-        @keys.add("escape", filter=~answering & Condition(lambda: self._activity is not None))
         @keys.add("c-c")
         @keys.add("<sigint>")
         def _interrupt(event: KeyPressEvent) -> None:
@@ -285,6 +289,7 @@ class Screen(Page):
             else:
                 self.interrupt()
 
+        keys.add("escape", filter=~answering)(lambda event: self.stop_activity())
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
         asked = Condition(lambda: self._question is not None)
         writing = [ConditionalKeyBindings(self._composer.keys(held=asked), ~answering)] if self._composer else []
