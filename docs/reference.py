@@ -7,8 +7,8 @@ import click
 
 from sayso import Code, Settings
 from sayso.cli import main
-from sayso.commands import ALIASES, COMMANDS
 from sayso.extensions.commands import COMMANDS as EXTENSION_COMMANDS
+from sayso.session.commands import ALIASES, COMMANDS
 from sayso.settings import SCALARS
 
 PAGE = Path(__file__).with_suffix(".md")

@@ -29,7 +29,7 @@ class Answering:
 
 def audit(session, containing=" used "):
     """The rows of `sayso audit` that contain some text."""
-    store = Store(Home.locate(session._settings.environ["SAYSO_HOME"]))
+    store = Store(Home.locate(session.settings.environ["SAYSO_HOME"]))
     return [entry.text for entry in timeline(store.events(session.id)) if containing in entry.text]
 
 

@@ -25,8 +25,10 @@ MANUAL = "\n\n".join(re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs
 
 KEPT = {
     "Code": "",
+    "ExtensionView": "id revisions running suspended",
     "Extensions": "approve call commands define define_file familiar inspect keep logs reject remove resolve restore "
     "review revoke rollback run stop waiting",
+    "Message": "",
     "Model": "context_window name stream",
     "ModelError": "code hint message quote retry_after transient",
     "Notice": "extension message type",
@@ -35,14 +37,14 @@ KEPT = {
     "Receipt": "actor extension hash intent outcome revision seq session subject time tool_call turn type",
     "Reply": "calls native parts text truncated usage",
     "Request": "messages system tools",
-    "Result": "code data message of ok type undelivered usage waiting",
+    "Result": "code data message ok type undelivered usage waiting",
     "Review": "approve_command author baseline checks commands diff dropped grants hooks limits lock powers prompts "
     "purpose sandbox source status target tools unresolved warnings",
     "Run": "",
     "SaysoError": "code hint message quote",
     "Session": "abort add_constraint close compact components constraints context_used extensions follow_up fork id "
-    "ledger messages model proceed prompt revoke_constraint set_model set_system_prompt set_tools steer subscribe "
-    "tools turn usage workspace",
+    "ledger messages model proceed prompt revoke_constraint set_model set_system_prompt set_tools settings steer "
+    "subscribe tools turn usage workspace",
     "Settings": "api_key base_url context_window environ home keys landlock_abi max_steps max_tokens model pins rules "
     "sandbox title_model",
     "Target": "extension hash revision session",
@@ -100,6 +102,15 @@ async def test_a_prompt_yields_everything_that_happens_and_then_a_result_with_us
     assert result.usage == session.usage == Usage(input_tokens=20, output_tokens=4, cost=0.5)
 
 
+async def test_a_listener_hears_until_it_unsubscribes(session):
+    heard = []
+    unsubscribe = session.subscribe(heard.append)
+    await session.extensions.define("v", version(1))
+    unsubscribe()
+    await session.extensions.define("v", version(2))
+    assert [update.type for update in heard] == ["extension/defined"]
+
+
 async def test_a_model_that_fails_gives_a_result_and_a_refused_prompt_raises(session, model):
     run = session.prompt("The script is empty.")
     with pytest.raises(SaysoError) as refused:
@@ -124,7 +135,7 @@ async def test_a_resumed_session_keeps_its_approvals_and_a_fork_keeps_none(open_
     await resumed.prompt("Who am I?")
     assert model.request.messages[0].text == "My name is Ada."
 
-    for options in ({"resume": copy}, {"fork": first.id}, {"fork": first.id, "memory": True}):
+    for options in ({"resume": copy}, {"fork": first.id}, {"fork": first.id, "in_memory": True}):
         fork = await open_session(**options)
         assert (fork.id != first.id, fork.messages[0].text) == (True, "My name is Ada.")
         with pytest.raises(SaysoError) as refused:
@@ -134,7 +145,7 @@ async def test_a_resumed_session_keeps_its_approvals_and_a_fork_keeps_none(open_
 
 async def test_a_session_in_memory_stores_nothing(open_session, model, sayso_home, workspace):
     model.lines += [[call("version"), call("bash", command="echo hi")], "Done."]
-    session = await open_session(memory=True)
+    session = await open_session(in_memory=True)
     await install(session, "v", version(1))
     assert (await session.prompt("My name is Ada.")).ok
     assert [each.code for each in session.seen if each.type == "tool_result"] == [None, None]
@@ -210,7 +221,7 @@ async def test_own_tools_may_be_plain_async_or_methods(open_session):
     async def divide(a: int, b: int) -> float:
         return a / b
 
-    session = await open_session(tools=[mirror, divide, Shelf(name="tea").label], coding=False)
+    session = await open_session(tools=[mirror, divide, Shelf(name="tea").label], builtin_tools=False)
     async with session.turn() as turn:
         assert (turn.tools[0].name, turn.tools[0].description) == ("mirror", "Swap the axes.")
         assert (await turn.call("mirror", {"point": {"x": 1, "y": 2}})).text == '{"x":2,"y":1}'
@@ -277,7 +288,7 @@ async def test_no_two_tools_share_a_name(workspace, open_session):
 
 async def test_the_prompt_the_tools_and_the_model_can_be_replaced_between_turns(open_session, model):
     model.lines += ["One.", "Two."]
-    session = await open_session(model=None, system_prompt="Be brief.", coding=False)
+    session = await open_session(model=None, system_prompt="Be brief.", builtin_tools=False)
     with pytest.raises(SaysoError, match="no model"):
         session.prompt("Hello.")
     await session.set_model(model)
@@ -317,7 +328,7 @@ async def test_a_program_drives_the_whole_lifecycle(session, workspace):
 
 
 async def test_another_loop_sees_tools_change_only_between_its_turns(open_session):
-    session = await open_session(model=None, coding=False)
+    session = await open_session(model=None, builtin_tools=False)
     async with session.turn() as turn:
         await turn.call("extension_define", {"id": "v", "source": version(1)})
         assert session.extensions.inspect() == ()

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from powers import notices, outcomes
-from sayso.commands import execute
 from sayso.extensions import teaching
 from sayso.providers.scripted import call
+from sayso.session.commands import execute
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import HOOKS
 from sayso_approvals.permissions import Permissions

@@ -15,7 +15,7 @@ from sayso.cli import context, main
 from sayso.extensions.commands import Order
 from sayso.ledger import inbox
 from sayso.ledger.store import Store
-from sayso.remote import Remote
+from sayso.session.remote import Remote
 from sayso_approvals.approval import Signer
 
 

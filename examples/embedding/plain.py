@@ -25,7 +25,7 @@ def peek(path: str) -> str:
 
 
 async def main() -> None:
-    async with Session(memory=True, coding=False) as session:
+    async with Session(in_memory=True, builtin_tools=False) as session:
         extensions = session.extensions
         target = await extensions.define("words", SOURCE)
         review = extensions.review("words")

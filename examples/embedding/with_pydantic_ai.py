@@ -90,7 +90,7 @@ def scripted(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
 async def main(model: str | None = None, prompt: str = TASK) -> None:
     agent = Agent(model or FunctionModel(scripted))
     system_prompt = "You are a helpful assistant. When you lack a tool, write it with extension_define."
-    async with Session(memory=True, coding=False, system_prompt=system_prompt) as session:
+    async with Session(in_memory=True, builtin_tools=False, system_prompt=system_prompt) as session:
         await converse(agent, session, prompt)
 
 

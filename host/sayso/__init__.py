@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sayso.agent.run import Run
     from sayso.agent.turn import Turn
-    from sayso.extensions.controls import Extensions
-    from sayso.messages import Reply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
-    from sayso.own_tools import host_tool
+    from sayso.extensions.controls import Extensions, ExtensionView
+    from sayso.messages import Message, Reply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
     from sayso.providers.model import Model, ModelError, Request
     from sayso.session import Session
+    from sayso.session.own_tools import host_tool
     from sayso.settings import Settings, load_settings
     from sayso.updates import Notice, Person, Progress, Result, Update
     from sayso_approvals.errors import Code, SaysoError
@@ -22,17 +22,54 @@ if TYPE_CHECKING:
     from sayso_approvals.revision import Target
 
 __all__ = [
-    "Code", "Extensions", "Model", "ModelError", "Notice", "Person", "Progress", "Receipt", "Reply", "Request",
-    "Result", "Review", "Run", "SaysoError", "Session", "Settings", "Target", "Text", "Thinking", "ToolCall",
-    "ToolResult", "ToolSpec", "Turn", "Update", "Usage", "UserMessage", "host_tool", "load_settings",
-]  # fmt: skip
+    "Code",
+    "ExtensionView",
+    "Extensions",
+    "Message",
+    "Model",
+    "ModelError",
+    "Notice",
+    "Person",
+    "Progress",
+    "Receipt",
+    "Reply",
+    "Request",
+    "Result",
+    "Review",
+    "Run",
+    "SaysoError",
+    "Session",
+    "Settings",
+    "Target",
+    "Text",
+    "Thinking",
+    "ToolCall",
+    "ToolResult",
+    "ToolSpec",
+    "Turn",
+    "Update",
+    "Usage",
+    "UserMessage",
+    "host_tool",
+    "load_settings",
+]
 
 _HOMES = {
     "sayso.agent.run": ("Run",),
     "sayso.agent.turn": ("Turn",),
-    "sayso.extensions.controls": ("Extensions",),
-    "sayso.messages": ("Reply", "Text", "Thinking", "ToolCall", "ToolResult", "ToolSpec", "Usage", "UserMessage"),
-    "sayso.own_tools": ("host_tool",),
+    "sayso.extensions.controls": ("ExtensionView", "Extensions"),
+    "sayso.messages": (
+        "Message",
+        "Reply",
+        "Text",
+        "Thinking",
+        "ToolCall",
+        "ToolResult",
+        "ToolSpec",
+        "Usage",
+        "UserMessage",
+    ),
+    "sayso.session.own_tools": ("host_tool",),
     "sayso.providers.model": ("Model", "ModelError", "Request"),
     "sayso.session": ("Session",),
     "sayso.settings": ("Settings", "load_settings"),

@@ -42,10 +42,10 @@ class Result(Value):
     undelivered: tuple[str, ...] = ()
     """Steering and follow-ups that the turn did not reach."""
 
-    @classmethod
-    def of(cls, error: SaysoError) -> "Result":
-        """The result that reports `error`."""
-        return cls(ok=False, code=error.code, message=str(error))
+
+def failed(error: SaysoError) -> Result:
+    """The result that reports `error`."""
+    return Result(ok=False, code=error.code, message=str(error))
 
 
 Update = Text | Thinking | ToolCall | ToolResult | Receipt | Notice | Progress | Result

@@ -77,7 +77,7 @@ async def test_with_nobody_to_ask_the_answer_is_no_with_the_rule_that_would_allo
         ("denied", "nobody")
     ]
 
-    session._settings.home.config.write_text(denied.text[denied.text.index("[[rules]]") :])
+    session.settings.home.config.write_text(denied.text[denied.text.index("[[rules]]") :])
     (allowed,) = await results(await open_session(), model, call("read", path=outside))
     assert "canary" in allowed.text
 

@@ -10,8 +10,8 @@ import pytest
 from driving import events, extension, gone, install, receipts
 from powers import Answering, audit, failure, notices, outcomes
 from sayso import Session
-from sayso.commands import execute
 from sayso.providers.scripted import call
+from sayso.session.commands import execute
 from sayso_approvals.errors import Code
 
 EVALUATE = '''

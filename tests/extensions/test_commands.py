@@ -5,8 +5,8 @@ import pytest
 from driving import events, extension, install
 from powers import Answering, audit, failure, outcomes
 from sayso import Notice
-from sayso.commands import execute
 from sayso.providers.scripted import call
+from sayso.session.commands import execute
 from sayso_approvals.errors import Code
 
 BODY = '''

@@ -104,7 +104,7 @@ async def test_a_lock_that_changed_after_the_approval_does_not_start(session, wh
 
 async def test_a_wheel_that_changed_after_the_review_does_not_start(session, wheels):
     await reviewed(session)
-    shutil.rmtree(session._settings.home.cache / "uv")  # Otherwise the reviewed wheel is taken from there.
+    shutil.rmtree(session.settings.home.cache / "uv")  # Otherwise the reviewed wheel is taken from there.
     build_wheel(wheels, "leaf", code="VERSION = 'swapped'", requires=["twig"])
     error = await failure(session.extensions.run("x", "r1"))
     assert error.code is Code.PACKAGES_FAILED and "hash mismatch" in error.hint.lower()

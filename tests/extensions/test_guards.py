@@ -130,7 +130,7 @@ async def test_after_a_resume_calls_stay_blocked_until_the_person_decides(open_s
 async def test_consent_given_ahead_of_time_does_not_let_the_model_replace_a_guard(open_session, workspace, consent):
     options = {"approve": ahead(HARMLESS)} if consent == "--approve" else {}
     if consent == "pin":
-        pin((await open_session())._settings.home, workspace, "guard", digest(HARMLESS.encode()))
+        pin((await open_session()).settings.home, workspace, "guard", digest(HARMLESS.encode()))
     session = await open_session(**options)
     await install(session, "guard", GUARD)
     await outcomes(session, call("extension_update", id="guard", source=HARMLESS))

@@ -5,8 +5,8 @@ import pytest
 from driving import EXAMPLES, events, extension, install, receipts
 from powers import failure, notices, outcomes
 from sayso import Session
-from sayso.commands import execute
 from sayso.providers.scripted import call
+from sayso.session.commands import execute
 from sayso_approvals.errors import Code
 
 GREETING = (EXAMPLES / "extensions/greeting.py").read_text()

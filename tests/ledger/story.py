@@ -62,7 +62,7 @@ async def tell(folder):
     with ModelServer("Greetings") as titles, mock.patch("pwd.getpwuid") as account:
         account.return_value.pw_name, account.return_value.pw_dir = "account", str(folder)
         settings = load_settings(environ, base_url=titles.url, title_model="titles").model_copy(update={"rules": rules})
-        options = {"settings": settings, "model": model, "coding": False, "system_prompt": "Help."}
+        options = {"settings": settings, "model": model, "builtin_tools": False, "system_prompt": "Help."}
         options["tools"] = [host_tool(launch, effects=["run"]), wait]
         store = Store(settings.home)
         async with Session(WORKSPACE, **options) as session:

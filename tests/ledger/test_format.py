@@ -68,7 +68,7 @@ def test_the_fixture_verifies_as_a_session_and_as_an_export(sayso_home, audit, t
 
 async def test_the_fixture_resumes_with_its_history_constraints_and_approvals(sayso_home, model):
     store = plant(sayso_home)
-    async with Session(resume=SESSION, model=model, coding=False) as session:
+    async with Session(resume=SESSION, model=model, builtin_tools=False) as session:
         assert session.ledger.read_bytes() == LEDGER
         assert session.constraints == {"short": "Be brief."}
         [view] = session.extensions.inspect()

@@ -148,7 +148,7 @@ def test_the_quick_replay_gives_the_full_state_after_compactions_in_and_out_of_t
 
 
 async def test_resume_does_not_parse_what_a_compaction_has_shadowed(open_session, store, monkeypatch):
-    session = await open_session(model=ScriptedModel(*["Reply. " * 400] * 90, context_window=8000), coding=False)
+    session = await open_session(model=ScriptedModel(*["Reply. " * 400] * 90, context_window=8000), builtin_tools=False)
     for _ in range(40):
         assert (await session.prompt("Go on.")).ok
     parse, count = verify.parse, []

@@ -134,7 +134,7 @@ async def test_guarantee_8_a_full_disk_at_any_line_of_a_turn_is_undone_and_repor
         """Have an effect."""
         ran.append(number)
 
-    session, outcomes = await open_session(tools=[work], coding=False), set()
+    session, outcomes = await open_session(tools=[work], builtin_tools=False), set()
     model.lines.append("Hello.")
     await session.prompt("Hello.")
     for room in range(0, 4400, 120):

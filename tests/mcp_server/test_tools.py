@@ -47,7 +47,9 @@ def version(number):
 def connect(workspace):
     @asynccontextmanager
     async def connected(mode="legacy", approve=(), **settings):
-        session = Session(workspace, coding=False, approve=approve, settings=load_settings(os.environ, **settings))
+        session = Session(
+            workspace, builtin_tools=False, approve=approve, settings=load_settings(os.environ, **settings)
+        )
         tools = Tools(session)
         async with session, Client(Connection(tools).server, mode=mode) as client:
             yield session, client

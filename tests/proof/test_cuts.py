@@ -31,7 +31,7 @@ async def test_guarantee_8_a_ledger_cut_at_every_byte_of_its_last_turn_resumes(
 ):
     # The test decides what survives, so four thousand syncs would only make it slow.
     monkeypatch.setattr("sayso.ledger.storage._sync", lambda descriptor: None)
-    session = await open_session(coding=False, system_prompt="Help.")
+    session = await open_session(builtin_tools=False, system_prompt="Help.")
     await install(session, "echo", ECHO)
     model.lines += ["Hello.", [call("echo", text="日本語 é\u2028😀"), call("extension_stop", id="echo")], "完了"]
     await session.prompt("Hello.")
@@ -51,7 +51,7 @@ async def test_guarantee_8_a_ledger_cut_at_every_byte_of_its_last_turn_resumes(
         lines = parsed(survived)
 
         if size - len(survived) in (-1, 0, 1):  # Around the end of each line, a whole session goes on from there.
-            async with Session(resume=session.id, settings=settings, model=model, coding=False) as resumed:
+            async with Session(resume=session.id, settings=settings, model=model, builtin_tools=False) as resumed:
                 assert resumed.extensions.inspect()[0].running is None
                 model.lines.append("Going on.")
                 assert (await resumed.prompt("Go on.")).ok

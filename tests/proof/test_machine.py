@@ -55,7 +55,7 @@ class Machine(RuleBasedStateMachine):
         self.open()
 
     def open(self, **which):
-        self.session = Session(self.workspace, settings=self.settings, model=self.model, coding=False, **which)
+        self.session = Session(self.workspace, settings=self.settings, model=self.model, builtin_tools=False, **which)
         self.loop.run(self.session.__aenter__())
         self.written = b""
 

@@ -14,7 +14,6 @@ from ledger.story import KEY
 from proof.effort import effort
 from sayso import SaysoError, Session
 from sayso.cli.audit import entry_text
-from sayso.commands import COMMANDS, execute, is_command
 from sayso.extensions import commands
 from sayso.grammar import Outcome
 from sayso.ledger import events as e
@@ -24,6 +23,7 @@ from sayso.ledger.lines import Damage, read
 from sayso.ledger.store import Store, draft
 from sayso.ledger.verify import Verifier, replay
 from sayso.providers.scripted import ScriptedModel
+from sayso.session.commands import COMMANDS, execute, is_command
 from sayso_approvals.approval import Signer
 from sayso_approvals.visible import well_formed
 
@@ -152,4 +152,4 @@ def test_any_slash_command_gives_an_outcome_or_a_coded_error(workspace):
         finally:
             loop.run(session.close())
     assert len(succeeded) > 8
-    Store(session._settings.home).verify(session.id)
+    Store(session.settings.home).verify(session.id)

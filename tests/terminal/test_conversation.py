@@ -50,6 +50,10 @@ def test_pastes_are_messages_and_a_resumed_session_shows_and_recalls_them(termin
     screen.send("")
     screen.see("Second reply.")
     screen.idle()
+    screen.paste("  /extension inspect\r")
+    screen.send("")
+    screen.see("This session has no extensions.")
+    screen.idle()
     screen.send("sk-not-a-real-key\\\rb\x1b\rc")
     screen.see("Third reply.")
     assert said(server) == ["one\n/quit\ntwo", "/quit", "[masked]\nb\nc"]

@@ -6,8 +6,6 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-import docstring_parser
-
 from sayso_approvals.errors import Code
 from sayso_approvals.manifest import HOOKS, Handler, Prompt, Reserved, ToolHandler
 from sayso_approvals.problems import Problem, suggest
@@ -222,6 +220,8 @@ def _docstring(function: _Function) -> str:
 
 def _split_docstring(doc: str, names: Collection[str]) -> tuple[str, dict[str, str]]:
     """The description of a tool, and that of each parameter. Between them they hold all that `doc` says."""
+    import docstring_parser
+
     if any(len(line.partition(":")[0]) > 160 for line in doc.split("\n")[1:]):
         return doc, {}  # The parser's patterns take cubic time in the text before a colon.
     try:

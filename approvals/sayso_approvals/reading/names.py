@@ -5,8 +5,6 @@ import re
 import sys
 from collections.abc import Iterator
 
-from pyflakes import checker, messages
-
 from sayso_approvals.problems import Problem, suggest
 
 API = ("Context", "PermissionDenied", "command", "hook", "prompt", "tool")
@@ -29,6 +27,8 @@ _DOOMED = {
 
 def undefined_names(tree: ast.Module) -> list[Problem]:
     """Names that are used but never bound."""
+    from pyflakes import checker, messages
+
     problems: dict[str, Problem] = {}
     for message in sorted(checker.Checker(tree).messages, key=lambda message: message.lineno):
         if isinstance(message, messages.UndefinedName | messages.UndefinedLocal):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sayso.agent.asking import ask, patiently
 from sayso.agent.compaction import compact
-from sayso.agent.turn import Turn
+from sayso.agent.turn import HostTurn
 from sayso.extensions.host import ExtensionHost
 from sayso.ledger import events as e
 from sayso.ledger.state import Conversation
@@ -41,12 +41,12 @@ class Agent:
         self._conversation = host.journal.state.conversation
         self._tools: tuple[Sequence[ToolSpec], str, int] = ((), "", 0)
 
-    async def run(self, turn: Turn, model: Model, prompt: str) -> Reply:
+    async def run(self, turn: HostTurn, model: Model, prompt: str) -> Reply:
         """Go on until the model stops and nothing is queued, and return its last reply."""
-        await turn._prepare(prompt)
+        await turn.prepare(prompt)
         tools, steps = turn.tools, self._host.settings.max_steps
         system, listed = self._stored(turn, tools)
-        request = e.Requested(turn=turn._number, model=model.name, system=system, tools=listed)
+        request = e.Requested(turn=turn.number, model=model.name, system=system, tools=listed)
         may_compact = True
         for _ in range(steps):
             if may_compact and context_used(self._conversation, self.fixed_tokens) > COMPACT_AT * model.context_window:
@@ -58,20 +58,20 @@ class Agent:
             if reply.truncated:
                 self._host.emit(Notice(message="The reply was cut off by the token limit."))
             if reply.calls:
-                await turn._calls.run(reply.calls, turn._tools, replied.seq)
+                await turn.calls.run(reply.calls, turn.offered, replied.seq)
             if not self._deliver("steering") and not reply.calls and not self._deliver("follow-up"):
                 return reply
         hint = "Say “go on” to continue, or raise max_steps."
         raise SaysoError(Code.STEP_LIMIT, f"the turn reached its limit of {steps} steps", hint)
 
-    def _stored(self, turn: Turn, tools: Sequence[ToolSpec]) -> tuple[str, str]:
+    def _stored(self, turn: HostTurn, tools: Sequence[ToolSpec]) -> tuple[str, str]:
         """Store the system prompt and the tools, each once a session, and return their hashes."""
         if tools != self._tools[0]:
             listed = "".join(spec.model_dump_json() for spec in tools)
             self._tools = (tools, digest(listed.encode()), estimate(listed))
-        system, (_, hash, tokens) = digest(turn._system.encode(errors="replace")), self._tools
+        system, (_, hash, tokens) = digest(turn.system.encode(errors="replace")), self._tools
         if system not in self._journal.state.stored:
-            self._journal.record(e.PromptStored(hash=system, text=turn._system), sync=False)
+            self._journal.record(e.PromptStored(hash=system, text=turn.system), sync=False)
         if hash not in self._journal.state.stored:
             self._journal.record(e.ToolsStored(hash=hash, tools=tuple(tools)), sync=False)
         self.fixed_tokens = tokens + estimate(turn.instructions)
@@ -88,7 +88,7 @@ class Agent:
             return False
         return True
 
-    async def _ask(self, model: Model, turn: Turn, tools: Sequence[ToolSpec], request: e.Requested) -> e.Replied:
+    async def _ask(self, model: Model, turn: HostTurn, tools: Sequence[ToolSpec], request: e.Requested) -> e.Replied:
         async def attempt() -> e.Replied:
             seq, began = self._journal.record(request, sync=False).seq, time.monotonic()
             try:

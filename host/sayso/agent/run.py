@@ -3,34 +3,42 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Generator
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from sayso.agent.loop import Agent
-from sayso.agent.turn import Turn
+from sayso.agent.turn import HostTurn
 from sayso.extensions.host import ExtensionHost
 from sayso.extensions.teaching import PROCEED
 from sayso.ledger import events as e
 from sayso.messages import Usage
 from sayso.providers.model import Model
-from sayso.updates import Result, Update
+from sayso.updates import Result, Update, failed
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event
 from sayso_approvals.revision import Target
 
 
-class Run:
+class Run(Protocol):
     """It has already begun. Iterate over it for each update, ending with a `Result`, or await it for that alone.
 
     Cancelling whoever waits for it, or leaving the iteration early, aborts the turn and keeps the session.
     """
+
+    def __await__(self) -> Generator[Any, None, Result]: ...
+
+    def __aiter__(self) -> AsyncIterator[Update]: ...
+
+
+class HostRun:
+    """A `Run` as the session holds it. Its turns run in a task of its own, which nobody cancels."""
 
     def __init__(
         self,
         host: ExtensionHost,
         agent: Agent,
         model: Model,
-        new_turn: Callable[[], Turn],
+        new_turn: Callable[[], HostTurn],
         prompt: str,
         origin: str,
         follow_on: bool,
@@ -39,7 +47,7 @@ class Run:
         self._agent = agent
         self._model = model
         self._new_turn = new_turn
-        self._turn: Turn | None = None
+        self._turn: HostTurn | None = None
         self._aborted = False
         self._usage = Usage()
         self._begun = asyncio.Event()
@@ -66,22 +74,29 @@ class Run:
 
     async def _finish(self) -> None:
         if not self._task.done():
-            self._abort()
+            self.abort()
             await asyncio.wait([self._task])
 
-    def _abort(self) -> None:
+    def hear(self, update: Update) -> None:
+        """Pass an update on to whoever iterates."""
+        if not self._task.done():
+            self._updates.put_nowait(update)
+
+    def abort(self) -> None:
+        """End the turn, even if it has not begun yet."""
         if not self._aborted:
             self._aborted = True
-            if self._turn and self._turn._open:
+            if self._turn and self._turn.open:
                 with contextlib.suppress(SaysoError):  # The turn stops whether or not that can be written.
-                    self._host.journal.record(e.AbortRequested(turn=self._turn._number))
-                self._turn._abort()
+                    self._host.journal.record(e.AbortRequested(turn=self._turn.number))
+                self._turn.abort()
 
-    async def _queue(self, kind: Literal["steering", "follow-up"], text: str) -> bool:
+    async def queue(self, kind: Literal["steering", "follow-up"], text: str) -> bool:
+        """Make a message for this turn durable, unless the turn is over."""
         await self._begun.wait()
-        if not self._turn or not self._turn._open:
+        if not self._turn or not self._turn.open:
             return False
-        self._host.journal.record(e.Queued(turn=self._turn._number, kind=kind, text=self._host.mask(text)))
+        self._host.journal.record(e.Queued(turn=self._turn.number, kind=kind, text=self._host.mask(text)))
         return True
 
     def _count(self, event: Event) -> None:
@@ -103,7 +118,7 @@ class Run:
                     break
                 followed |= started
                 prompt, origin = PROCEED, "host"
-            ending = {"usage": self._usage, "waiting": tuple(waiting), "undelivered": tuple(turn._undelivered)}
+            ending = {"usage": self._usage, "waiting": tuple(waiting), "undelivered": tuple(turn.undelivered)}
             return result.model_copy(update=ending)
         finally:
             self._host.journal.listeners.remove(self._count)
@@ -111,32 +126,32 @@ class Run:
             self._begun.set()
             self._updates.put_nowait(Result(ok=False))  # Ends the iteration, which takes the real one from the task.
 
-    async def _one(self, turn: Turn, prompt: str, origin: str) -> Result:
+    async def _one(self, turn: HostTurn, prompt: str, origin: str) -> Result:
         try:
             await self._host.gate.enter()
         except SaysoError as error:
-            return Result.of(error)
+            return failed(error)
         failure: SaysoError | None = SaysoError(Code.TURN_ABORTED, "the turn was aborted")
         text = ""
         try:
             try:
-                turn._begin(prompt, origin)
+                turn.begin(prompt, origin)
                 self._turn = turn
                 self._begun.set()
                 if self._aborted:
-                    self._host.journal.record(e.AbortRequested(turn=turn._number), sync=False)
+                    self._host.journal.record(e.AbortRequested(turn=turn.number), sync=False)
                 else:
-                    text, failure = (await turn._supervise(self._agent.run(turn, self._model, prompt))).text, None
+                    text, failure = (await turn.supervise(self._agent.run(turn, self._model, prompt))).text, None
             except SaysoError as error:
                 failure = error
             except asyncio.CancelledError:
                 if not self._aborted:
                     raise
             finally:
-                await turn._end(failure)
+                await turn.end(failure)
         except SaysoError as error:
             failure = error
-        return Result.of(failure) if failure else Result(ok=True, message=text)
+        return failed(failure) if failure else Result(ok=True, message=text)
 
 
 def _starts(receipt: r.Receipt) -> bool:

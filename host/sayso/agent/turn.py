@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Coroutine, Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from sayso.agent.calls import Calls
 from sayso.components import Components
@@ -32,36 +32,53 @@ def direct_call(name: str, arguments: JsonObject, seq: int) -> ToolCall:
     return ToolCall(id=f"direct_{seq}", name=name, arguments={} if problem else plain, problem=problem)
 
 
-class Turn:
+class Turn(Protocol):
     """A turn in progress. Give your model `instructions`, `briefing` and `tools`, and pass its calls to `call`."""
 
-    def __init__(self, host: ExtensionHost, components: Components, calls: Calls) -> None:
-        self.instructions = ""
-        """The system prompt: that of the session, its extensions, its constraints, and this turn's hooks."""
-        self.briefing = ""
-        """What became of extensions since the last turn, in words for the model. Often empty."""
-        self.receipts: list[r.Receipt] = []
-        """The receipts of this turn and, once it has ended, of its intents."""
-        self._host = host
-        self._journal = host.journal
-        self._components = components
-        self._calls = calls
-        self._number = 0
-        self._system = ""
-        self._tools: dict[str, Tool] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._undelivered: list[str] = []
-        self._open = False
-        self._count = 0
+    instructions: str
+    """The system prompt: that of the session, its extensions, its constraints, and this turn's hooks."""
+    briefing: str
+    """What became of extensions since the last turn, in words for the model. Often empty."""
+    receipts: list[r.Receipt]
+    """The receipts of this turn and, once it has ended, of its intents."""
 
     @property
     def tools(self) -> Sequence[ToolSpec]:
         """The tools of this turn."""
-        return [tool.spec for tool in self._tools.values()]
 
     @property
     def waiting(self) -> tuple[Target, ...]:
         """The revisions that the model defined or asked to run in this turn, and that still need an approval."""
+
+    async def call(self, name: str, arguments: JsonObject) -> ToolResult:
+        """Run one tool call through policy, guards and the ledger. A failure is a result with a `code`."""
+
+
+class HostTurn:
+    """A `Turn` as the host drives it: `begin`, `prepare`, any work under `supervise`, and always `end`."""
+
+    def __init__(self, host: ExtensionHost, components: Components, calls: Calls) -> None:
+        self.instructions = self.briefing = ""
+        self.receipts: list[r.Receipt] = []
+        self.number = 0
+        self.system = ""
+        """The instructions without what hooks added, which is the part that stays the same from turn to turn."""
+        self.offered: dict[str, Tool] = {}
+        self.undelivered: list[str] = []
+        self.open = False
+        self.calls = calls
+        self._host = host
+        self._journal = host.journal
+        self._components = components
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._count = 0
+
+    @property
+    def tools(self) -> Sequence[ToolSpec]:
+        return [tool.spec for tool in self.offered.values()]
+
+    @property
+    def waiting(self) -> tuple[Target, ...]:
         lifecycle, wanted = self._journal.state.lifecycle, {}
         for receipt in self.receipts:
             if receipt.actor == "model" and isinstance(receipt, r.Defined | r.Updated | r.Denied):
@@ -71,15 +88,14 @@ class Turn:
         return tuple(revision.target for revision in wanted.values() if revision.status is Status.PENDING)
 
     async def call(self, name: str, arguments: JsonObject) -> ToolResult:
-        """Run one tool call through policy, guards and the ledger. A failure is a result with a `code`."""
-        if not self._open:
+        if not self.open:
             raise SaysoError(Code.SESSION_CLOSED, "this turn has ended", "Begin another.")
         self._count += 1
         call = direct_call(name, arguments, self._count)
-        [(result, _)] = await self._supervise(self._calls.run([call], self._tools))
+        [(result, _)] = await self.supervise(self.calls.run([call], self.offered))
         return result
 
-    async def _supervise(self, work: Coroutine[Any, Any, T]) -> T:
+    async def supervise(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` as a task that the turn's end waits for, and that is cancelled once at most."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
@@ -89,43 +105,45 @@ class Turn:
             _cancel(task)
             raise
 
-    def _begin(self, prompt: str | None, origin: str) -> None:
-        """The caller holds the gate."""
+    def begin(self, prompt: str | None, origin: str) -> None:
+        """Fix the tools and the prompt, and make the beginning durable. The caller holds the gate."""
         journal, state = self._journal, self._journal.state
-        self._tools = {tool.spec.name: tool for tool in self._components.tools()}
+        self.offered = {tool.spec.name: tool for tool in self._components.tools()}
         rules = [f"- {name}: {text}" for name, text in state.constraints.items()]
         constraints = "\n".join(["# Constraints\nThe person has set these. They hold until revoked.", *rules])
-        self.instructions = self._system = "\n\n".join([self._components.prompt(), *([constraints] if rules else [])])
+        self.instructions = self.system = "\n\n".join([self._components.prompt(), *([constraints] if rules else [])])
         self.briefing = briefing(state.unheard)
-        self._number = state.turn + 1
-        events: list[Event] = [e.TurnStarted(turn=self._number)]
-        events += [e.Briefed(turn=self._number, text=self.briefing)] if self.briefing else []
-        events += [] if prompt is None else [e.Prompted(turn=self._number, text=prompt, origin=origin)]
+        self.number = state.turn + 1
+        events: list[Event] = [e.TurnStarted(turn=self.number)]
+        events += [e.Briefed(turn=self.number, text=self.briefing)] if self.briefing else []
+        events += [] if prompt is None else [e.Prompted(turn=self.number, text=prompt, origin=origin)]
         for event in events:
             journal.record(event, sync=event is events[-1])
         journal.listeners.append(self._collect)
-        self._open = True
+        self.open = True
 
-    async def _prepare(self, prompt: str) -> None:
-        if added := await self._host.runner.hooks.turn_start(self._number, prompt):
-            self.instructions = f"{self._system}\n\n{added}"
+    async def prepare(self, prompt: str) -> None:
+        """Hear the `turn_start` hooks."""
+        if added := await self._host.runner.hooks.turn_start(self.number, prompt):
+            self.instructions = f"{self.system}\n\n{added}"
 
     def _collect(self, event: Event) -> None:
         if isinstance(event, r.Receipt):
             self.receipts.append(event)
 
-    def _abort(self) -> None:
+    def abort(self) -> None:
+        """Cancel whatever is running in it."""
         for task in self._tasks:
             _cancel(task)
 
-    async def _end(self, failure: SaysoError | None) -> None:
+    async def end(self, failure: SaysoError | None) -> None:
         """End the turn, carry out its intents, and leave the gate. Nobody cancels this."""
         host, journal = self._host, self._journal
-        began, self._open = self._open, False
+        began, self.open = self.open, False
         try:
-            self._abort()
+            self.abort()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            self._undelivered = [queued.text for queued in journal.state.conversation.queue.values()]
+            self.undelivered = [queued.text for queued in journal.state.conversation.queue.values()]
             if began and journal.wound and failure is None:  # Its end cannot be recorded, so it did not complete.
                 raise journal.wound
             if began and not journal.wounded:
@@ -134,7 +152,7 @@ class Turn:
                     journal.record(event, sync=False)
                 if journal.state.lifecycle.intents or host.runner.hooks.listens("turn_end"):
                     journal.sync()  # Otherwise the seal's sync is the next thing to happen.
-                    await host.runner.hooks.tell("turn_end", {"turn": self._number, "code": code})
+                    await host.runner.hooks.tell("turn_end", {"turn": self.number, "code": code})
                     await host.intents.drain()
         finally:
             try:

@@ -6,9 +6,9 @@ import click
 
 from sayso.cli import context
 from sayso.cli.output import json_line, say
-from sayso.models import Models
 from sayso.sandbox import Sandbox
 from sayso.sandbox.doctor import examine
+from sayso.session.models import Models
 
 
 @click.command()

@@ -12,7 +12,7 @@ from sayso.extensions.library import Library
 from sayso.extensions.reserved import RESERVED
 from sayso.grammar import Command
 from sayso.ledger.store import Store
-from sayso.remote import Remote, review_file
+from sayso.session.remote import Remote, review_file
 from sayso_approvals.errors import SaysoError
 
 _REMOTE = ("inspect", "resolve", "approve", "reject", "revoke", "run", "stop", "rollback", "remove", "restore", "logs")

@@ -9,7 +9,7 @@ from sayso.cli import context
 from sayso.cli.output import say
 from sayso.mcp.sessions import open_session
 from sayso.mcp.tools import Tools
-from sayso.remote import for_shell
+from sayso.session.remote import for_shell
 from sayso.settings import Settings
 from sayso.updates import Notice, Update
 from sayso_approvals.errors import SaysoError

@@ -10,7 +10,7 @@ from sayso.cli.output import error_text, say
 from sayso.cli.review_text import review_text
 from sayso.cli.terminal import interactive
 from sayso.ledger.store import Store
-from sayso.remote import Remote
+from sayso.session.remote import Remote
 from sayso.settings import Settings
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.revision import Target

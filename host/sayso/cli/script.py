@@ -12,12 +12,13 @@ from typing import Protocol
 from sayso.cli.output import error_text, json_line, result_object, say
 from sayso.cli.review_text import review_text
 from sayso.cli.start import Opening
-from sayso.commands import execute, is_command
 from sayso.grammar import Outcome
 from sayso.ledger.audit import receipt_object
 from sayso.messages import Text, Thinking, ToolCall, ToolResult
 from sayso.session import Session
-from sayso.updates import Notice, Result, Update
+from sayso.session.backstage import Backstage
+from sayso.session.commands import execute, is_command
+from sayso.updates import Notice, Result, Update, failed
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Receipt
 from sayso_approvals.revision import Target
@@ -141,7 +142,7 @@ class _Script:
         self.tell(*map(_how_to_approve, self._session.extensions.waiting()))
 
     def report_unused(self) -> None:
-        self.tell(*(f"--approve {each} matched no revision." for each in self._session._host.consent.unused()))
+        self.tell(*Backstage(self._session).unused_approvals())
 
     async def handle(self, line: str) -> tuple[Outcome, bool]:
         outcome = Outcome()
@@ -156,7 +157,7 @@ class _Script:
                 outcome = Outcome(prompts=((line, "person"),))
             result = await self._conclude(outcome)
         except SaysoError as error:
-            result = Result.of(error)
+            result = failed(error)
         except asyncio.CancelledError:
             with contextlib.suppress(OSError):
                 self._printer.result(Result(ok=False, code=Code.TURN_ABORTED, message="interrupted"), streamed=False)
@@ -170,7 +171,7 @@ class _Script:
         if outcome.prompts and message:
             self.tell(message)
         for text, origin in outcome.prompts:
-            result = await self._session._begin(text, origin, self._follow_on)
+            result = await Backstage(self._session).send(text, origin, follow_on=self._follow_on)
             self.tell(*map(_how_to_approve, result.waiting))
             if not result.ok:
                 return result

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from sayso.extensions.controls import Extensions, ExtensionView
 from sayso.extensions.revisions import Shown
 from sayso.grammar import Command, Outcome, unknown
-from sayso.updates import Result
+from sayso.updates import Result, failed
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.revision import Target
@@ -169,7 +169,7 @@ class Order(Value):
         try:
             outcome = await find(self.name).run(extensions._elsewhere(dict(self.shown)), self.words)
         except SaysoError as error:
-            return Result.of(error)
+            return failed(error)
         return Result(ok=True, message=outcome.message, data=outcome.data)
 
 
@@ -178,7 +178,7 @@ async def receive(extensions: Extensions, body: str) -> str:
     try:
         order = Order.model_validate_json(body)
     except ValidationError:
-        result = Result.of(SaysoError(Code.USAGE, "the session runs another version of sayso", "Start it again."))
+        result = failed(SaysoError(Code.USAGE, "the session runs another version of sayso", "Start it again."))
     else:
         result = await order.carry_out(extensions)
     return result.model_dump_json()

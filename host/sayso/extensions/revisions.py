@@ -15,6 +15,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Revision, Status, Step
 from sayso_approvals.manifest import Manifest
 from sayso_approvals.permissions import Grants
+from sayso_approvals.reading import read_manifest
 from sayso_approvals.record import Value
 from sayso_approvals.review import Review, Subject, review
 from sayso_approvals.revision import MAX_SOURCE_BYTES, Target, check_id, digest
@@ -66,8 +67,6 @@ class Revisions:
         return manifest
 
     def _read(self, extension: str, source: bytes) -> Manifest:
-        from sayso_approvals.reading import read_manifest
-
         if (hash := digest(source)) not in self._manifests:
             self._manifests[hash] = read_manifest(extension, source, RESERVED)
         return self._manifests[hash]

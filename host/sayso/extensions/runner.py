@@ -65,12 +65,12 @@ class Runner:
         target = revision.target
         old = self._lifecycle.extensions[target.extension].current
         try:
-            with self._receipts.attempt(target, cause):
-                new = self._prepare(revision, cause)
-                await new.start(kind, cause)
+            new = self._prepare(revision, cause)
+            await new.start(kind, cause)
         except SaysoError as error:
             if (other := self.running.get(target.extension)) and other.target != target:
                 error.hint = f"{other.target.revision} is still running. {error.hint}".strip()
+            self._receipts.setback(target, cause, error)
             raise
         replaced, self.running[target.extension] = self.running.get(target.extension), new
         try:

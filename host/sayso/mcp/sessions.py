@@ -16,14 +16,14 @@ def open_session(settings: Settings, workspace: Path, session: str | None) -> tu
     """The session named, or else the workspace's oldest that is free, with notes on any that were passed over."""
     settings = settings.model_copy(update={"model": None})
     if session is not None:
-        return Session(resume=session, settings=settings, coding=False), []
+        return Session(resume=session, settings=settings, builtin_tools=False), []
 
     # One empty file for each session: there is nothing to parse, and servers that start together need no lock.
     markers = settings.home.state / "mcp" / digest(bytes(workspace))
     notes: list[str] = []
     for marker in _oldest_first(markers):
         try:
-            return Session(workspace, resume=marker.name, settings=settings, coding=False), notes
+            return Session(workspace, resume=marker.name, settings=settings, builtin_tools=False), notes
         except SaysoError as error:
             if error.code in _LOST:
                 notes.append(f"An earlier session of this workspace is lost, with its approvals: {error}")
@@ -33,7 +33,7 @@ def open_session(settings: Settings, workspace: Path, session: str | None) -> tu
                 notes.append(f"Session {marker.name} is open elsewhere, so this server has a session of its own.")
             else:
                 raise
-    opened = Session(workspace, settings=settings, coding=False)
+    opened = Session(workspace, settings=settings, builtin_tools=False)
     try:
         (private_folder(markers) / opened.id).touch(0o600)
     except OSError as error:

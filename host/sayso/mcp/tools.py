@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from sayso.extensions.teaching import briefing
 from sayso.mcp import wording
 from sayso.messages import ToolSpec
-from sayso.remote import for_shell
 from sayso.schema import Schema
 from sayso.session import Session
+from sayso.session.backstage import Backstage
+from sayso.session.remote import for_shell
 from sayso.updates import Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.manifest import Manifest
 from sayso_approvals.record import JsonObject
 from sayso_approvals.revision import Target
 
@@ -35,7 +35,8 @@ class Tools:
         self.session = session
         self.notes: list[str] = []
         """What the next answer is to mention."""
-        self._state = session._host.journal.state
+        self.running = Backstage(session).running
+        self._state = Backstage(session).state
         self._unheard = list(self._state.unheard)
         self._latest = {receipt.extension: receipt.seq for receipt in self._unheard}
         session.subscribe(self._hear)
@@ -44,10 +45,6 @@ class Tools:
         if isinstance(update, r.Receipt) and self._state.open_turn is None:  # Those of a turn are in its result.
             self._unheard.append(update)
             self._latest[update.extension] = update.seq
-
-    def running(self) -> dict[Target, Manifest]:
-        """The running revisions, with the manifests that were reviewed."""
-        return {each.target: each.manifest for each in self.session._host.runner.running.values()}
 
     def specs(self) -> list[ToolSpec]:
         """The fixed tools, and then those of the running extensions."""
@@ -114,15 +111,11 @@ class Tools:
 
     def _lines(self, receipts: Sequence[r.Receipt]) -> list[str]:
         """What happened, and how things stand where that is the last word on an extension."""
-        running = {target.extension: target for target in self.running()}
         lines, advice = briefing(receipts).split("\n")[1:], []
         for receipt in receipts:
-            current = running.get(receipt.extension)
             if lines and receipt.seq == self._latest.get(receipt.extension):
                 if isinstance(receipt, r.Approved):
                     advice.append(wording.APPROVED)
                 elif isinstance(receipt, r.Launch):
                     advice.append(wording.STARTED)
-                elif isinstance(receipt, r.Setback) and current and current.revision != receipt.revision:
-                    advice.append(f"{current} is still running.")
         return [*lines, *dict.fromkeys(advice)]

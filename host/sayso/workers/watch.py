@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import time
-
-import psutil
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sayso.workers.connection import Connection
 from sayso.workers.failures import Failures
 from sayso_approvals.errors import SaysoError
+
+if TYPE_CHECKING:
+    from psutil import Process
 
 PERIOD_SECONDS = 1.0
 MAX_THREADS = 128
@@ -25,15 +28,20 @@ class Vitals:
     def __init__(self, pid: int, connection: Connection, failures: Failures, memory_mib: int) -> None:
         self.connection = connection
         self._pid = pid
-        self._process: psutil.Process | None = None
         self._failures = failures
         self._memory_mib = memory_mib
         self._cpu = self._time = self._excess_cpu = self._idle_mib = 0.0
         self._idle_after: int | None = None
 
+    @cached_property
+    def _process(self) -> "Process":
+        from psutil import Process
+
+        return Process(self._pid)
+
     def examine(self) -> SaysoError | None:
         """Take a sample, and return the reason to kill the worker if there is one."""
-        process = self._process = self._process or psutil.Process(self._pid)
+        process = self._process
         times, now = process.cpu_times(), time.monotonic()
         used, elapsed = times.user + times.system - self._cpu, now - self._time
         self._cpu, self._time = times.user + times.system, now
@@ -70,10 +78,12 @@ class Watch:
         self._watched.append(vitals)
 
     def _tick(self) -> None:
+        from psutil import NoSuchProcess
+
         self._watched = [vitals for vitals in self._watched if vitals.connection.alive]
         if self._watched:
             asyncio.get_running_loop().call_later(PERIOD_SECONDS, self._tick)
         for vitals in self._watched:
-            with contextlib.suppress(psutil.NoSuchProcess):  # Its connection is about to say why.
+            with contextlib.suppress(NoSuchProcess):  # Its connection is about to say why.
                 if fault := vitals.examine():
                     vitals.connection.end(fault)

@@ -66,7 +66,9 @@ async def tell(settings: Settings, workspace: Path) -> int:
     async with AsyncExitStack() as stack:
         if isinstance(page, Screen):
             await stack.enter_async_context(page.running())
-        session = await stack.enter_async_context(Session(workspace, settings=settings, model=model, coding=False))
+        session = await stack.enter_async_context(
+            Session(workspace, settings=settings, model=model, builtin_tools=False)
+        )
         story = _Story(page, session, model, settings)
         try:
             await story.run()

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
-from sayso import commands
 from sayso.cli.terminal.rows import tame
 from sayso.extensions import commands as extension
 from sayso.providers.catalog import suggestions
-from sayso.session import Session
+from sayso.session import Session, commands
+from sayso.session.backstage import Backstage
 
 REVIEW = ("review", "Decide about the revisions that are waiting.")
 """The one command that only the terminal has."""
@@ -45,7 +45,7 @@ def _candidates(session: Session, words: list[str]) -> dict[str, str]:
     """What may follow `words`, each with a few words about it."""
     if not words:
         plain = {name: command.summary for name, command in _COMMANDS.items() if " " not in name}
-        skills = {f"skill:{skill.name}": skill.description for skill in session._instructions.skills()}
+        skills = {f"skill:{skill.name}": skill.description for skill in Backstage(session).instructions.skills()}
         offered = {name: f"From an extension: {doc}" for name, doc in session.extensions.commands().items()}
         return offered | _GROUPS | dict([REVIEW]) | plain | skills
     size = 2 if words[0] in _GROUPS else 1
@@ -65,11 +65,12 @@ def _candidates(session: Session, words: list[str]) -> dict[str, str]:
         case "extension", "HASH":
             return {each.hash: "" for each in revisions if each.revision == given[1]}
         case "extension", "TOOL":
-            return {tool.spec.name: tool.spec.description for tool in session._host.runner.tools()}
+            manifests = Backstage(session).running().values()
+            return {tool.name: tool.description for manifest in manifests for tool in manifest.tools}
         case "extension", "--always":
             return {"--always": "Start it in every session of this workspace."}
         case "constraint", "ID":
             return session.constraints
         case "model", "NAME":
-            return dict.fromkeys(suggestions(session._settings.environ), "")
+            return dict.fromkeys(suggestions(session.settings.environ), "")
     return {}

@@ -16,9 +16,9 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import CompletionsMenu, Container, Dimension, HSplit, Window
 from prompt_toolkit.layout.controls import BufferControl
 
-from sayso.commands import is_command
 from sayso.home import private_folder
 from sayso.masking import Mask
+from sayso.session.commands import is_command
 from sayso_approvals.visible import well_formed
 
 MARK = "❯ "  # noqa: RUF001
@@ -122,8 +122,12 @@ class Composer:
 
         @keys.add("<bracketed-paste>")
         def _paste(event: KeyPressEvent) -> None:
-            self._untyped |= not buffer.document.text_before_cursor.strip()
-            buffer.insert_text(event.data.replace("\r\n", "\n").replace("\r", "\n"), fire_event=False)
+            text = event.data.replace("\r\n", "\n").replace("\r", "\n")
+            if text.lstrip().startswith("/extension ") and is_command(text):  # sayso prints such lines to be copied.
+                text = text.strip()
+            else:
+                self._untyped |= not buffer.document.text_before_cursor.strip()
+            buffer.insert_text(text, fire_event=False)
 
         keys.add("c-d", filter=~held & Condition(lambda: not buffer.text))(lambda event: self.send("/quit"))
         return keys

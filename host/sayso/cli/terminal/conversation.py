@@ -20,12 +20,13 @@ from sayso.cli.terminal.rows import Rows, clip, tame
 from sayso.cli.terminal.screen import Screen
 from sayso.cli.terminal.status import status
 from sayso.cli.terminal.transcript import Transcript
-from sayso.commands import ALIASES, execute
 from sayso.grammar import Outcome, first_word
 from sayso.ledger import events as e
 from sayso.masking import Mask
 from sayso.providers.catalog import ProviderModel
 from sayso.session import Session
+from sayso.session.backstage import Backstage
+from sayso.session.commands import ALIASES, execute
 from sayso.updates import Notice, Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
@@ -61,6 +62,7 @@ class _Conversation:
     ) -> None:
         self._opening = opening
         self._session = session
+        self._backstage = Backstage(session)
         self._screen = screen
         self._composer = composer
         self._entries = entries
@@ -77,7 +79,7 @@ class _Conversation:
         welcome.greet(screen, session)
         self._transcript.recall(session.messages)
         session.subscribe(self._update)
-        session._journal.listeners.append(self._event)
+        self._backstage.watch(self._event)
 
     async def run(self) -> str | None:
         """Go on until the person quits, or forks: then return the session to go on in."""
@@ -100,8 +102,8 @@ class _Conversation:
                 self._screen.error(error.code, str(error))
                 continue
             if outcome.quit or outcome.switch:
-                for unused in self._session._host.consent.unused():
-                    self._update(Notice(message=f"--approve {unused} matched no revision."))
+                for note in self._backstage.unused_approvals():
+                    self._update(Notice(message=note))
                 return outcome.switch
 
     async def _handle(self, entry: Entry) -> Outcome:
@@ -110,7 +112,7 @@ class _Conversation:
         for text, origin in outcome.prompts:
             if origin != "person":
                 self._update(Notice(message=f"sends the model: {text}", extension=origin.partition(":")[2]))
-            if not await self._turns(self._session._begin(text, origin, True)):
+            if not await self._turns(self._backstage.send(text, origin, follow_on=True)):
                 break
         return outcome
 
@@ -118,7 +120,7 @@ class _Conversation:
         if (name := _name(line)) == REVIEW[0]:
             waiting = self._session.extensions.waiting()
             self._screen.say("" if waiting else "Nothing is waiting for a decision.")
-            wanted = any(self._session.extensions._revision(t.extension, t.revision).author == "model" for t in waiting)
+            wanted = any(self._backstage.state.lifecycle.exactly(each).author == "model" for each in waiting)
             if await self._review(waiting) and wanted and self._session.model:
                 await self._turns(self._session.proceed(follow_on=True))
             return Outcome()
@@ -254,7 +256,7 @@ class _Conversation:
             self._transcript.said(event.text)
 
     def _live(self) -> Rows:
-        queued = [(str(each.kind), each.text) for each in self._session._journal.state.conversation.queue.values()]
+        queued = [(str(each.kind), each.text) for each in self._backstage.state.conversation.queue.values()]
         queued += [("next", entry.text) for entry in self._entries if self._turning]
         rows = [Text(f"  ↳ {kind}: {tame(' '.join(text[:400].split()))}", "dim") for kind, text in queued]
         return self._transcript.live() + [clip(row, self._screen.width) for row in ([Text(), *rows] if rows else [])]

@@ -25,7 +25,7 @@ from sayso.cli.terminal.composer import Composer
 from sayso.cli.terminal.device import Display, Keyboard
 from sayso.cli.terminal.questions import Answer, Question
 from sayso.cli.terminal.rows import Page, Rows, clip, paint, tame, wrap
-from sayso.commands import is_command
+from sayso.session.commands import is_command
 
 STILL_SECONDS = 0.5
 STILL_SECONDS_AFTER_TYPING = 2.0

@@ -11,6 +11,7 @@ from sayso.cli.terminal.rows import Page, tame, wrap
 from sayso.cli.terminal.screen import Screen
 from sayso.providers.catalog import suggestions
 from sayso.session import Session
+from sayso.session.backstage import Backstage
 from sayso.settings import Settings, save_setting
 from sayso_approvals.revision import Target
 
@@ -39,7 +40,7 @@ async def choose_model(screen: Screen, session: Session, settings: Settings) -> 
     """Help someone who has no model to one. A choice is saved for later sessions."""
     if session.model:
         return
-    if problem := session._models.problem:
+    if problem := Backstage(session).model_problem:
         raise problem
     found = [] if settings.base_url else suggestions(settings.environ)
     if not found:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from sayso.agent.system import system_prompt
-from sayso.components import Component
+from sayso.components import Component, Components
 from sayso.extensions.host import ExtensionHost
 from sayso.history import History
-from sayso.models import Models
-from sayso.own_tools import host_tool
 from sayso.sandbox import Sandbox
+from sayso.session.models import Models
+from sayso.session.own_tools import host_tool
 from sayso.tool import Tool
 from sayso.tools import CodingTools, Instructions
 from sayso.updates import Notice
@@ -59,7 +59,8 @@ def coding(host: ExtensionHost, sandbox: Sandbox, instructions: Instructions) ->
 def own_tools(tools: Iterable[Tool | Callable[..., Any]]) -> Component:
     """The tools of the program that embeds sayso."""
     made = [tool if isinstance(tool, Tool) else host_tool(tool) for tool in tools]
-    return Component("own-tools", "tools", tools=lambda: made)
+    Components([component := Component("own-tools", "tools", tools=lambda: made)])  # Refuses a name given twice.
+    return component
 
 
 def history(service: History, session: str, offered: bool) -> Component:

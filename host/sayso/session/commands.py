@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from sayso.extensions import commands as extension
 from sayso.grammar import Command, Outcome, first_word, unknown
-from sayso.session import Session
+from sayso.session.backstage import Backstage
+from sayso.session.session import Session
 from sayso_approvals.errors import Code, SaysoError
 
 ALIASES = {"ext": "extension", "extensions": "extension", "constraints": "constraint", "h": "help", "?": "help"}
@@ -52,7 +53,9 @@ async def _model(session: Session, name: str | None = None) -> Outcome:
 
 async def _help(session: Session) -> Outcome:
     rows = [(command.usage, command.summary) for command in (*extension.COMMANDS.values(), *COMMANDS.values())]
-    rows += [(f"/skill:{skill.name} [ARGS]", skill.description[:70]) for skill in session._instructions.skills()]
+    rows += [
+        (f"/skill:{skill.name} [ARGS]", skill.description[:70]) for skill in Backstage(session).instructions.skills()
+    ]
     rows += [(f"/{name} [ARGS]", f"From an extension: {doc}") for name, doc in session.extensions.commands().items()]
     width = max(len(usage) for usage, _ in rows)
     return Outcome("\n".join(f"{usage:{width}}  {summary}" for usage, summary in rows))
@@ -95,7 +98,7 @@ async def execute(session: Session, line: str) -> Outcome:
     if name in COMMANDS:
         return await COMMANDS[name].run(session, COMMANDS[name].split(rest))
     if name.startswith("skill:"):
-        return Outcome(prompts=((session._instructions.expand(name.removeprefix("skill:"), rest), "person"),))
+        return Outcome(prompts=((Backstage(session).instructions.expand(name.removeprefix("skill:"), rest), "person"),))
     if name in (offered := session.extensions.commands()):
         id, value, follow_ups = await session.extensions._perform(name, rest)
         said = value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)

@@ -9,12 +9,11 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
-from sayso import parts
 from sayso.agent.calls import Calls
 from sayso.agent.compaction import compact
 from sayso.agent.loop import Agent, context_used
-from sayso.agent.run import Run
-from sayso.agent.turn import Turn, direct_call
+from sayso.agent.run import HostRun, Run
+from sayso.agent.turn import HostTurn, Turn, direct_call
 from sayso.components import Components, ComponentView
 from sayso.extensions.commands import receive
 from sayso.extensions.consent import parse_approval
@@ -27,12 +26,13 @@ from sayso.ledger.inbox import Inbox
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.messages import Message, ToolSpec, Usage
-from sayso.models import Models
-from sayso.opening import fork_journal, open_journal
 from sayso.policy import Policy
 from sayso.providers.model import Model
 from sayso.sandbox import Sandbox
 from sayso.scratch import sweep
+from sayso.session import parts
+from sayso.session.models import Models
+from sayso.session.opening import fork_journal, open_journal
 from sayso.settings import Settings, load_settings
 from sayso.tool import Tool
 from sayso.tools import Instructions
@@ -52,29 +52,29 @@ class Session:
         *,
         resume: str | None = None,
         fork: str | None = None,
-        memory: bool = False,
+        in_memory: bool = False,
         settings: Settings | None = None,
         model: str | Model | None = None,
         tools: Iterable[Tool | Callable[..., Any]] = (),
         system_prompt: str | None = None,
-        coding: bool = True,
+        builtin_tools: bool = True,
         person: Person | None = None,
         approve: Iterable[str] = (),
     ) -> None:
         """Begin a session in `workspace`, which is by default the current folder, or `resume` or `fork` one by id.
 
-        With `memory` no ledger is written. `tools` are the caller's own, and `system_prompt` replaces sayso's. Without
-        `coding` the model gets neither files, a shell nor history: only extensions. `person` answers questions, and
-        `approve` holds that person's approvals ahead of time, each as `ID@HASH`.
+        With `in_memory` no ledger is written. `tools` are the caller's own, and `system_prompt` replaces sayso's.
+        Without `builtin_tools` the model gets neither files, a shell nor history: only extensions. `person` answers
+        questions, and `approve` holds that person's approvals ahead of time, each as `ID@HASH`.
         """
-        self._settings = settings = settings or load_settings(os.environ)
+        self.settings = settings = settings or load_settings(os.environ)
         self._store = Store(settings.home)
         self._listeners: list[Callable[[Update], None]] = []
-        self._run: Run | None = None
-        self._turn: Turn | None = None
+        self._run: HostRun | None = None
+        self._turn: HostTurn | None = None
         approvals, own = [parse_approval(each) for each in approve], parts.own_tools(tools)
         self._models = Models(settings, model)
-        self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=memory)
+        self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=in_memory)
         self._journal = journal = self._opened.journal
         try:
             sandbox = Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
@@ -82,9 +82,11 @@ class Session:
             query = partial(history.answer, session=self.id)
             self._host = host = ExtensionHost(journal, settings, sandbox, query, approvals, self._emit)
             self._instructions = Instructions(self.workspace, settings.home, sandbox.boundary)
-            workbench = parts.coding(host, sandbox, self._instructions) if coding else []
+            workbench = parts.coding(host, sandbox, self._instructions) if builtin_tools else []
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *workbench, own]
-            self._components = Components([*basics, parts.history(history, self.id, coding), parts.extensions(host)])
+            self._components = Components(
+                [*basics, parts.history(history, self.id, builtin_tools), parts.extensions(host)]
+            )
         except BaseException:
             journal.close()
             raise
@@ -94,9 +96,8 @@ class Session:
         self._agent = Agent(host)
         self.extensions = Extensions(host, self._call, {})
         """What the person can do with this session's extensions."""
-        self._inbox = (
-            None if memory else Inbox(self._store, self.id, partial(receive, self.extensions), sandbox.enabled)
-        )
+        orders = partial(receive, self.extensions)
+        self._inbox = None if in_memory else Inbox(self._store, self.id, orders, sandbox.enabled)
         journal.listeners.append(self._announce)
 
     @property
@@ -149,14 +150,15 @@ class Session:
         """The rules that go into every request, by id."""
         return dict(self._journal.state.constraints)
 
-    def subscribe(self, listener: Callable[[Update], None]) -> None:
-        """Have `listener` told of every update, in or out of a turn. A prompt's `Result` goes only to its caller."""
+    def subscribe(self, listener: Callable[[Update], None]) -> Callable[[], None]:
+        """Have `listener` told of every update but a prompt's `Result`, until the returned function is called."""
         self._listeners.append(listener)
+        return partial(self._listeners.remove, listener)
 
     def _emit(self, update: Update) -> None:
-        if self._run and not self._run._task.done():
-            self._run._updates.put_nowait(update)
-        for listener in self._listeners:
+        if self._run:
+            self._run.hear(update)
+        for listener in tuple(self._listeners):
             try:
                 listener(update)
             except Exception as error:  # A watcher's fault must not cut a change in half.
@@ -174,7 +176,7 @@ class Session:
             undelivered = repair(self._journal, dropped=self._opened.dropped)
             for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
                 self._emit(Notice(message=note))
-            await asyncio.to_thread(sweep, self._settings.home.scratch, self._abandoned)
+            await asyncio.to_thread(sweep, self.settings.home.scratch, self._abandoned)
             await self._components.start()
             host.gate.admitting = True
             async with host.gate.command():
@@ -228,26 +230,26 @@ class Session:
         model = self._models.require()
         if self._journal.state.turn == 0:
             self._models.entitle(self._host, text)
-        self._run = Run(self._host, self._agent, model, self._new_turn, text, origin, follow_on)
+        self._run = HostRun(self._host, self._agent, model, self._new_turn, text, origin, follow_on)
         return self._run
 
-    def _new_turn(self) -> Turn:
-        return Turn(self._host, self._components, self._calls)
+    def _new_turn(self) -> HostTurn:
+        return HostTurn(self._host, self._components, self._calls)
 
     async def steer(self, text: str) -> bool:
         """Queue a message for after the current step. False means that no turn is running, and it was not taken."""
-        return self._run is not None and await self._run._queue("steering", text)
+        return self._run is not None and await self._run.queue("steering", text)
 
     async def follow_up(self, text: str) -> bool:
         """Queue a message for when the model would stop. False means that no turn is running, and it was not taken."""
-        return self._run is not None and await self._run._queue("follow-up", text)
+        return self._run is not None and await self._run.queue("follow-up", text)
 
     def abort(self) -> None:
         """End the current turn, if there is one. What was queued comes back in its `Result`."""
         if self._run:
-            self._run._abort()
+            self._run.abort()
         if self._turn:
-            self._turn._abort()
+            self._turn.abort()
 
     @asynccontextmanager
     async def turn(self, prompt: str | None = None) -> AsyncIterator[Turn]:
@@ -259,13 +261,13 @@ class Session:
             await gate.enter()
             try:
                 self._turn = turn
-                turn._begin(prompt and self._host.mask(prompt), "person")
-                await turn._supervise(turn._prepare(self._host.mask(prompt or "")))
+                turn.begin(prompt and self._host.mask(prompt), "person")
+                await turn.supervise(turn.prepare(self._host.mask(prompt or "")))
                 yield turn
                 failure = None
             finally:
                 self._turn = None
-                await asyncio.shield(turn._end(failure))
+                await asyncio.shield(turn.end(failure))
         finally:
             gate.turns -= 1
 

@@ -14,9 +14,9 @@ from sayso.ledger.inbox import read_ticket, send
 from sayso.ledger.journal import Journal
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
-from sayso.opening import open_journal
 from sayso.sandbox import Sandbox
-from sayso.session import Session
+from sayso.session.opening import open_journal
+from sayso.session.session import Session
 from sayso.settings import Settings
 from sayso.updates import Result
 from sayso_approvals.errors import Code, SaysoError
@@ -82,7 +82,7 @@ class Remote:
                 hint = f"Open it first, with `sayso --resume {self.id}` or your MCP client."
                 raise SaysoError(Code.SESSION_CLOSED, f"session {self.id} is not live, so nothing runs in it", hint)
             try:
-                session = Session(resume=self.id, settings=self._settings, coding=False)
+                session = Session(resume=self.id, settings=self._settings, builtin_tools=False)
             except SaysoError as error:
                 if error.code is not Code.SESSION_LOCKED or not self.live:
                     raise

@@ -1,0 +1,50 @@
+"""What sayso's own front ends show beyond the public API. It is kept here so that the API can stay small."""
+
+from collections.abc import Callable
+
+from sayso.agent.run import Run
+from sayso.ledger.state import State
+from sayso.session.session import Session
+from sayso.tools import Instructions
+from sayso_approvals.errors import SaysoError
+from sayso_approvals.manifest import Manifest
+from sayso_approvals.record import Event
+from sayso_approvals.revision import Target
+
+
+class Backstage:
+    """A view of one session. Apart from `send`, it only reads."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @property
+    def state(self) -> State:
+        """What follows from the ledger so far."""
+        return self._session._journal.state
+
+    @property
+    def instructions(self) -> Instructions:
+        """The workspace's instructions, and the skills."""
+        return self._session._instructions
+
+    @property
+    def model_problem(self) -> SaysoError | None:
+        """Why the model in the settings cannot be used."""
+        return self._session._models.problem
+
+    def running(self) -> dict[Target, Manifest]:
+        """The running revisions, with the manifests that were reviewed."""
+        return {each.target: each.manifest for each in self._session._host.runner.running.values()}
+
+    def unused_approvals(self) -> list[str]:
+        """A note for each `--approve` that has matched no revision."""
+        return [f"--approve {each} matched no revision." for each in self._session._host.consent.unused()]
+
+    def watch(self, listener: Callable[[Event], None]) -> None:
+        """Have `listener` told of each event of the ledger, once it is durable."""
+        self._session._journal.listeners.append(listener)
+
+    def send(self, text: str, origin: str, *, follow_on: bool) -> Run:
+        """Begin a turn with one of an `Outcome`'s prompts."""
+        return self._session._begin(text, origin, follow_on)

@@ -1,0 +1,47 @@
+"""The manual agrees with the code, and with itself."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from sayso.extensions.reserved import RESERVED
+from sayso.session.commands import ALIASES, COMMANDS
+
+ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/README.md")])
+
+
+def text(page):
+    return (ROOT / page).read_text("utf-8")
+
+
+def test_the_reference_is_what_the_code_generates():
+    assert text("docs/reference.md") == runpy.run_path(str(ROOT / "docs" / "reference.py"))["page"](), "make docs"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", re.sub(r"(?s)```.*?```", "", text(page))):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text(target), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in text("README.md")] == []
+
+
+def test_each_guarantee_has_tests_named_after_it():
+    names = "".join(map(text, ROOT.glob("tests/**/test_*.py")))
+    promised = re.findall(r"`(test_guarantee_\d_)\*`", text("SECURITY.md"))
+    assert len(promised) == 9
+    assert [prefix for prefix in promised if f"def {prefix}" not in names] == []
+
+
+async def test_no_extension_can_take_a_name_of_the_hosts(session):
+    assert {tool.name for tool in session.tools} <= RESERVED.tools
+    assert {name.split()[0] for name in (*COMMANDS, *ALIASES, "extension") if name != "?"} <= RESERVED.commands
