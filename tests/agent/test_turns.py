@@ -99,6 +99,13 @@ async def test_an_abort_right_after_the_prompt_stops_the_turn(session, model, ti
     assert events(session.ledger)[-1]["type"] == "seal"
 
 
+async def test_a_listener_can_abort_before_the_next_call_starts(session, model):
+    session.subscribe(lambda update: isinstance(update, Text) and session.abort())
+    model.lines += [["Watch me.", call("extension_inspect")], "Never said."]
+    assert (await session.prompt("Go.")).code == Code.TURN_ABORTED
+    assert session.messages[-1].code == Code.NOT_STARTED
+
+
 async def test_an_aborted_turn_still_settles_its_intents(session, model, pause):
     model.lines += [call("extension_define", id="a", source=extension("")), call("pause")]
     run = session.prompt("Go.")

@@ -1,5 +1,6 @@
 """The loop inside a turn: ask the model, run its calls, hand over what the person typed meanwhile, repeat."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 
@@ -30,6 +31,12 @@ def context_used(conversation: Conversation, fixed: int) -> int:
     return max(counted, fixed + conversation.tokens)
 
 
+async def _heed_abort() -> None:
+    """A listener that aborts does so from inside this task, and a cancellation waits for the next suspension."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        await asyncio.sleep(0)
+
+
 class Agent:
     """Drives the turns of one session with a model."""
 
@@ -52,6 +59,7 @@ class Agent:
             if may_compact and context_used(self._conversation, self.fixed_tokens) > COMPACT_AT * model.context_window:
                 may_compact = await self._make_room(model)
             replied = await self._ask(model, turn, tools, request)
+            await _heed_abort()
             reply = replied.message
             if self._host.runner.hooks.listens("reply"):
                 await self._host.runner.hooks.tell("reply", {"text": reply.text})
@@ -59,6 +67,7 @@ class Agent:
                 self._host.emit(Notice(message="The reply was cut off by the token limit."))
             if reply.calls:
                 await turn.calls.run(reply.calls, turn.offered, replied.seq)
+                await _heed_abort()
             if not self._deliver("steering") and not reply.calls and not self._deliver("follow-up"):
                 return reply
         hint = "Say “go on” to continue, or raise max_steps."
