@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from driving import events, extension, install, receipts
-from sayso import Code, ModelError, Notice, SaysoError, ToolResult, UserMessage
+from sayso import Code, ModelError, Notice, SaysoError, Text, ToolResult, UserMessage
 from sayso.agent import asking
 from sayso.providers.scripted import call
 
