@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from importlib import import_module
 
+import pytest
 from blake3 import blake3
 
 from driving import EXAMPLES, events, eventually, extension
@@ -108,6 +109,7 @@ def test_a_receipt_holds_no_source(sayso, workspace):
     assert "CANARY" not in receipts
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 def test_a_model_fixes_a_failing_test_and_commits_it(sayso, server, workspace, tmp_path):
     (workspace / "sums.py").write_text("def add(a, b):\n    return a - b\n")
     (workspace / "test_sums.py").write_text("from sums import add\n\ndef test_add():\n    assert add(2, 3) == 5\n")

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -161,6 +162,7 @@ async def test_no_link_in_a_bundle_is_followed(library, home, workspace, tmp_pat
     assert (await library.add(str(outside), workspace)).skills == ("tidy",)
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 async def test_a_repository_is_cloned_with_nothing_from_the_workspace(library, home, workspace, tmp_path, monkeypatch):
     url = committed(write(tmp_path / "tidy.git", {"greet.py": SOURCE, "SKILL.md": SKILL}))
     script(workspace / "bin/git", tmp_path / "ran")
@@ -178,6 +180,7 @@ async def test_a_repository_is_cloned_with_nothing_from_the_workspace(library, h
     assert "no git outside the workspace" in await refused(library.add(url, workspace), Code.FILE_UNREADABLE)
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 async def test_a_repository_in_the_workspace_is_read_as_a_folder(library, workspace, monkeypatch):
     url = committed(write(workspace / "my tools", {"greet.py": SOURCE}))
     monkeypatch.setenv("PATH", "")
@@ -185,6 +188,7 @@ async def test_a_repository_in_the_workspace_is_read_as_a_folder(library, worksp
         assert [kept.id for kept in (await library.add(spelling, workspace)).extensions] == ["greet"]
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 async def test_a_failed_clone_asks_nothing_and_shows_no_password(library, workspace, monkeypatch):
     async def deny(reader, writer):
         await reader.readuntil(b"\r\n\r\n")

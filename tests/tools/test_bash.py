@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import socket
 import subprocess
 import uuid
@@ -91,6 +92,7 @@ async def test_the_network_is_there_only_when_asked_for(call):
             assert connection.recv(10) == b"hello\n"
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 async def test_git_commits_as_the_person_and_learns_nothing_else_of_theirs(call, workspace, person):
     name = 'Adä "the first" \\ L; #1'
     for key, value in {"user.name": name, "user.email": "ada@example.com", "github.token": "hunter2"}.items():
@@ -101,6 +103,7 @@ async def test_git_commits_as_the_person_and_learns_nothing_else_of_theirs(call,
     assert "hunter2" not in text
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 async def test_the_host_ignores_the_git_program_and_configuration_of_the_workspace(bench, tmp_path, monkeypatch):
     # This workspace holds sayso's folders, so a git that looked upwards from there would find its repository.
     subprocess.run("git init -q && git config user.name Planted", shell=True, cwd=tmp_path, check=True)

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import subprocess
 
 import pytest
@@ -75,6 +76,7 @@ async def test_a_refused_edit_says_why_and_changes_nothing(call, workspace, befo
 
 
 @pytest.mark.parametrize("line", [0, 2, 2500, 4997, 4999])
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 async def test_git_can_undo_the_diff_of_an_edit(call, workspace, line):
     before = "\n".join(f"<{number}>" for number in range(5000))
     (workspace / "a").write_text(before)
