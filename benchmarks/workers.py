@@ -12,6 +12,7 @@ from typing import Any
 from unittest import mock
 
 import psutil
+from jsonschema import Draft202012Validator
 from mcp import Client, StdioServerParameters
 
 from benchmarks import peers
@@ -60,14 +61,31 @@ async def calls(workspace: Path) -> AsyncIterator[Row]:
         peers.send(ours, {"text": text})
         peers.receive(ours)
 
+    async def floor(text: str) -> None:
+        """The same echo with only what any validated call with a deadline must add: no line of sayso."""
+        validator.validate({"text": text})
+        timer, replied = loop.call_later(30, print), loop.create_future()
+        waiting.append(replied)
+        peers.send(ours, {"text": text})
+        await replied
+        timer.cancel()
+
+    loop, waiting = asyncio.get_running_loop(), []
+    validator = Draft202012Validator(
+        {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+    )
     with peer, ours, theirs:
         async with Session(workspace) as session, Client(server) as client:
             await install(session, "echo", ECHO)
             call, large = without_the_ledger(session, "echo"), "x" * (1 << 20)
             works = (lambda: call(text="hi"), lambda: echo("hi"), lambda: client.call_tool("echo", {"text": "hi"}))
             small, bare, mcp = await alternating(*works, rounds=20, each=200)
+            loop.add_reader(ours, lambda: waiting.pop().set_result(peers.receive(ours)))
+            again, least = await alternating(lambda: call(text="hi"), lambda: floor("hi"), rounds=20, each=200)
+            loop.remove_reader(ours)
             big, big_bare = await alternating(lambda: call(text=large), lambda: echo(large), rounds=10, each=20)
     yield Row("Validated small call with its deadline, ledger aside", small, "blocking msgpack echo", bare, 3)
+    yield Row("The same", again, "that echo under asyncio, with jsonschema and a timer", least)
     yield Row("The same", small, "a tool call to an MCP SDK stdio server", mcp, 1 / 7)
     yield Row("The same, 1 MiB each way", big, "blocking msgpack echo", big_bare, 2.5)
 

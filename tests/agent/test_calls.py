@@ -2,6 +2,7 @@
 
 import asyncio
 
+import psutil
 import pytest
 
 from driving import events, extension, install
@@ -104,3 +105,25 @@ async def test_without_a_sandbox_every_shell_command_asks(open_session, model):
     session = await open_session({"sandbox": False, "rules": (Rule(action="allow"),)}, person=person)
     found = await results(session, model, call("bash", command="true"), call("bash", command="true"))
     assert [each.code for each in found] == [None, Code.TOOL_DENIED]
+
+
+async def test_a_spare_supervisor_serves_the_next_command_and_ends_with_the_session(session, model):
+    before = set(psutil.Process().children())
+
+    async def parent_of_a_shell():
+        found = await results(session, model, call("bash", command="echo $PPID"))
+        (spare,) = set(psutil.Process().children()) - before
+        return int(found[-1].text.split()[0]), spare
+
+    _, spare = await parent_of_a_shell()
+    parent, killed = await parent_of_a_shell()
+    assert parent == spare.pid
+
+    killed.kill()
+    while killed.is_running():
+        await asyncio.sleep(0.01)
+    await asyncio.sleep(0.05)
+    parent, last = await parent_of_a_shell()
+    assert parent != killed.pid
+    await session.close()
+    assert not last.is_running()

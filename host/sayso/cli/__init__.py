@@ -1,6 +1,8 @@
 """The `sayso` command. A subcommand's module is imported only when it is used."""
 
+import gc
 import io
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -45,6 +47,10 @@ class _Main(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
+        # Looking for pydantic's plugins, which would see every event, and collecting garbage that imports do not
+        # make, would be a fifth of start-up.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+        gc.set_threshold(100_000)
         try:
             return super().invoke(ctx)
         except SaysoError as error:

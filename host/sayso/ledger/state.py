@@ -30,6 +30,7 @@ class Conversation:
         self.entries: list[tuple[int, Message]] = []
         """The messages that no compaction has shadowed, each with its seq."""
         self.summary: UserMessage | None = None
+        self._messages: list[Message] = []
         self.reply: e.Replied | None = None
         """The latest reply, unless a compaction came after it."""
         self.unanswered: deque[tuple[int, ToolCall]] = deque()
@@ -43,7 +44,7 @@ class Conversation:
     @property
     def messages(self) -> list[Message]:
         """The messages of the next request."""
-        return ([self.summary] if self.summary else []) + [message for _, message in self.entries]
+        return self._messages.copy()
 
     def apply(self, event: Event) -> None:
         """Fold in one event."""
@@ -66,12 +67,14 @@ class Conversation:
             case e.Compacted():
                 self.entries = [entry for entry in self.entries if entry[0] >= event.kept]
                 self.summary, self.reply, self.usage = UserMessage(text=_SUMMARY + event.summary), None, event.total
-                self.tokens = sum(map(estimate, self.messages))
+                self._messages = [self.summary, *(message for _, message in self.entries)]
+                self.tokens = sum(map(estimate, self._messages))
         if isinstance(event, e.Prompted | e.HandedBack):
             self.queue.pop(event.queued or 0, None)
 
     def _add(self, seq: int, message: Message) -> None:
         self.entries.append((seq, message))
+        self._messages.append(message)
         self.tokens += estimate(message)
 
 

@@ -7,7 +7,8 @@ import os
 import socket
 import sys
 from collections.abc import Callable
-from typing import Any, cast
+from contextlib import ExitStack
+from typing import Any, Self, cast
 
 import sayso_worker
 from sayso_approvals.errors import Code, SaysoError
@@ -17,25 +18,73 @@ _LAUNCHER = os.path.join(sayso_worker.__path__[0], "launch.py")
 _DRAIN_SECONDS = 1
 
 
-class _Streams(asyncio.SubprocessProtocol):
-    """Hands output to a callback. If that raises, the program is ended and the error kept."""
+class Supervisor(asyncio.SubprocessProtocol):
+    """One process of `sayso_worker.supervise`. It waits for one plan, so it can be started ahead of time."""
 
-    def __init__(self, output: Callable[[int, bytes], None], hang_up: Callable[[], None]) -> None:
-        self._output: Callable[[int, bytes], None] | None = output
-        self._hang_up = hang_up
-        self.failure: Exception | None = None
-        self.closed = asyncio.Event()
+    def __init__(self, lifeline: socket.socket) -> None:
+        self._lifeline = lifeline
+        self._output: Callable[[int, bytes], None] | None = None
+        self._failure: Exception | None = None
+        self._closed = asyncio.Event()
+
+    @classmethod
+    async def start(cls, *, piped: bool = False) -> Self:
+        """Start one. Its program's standard input is at its end, unless it is `piped`."""
+        lifeline, theirs = socket.socketpair()
+        with theirs, ExitStack() as on_failure:
+            on_failure.enter_context(lifeline).setblocking(False)
+            _, supervisor = await asyncio.get_running_loop().subprocess_exec(
+                lambda: cls(lifeline),
+                *(sys.executable, "-I", "-S", _LAUNCHER, str(theirs.fileno())),
+                stdin=asyncio.subprocess.PIPE if piped else asyncio.subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+                cwd="/",
+                env={},
+            )
+            on_failure.pop_all()
+        return supervisor
+
+    @property
+    def alive(self) -> bool:
+        """Whether it can still take a plan."""
+        return self._transport.get_returncode() is None
+
+    async def run(self, plan: dict[str, Any], stdin: bytes, output: Callable[[int, bytes], None]) -> int:
+        """Run `plan`. However this ends, also if `output` raises, the program and its descendants have ended."""
+        self._output = output
+        try:
+            if stdin:
+                pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
+                pipe.write(stdin)
+                pipe.write_eof()
+            message = marshal.dumps(plan)
+            await asyncio.get_running_loop().sock_sendall(self._lifeline, len(message).to_bytes(8) + message)
+            await self._closed.wait()
+            report = b"" if self._failure else self._lifeline.recv(8192)
+        except (ConnectionError, BlockingIOError):
+            report = b""
+        finally:
+            await self.close()
+        if self._failure:
+            raise self._failure
+        return _outcome(report)
+
+    async def close(self) -> None:
+        """Hang up, and wait until it has ended everything, and then itself."""
+        self._lifeline.close()
+        await self._closed.wait()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = transport
+        self._transport = cast(asyncio.SubprocessTransport, transport)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         try:
             if self._output:
                 self._output(fd, data)
         except Exception as error:
-            self.failure, self._output = error, None
-            self._hang_up()
+            self._failure, self._output = error, None
+            self._lifeline.close()
 
     def process_exited(self) -> None:
         self._drain = asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._transport.close)
@@ -44,42 +93,7 @@ class _Streams(asyncio.SubprocessProtocol):
         # Closing any earlier would kill the supervisor before it had killed the others.
         self._drain.cancel()
         self._transport.close()
-        self.closed.set()
-
-
-async def supervise(plan: dict[str, Any], stdin: bytes, output: Callable[[int, bytes], None]) -> int:
-    """Run `plan` under `sayso_worker.supervise`. However this ends, the program and its descendants have ended."""
-    loop = asyncio.get_running_loop()
-    lifeline, theirs = socket.socketpair()
-    with lifeline:
-        lifeline.setblocking(False)
-        with theirs:
-            transport, streams = await loop.subprocess_exec(
-                lambda: _Streams(output, lifeline.close),
-                *(sys.executable, "-I", "-S", _LAUNCHER, str(theirs.fileno())),
-                stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-                cwd="/",
-                env={},
-            )
-        try:
-            if stdin:
-                pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
-                pipe.write(stdin)
-                pipe.write_eof()
-            message = marshal.dumps(plan)
-            await loop.sock_sendall(lifeline, len(message).to_bytes(8) + message)
-            await streams.closed.wait()
-            report = b"" if streams.failure else lifeline.recv(8192)
-        except (ConnectionError, BlockingIOError):
-            report = b""
-        finally:
-            lifeline.close()
-            await streams.closed.wait()
-    if streams.failure:
-        raise streams.failure
-    return _outcome(report)
+        self._closed.set()
 
 
 def _outcome(report: bytes) -> int:

@@ -1,5 +1,6 @@
 """Turns what was granted into a plan that a worker or a program applies to itself."""
 
+import contextlib
 import errno
 import os
 import shutil
@@ -14,7 +15,7 @@ from sayso.sandbox import toolchains
 from sayso.sandbox.boundary import Access, Boundary
 from sayso.sandbox.interpreter import interpreter_rules
 from sayso.sandbox.paths import Rule
-from sayso.sandbox.program import supervise
+from sayso.sandbox.program import Supervisor
 from sayso_approvals.errors import Code, SaysoError
 from sayso_worker import linux
 
@@ -34,6 +35,7 @@ class Sandbox:
         self.abi, self._obstacle = _landlock(abi) if enabled else (0, "")
         self.name = f"landlock-{self.abi}+seccomp" if self.abi else "unavailable" if enabled else "none"
         self._toolchain_rules = lru_cache(maxsize=16)(toolchains.toolchain_rules)
+        self._spares: list[Supervisor] | None = None
 
     def require(self) -> None:
         """Raise unless the sandbox works here, or was turned off."""
@@ -95,7 +97,29 @@ class Sandbox:
             "cwd": os.fsencode(cwd),
             "kernel": self._program_confinement(argv, access, cwd, network) if self.enabled else None,
         }
-        return await supervise(plan, stdin, output)
+        spare = None if stdin else await self._take_spare()
+        status = await (spare or await Supervisor.start(piped=bool(stdin))).run(plan, stdin, output)
+        if self._spares == []:
+            with contextlib.suppress(OSError):  # The next program will meet the same error, and report it.
+                self._spares.append(await Supervisor.start())
+        return status
+
+    async def _take_spare(self) -> Supervisor | None:
+        while self._spares:
+            if (spare := self._spares.pop()).alive:
+                return spare
+            await spare.close()
+        return None
+
+    async def keep_spares(self) -> None:
+        """After each program, have a supervisor ready for the next. Starting Python is most of a program's cost."""
+        self._spares = []
+
+    async def drop_spares(self) -> None:
+        """Undo `keep_spares`, once no program is running."""
+        spares, self._spares = self._spares or [], None
+        for spare in spares:
+            await spare.close()
 
     def find_program(self, name: str, writable: Sequence[Path]) -> Path | None:
         """The program of this name on the host's PATH, or at this absolute path, unless `writable` could change it."""

@@ -46,9 +46,11 @@ def coding(host: ExtensionHost, sandbox: Sandbox, instructions: Instructions) ->
 
     async def start() -> None:
         say_once(tools.notes())
+        await sandbox.keep_spares()
 
     async def dispose() -> None:
         tools.close()
+        await sandbox.drop_spares()
 
     return [
         Component("coding-tools", "tools", tools=lambda: tools.tools, start=start, dispose=dispose),
