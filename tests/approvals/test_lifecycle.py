@@ -117,6 +117,13 @@ def test_guarantee_2_an_approval_names_exactly_one_revision():
     assert fork.refuses(approval.model_copy(update={"session": "fork"})) is Code.NOT_APPROVED
 
 
+@pytest.mark.parametrize("step", ["define", "intend", "fail", "remove"])
+def test_guarantee_2_no_receipt_of_another_session_is_taken(step):
+    story = Story()
+    assert story.refuses(step, "r2", session="another") is Code.SESSION_MISMATCH
+    story.do(step, "r2")
+
+
 def test_guarantee_2_an_approval_needs_the_persons_signature():
     story = Story()
     approval = story.receipt("approve")
