@@ -2,7 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench docs
+# The tests start Python hundreds of times, and without cached bytecode each start compiles sayso anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint bench docs oldest packaging fuzz gates
 
 demo: $(VENV)/.installed
 	$(BIN)/sayso demo
@@ -22,6 +25,20 @@ bench: $(VENV)/.installed-dev
 docs: $(VENV)/.installed
 	$(BIN)/python docs/reference.py
 
+oldest: $(VENV)/.installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/oldest
+	$(BIN)/uv pip install --quiet --python $(VENV)/oldest --resolution lowest-direct --compile-bytecode --editable '.[dev]'
+	$(VENV)/oldest/bin/pytest -n auto
+
+packaging: $(VENV)/.installed
+	$(BIN)/python tests/proof/installs.py
+
+fuzz: $(VENV)/.installed-fuzz
+	PYTHONPATH=tests $(BIN)/python -m proof.fuzz $(PARSERS)
+
+gates: $(VENV)/.installed-dev
+	$(BIN)/python tests/proof/gates.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -32,3 +49,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-fuzz: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet --editable '.[fuzz]'
+	touch $@

@@ -1,0 +1,34 @@
+"""pyproject.toml names every package that sayso imports, with both bounds."""
+
+import ast
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+ROOT = Path(__file__).parents[2]
+CONFIG = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+REQUIREMENTS = [Requirement(line) for line in CONFIG["project"]["dependencies"]]
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module
+
+
+def test_the_requirements_are_exactly_the_packages_that_are_imported():
+    ours = [ROOT / each for each in CONFIG["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]]
+    names = {name.partition(".")[0] for folder in ours for path in folder.rglob("*.py") for name in imported_by(path)}
+    names -= {*sys.stdlib_module_names, *(folder.name for folder in ours)}
+    providers = packages_distributions()
+    assert {canonicalize_name(providers[name][0]) for name in names} == {each.name for each in REQUIREMENTS}
+
+
+def test_every_requirement_has_a_lower_and_an_upper_bound():
+    assert [each.name for each in REQUIREMENTS if {it.operator for it in each.specifier} != {">=", "<"}] == []
