@@ -106,3 +106,13 @@ async def test_the_permissions_that_the_model_is_taught_are_all_there_are_and_va
     assert session.extensions.review("all").limits == session.extensions.review("none").limits
     assert set(re.findall(r"ctx\.(\w+)", description)) <= set(vars(Context))
     assert set(re.findall(r'@hook\("(\w+)"', description)) <= set(HOOKS)
+
+
+async def test_the_model_is_not_told_that_a_decided_revision_still_needs_approval(open_session):
+    session = await open_session(model=None)
+    async with session.turn() as turn:
+        for name in ("decided", "undecided"):
+            await turn.call("extension_define", {"id": name, "source": ""})
+    await session.extensions.reject("decided", "r1", "no")
+    async with session.turn() as turn:
+        assert re.findall(r"- (\w+) r1 was defined, and needs", turn.briefing) == ["undecided"]

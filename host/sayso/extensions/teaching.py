@@ -40,13 +40,15 @@ name you use. It runs in a sandbox, in the workspace folder, with the standard l
 comment block declares it. Leave the block out if nothing is needed. Keys under [tool.sayso]:
 - read = ["path"], write = ["folder/", "file.txt"]: files and folders, without wildcards
 - env = ["NAME"]: environment variables
-- network = ["api.example.com"]: ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json(). No sockets.
-- secrets = {{ TOKEN = "api.example.com" }}: put ctx.secret("TOKEN") in a header
-- run = ["git"]: ctx.run(["git", "log"]) has .returncode, .stdout, .stderr. No subprocess.
+- network = ["api.example.com"]: ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json(). No sockets. \
+A bare host means HTTPS: for plain HTTP or a private address write "http://127.0.0.1:8080", also in secrets.
+- secrets = {{ TOKEN = "api.example.com" }}: put ctx.secret("TOKEN") in a header. The person sets the variable TOKEN.
+- run = ["git"]: ctx.run(["git", "log"]) has .returncode, .stdout, .stderr. No subprocess. A program sees only the \
+paths that you declare: git log needs ".git" in read.
 - history = true: ctx.history.search(text)
 - timeout_seconds (default 30), memory_mib (default 512)
 For PyPI packages, put `# dependencies = ["numpy"]` above [tool.sayso]. To get ctx, add a parameter named ctx; \
-ctx.scratch is a private folder.
+its methods are not awaited, and ctx.scratch is a private folder.
 Optional, also from sayso_worker: prompt("name", "text") adds fixed text to your system prompt; @command("name") on \
 def f(args, ctx) gives the person a /name command; @hook("turn_start") on def f(event) may return text for that turn's \
 prompt, and @hook("tool_call") a reason to block event["tool"] with event["arguments"]. Functions named test_* must \
@@ -83,8 +85,9 @@ PROCEED = "[sayso] Go on with the person's request from where you left off."
 
 def briefing(receipts: Sequence[r.Receipt]) -> str:
     """What happened between two turns, for the model. Empty if nothing did."""
+    decided = {receipt.subject for receipt in receipts if isinstance(receipt, r.Approved | r.Rejected)}
     lines = [
-        f"- {receipt.subject} {_outcome(receipt)}"
+        f"- {receipt.subject} {_outcome(receipt, waiting=receipt.subject not in decided)}"
         for receipt in receipts
         if not (isinstance(receipt, r.Started) and receipt.restart)
         and not (isinstance(receipt, r.Defined) and receipt.actor == "host")
@@ -92,10 +95,10 @@ def briefing(receipts: Sequence[r.Receipt]) -> str:
     return "\n".join(["[sayso] What became of extensions since your last turn:", *lines]) if lines else ""
 
 
-def _outcome(receipt: r.Receipt) -> str:
+def _outcome(receipt: r.Receipt, *, waiting: bool) -> str:
     match receipt:
         case r.Defined() | r.Updated():
-            return "was defined, and needs a person's approval"
+            return "was defined, and needs a person's approval" if waiting else "was defined"
         case r.Approved():
             return "was approved"
         case r.Launch():
