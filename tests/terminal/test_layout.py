@@ -69,3 +69,22 @@ def test_markdown_fits_its_width_and_holds_no_control_link_or_frame(source, widt
 )
 def test_only_whole_blocks_of_a_growing_reply_are_settled(done, growing):
     assert markdown.settled(done + growing) == len(done)
+
+
+def test_a_long_run_of_empty_lines_is_counted_and_the_numbers_stay_right():
+    rows = code.listing("a\n\n\nb" + "\n" * 250_001 + "c\n", 80)
+    assert [row.plain.strip() for row in rows] == [
+        "1 │ a",
+        "2 │",
+        "3 │",
+        "4 │ b",
+        "5 ┆ 250,000 empty lines",
+        "250005 │ c",
+    ]
+    rows = code.changes("@@ -1,11 +1,22 @@\n a\n" + "-\n" * 9 + "+\n" * 20 + " b", 80)
+    assert [row.plain for row in rows] == [
+        "  1 │ a",
+        "  2 ┆ 9 empty lines removed",
+        "  2 ┆ 20 empty lines added",
+        " 22 │ b",
+    ]

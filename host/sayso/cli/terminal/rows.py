@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console
+from rich.segment import Segments
 from rich.text import Text
 
 from sayso.cli.output import error_text
@@ -43,7 +44,9 @@ def wrap(text: Text, width: int, first: Text | str = "", rest: Text | str | None
 def fold(line: Text, width: int, first: Text | str, rest: Text | str) -> Rows:
     """One line of code, broken wherever a row is full. Every character stays, blanks too."""
     line.expand_tabs(8)
-    pieces = chop_cells(line.plain, max(width - cell_len(str(first)), _NARROWEST))
+    if line.cell_len <= (room := max(width - cell_len(str(first)), _NARROWEST)):
+        return [Text.assemble(first, line)]
+    pieces = chop_cells(line.plain, room)
     return behind(line.divide(list(itertools.accumulate(map(len, pieces[:-1])))), first, rest)
 
 
@@ -62,9 +65,10 @@ def behind(rows: Iterable[Text], first: Text | str, rest: Text | str | None = No
 
 def paint(rows: Iterable[Text]) -> str:
     """Rows as the terminal takes them, in colour unless NO_COLOR is set or nobody is watching."""
+    # Rows are laid out already, and printing each by itself would lay it out again, at three times the cost.
+    segments = (segment for row in rows for segment in Text.assemble(row).render(console, end="\n"))
     with console.capture() as captured:
-        for row in rows:
-            console.print(row, soft_wrap=True)
+        console.print(Segments(segments), crop=False)
     return captured.get()
 
 
