@@ -224,3 +224,21 @@ def test_the_session_closes_in_order_when_it_is(ending, terminal, workspace, rec
 def test_the_shell_completes_subcommands(sayso):
     words = {"_SAYSO_COMPLETE": "bash_complete", "COMP_WORDS": "sayso rev", "COMP_CWORD": "1"}
     assert sayso.run(env=words).stdout == "plain,review\n"
+
+
+def test_the_command_to_go_on_has_the_flags_that_the_session_needs(terminal, server, workspace):
+    screen = terminal(*given(workspace, "asking", extension(ASKING)), server=server, columns=120)
+    screen.see("asking r1 started")
+    screen.idle()
+    screen.quit()
+    assert re.search(rf"sayso --resume \S+ --restore --model scripted --base-url {server.url}$", screen.text)
+
+
+def test_the_audit_breaks_its_rows_between_words_at_a_terminal(terminal, sayso, workspace):
+    (workspace / "a.py").write_text("")
+    sayso.run("--extension", "a.py", "-p", "/extension reject a r1 " + "much too long " * 12)
+    screen = terminal("audit")
+    assert screen.end() == 0
+    rest = screen.text.partition("rejected: ")[2].split("\n")
+    assert " ".join(rest).split() == ["much", "too", "long"] * 12
+    assert all(row.startswith(" " * 8) for row in rest[1:])

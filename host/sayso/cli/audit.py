@@ -2,6 +2,9 @@
 
 import os
 import re
+import shutil
+import sys
+import textwrap
 from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
@@ -21,8 +24,10 @@ from sayso.ledger.verify import Verifier
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.problems import suggest
 from sayso_approvals.receipts import Receipt
+from sayso_approvals.visible import inert
 
 _ALSO_SHOWN = ("tool/result", "broker/used", "prompt/added", "packages/", "policy/", "session/repaired")
+_UNDER = " " * 8
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -79,7 +84,8 @@ def show(
     store = Store(context.settings().home)
     session, shown = context.chosen_session(store, session), 0
     if not as_json:
-        say(f"session {session} in {store.summary(session).workspace}\n\nline  time (UTC)           who     what")
+        say(f"session {session} in {store.summary(session).workspace}\n")
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     for entry in timeline(store.events(session)):
         event = entry.event
         if extension not in (None, entry.extension) or (types and event.type not in types):
@@ -87,7 +93,7 @@ def show(
         if (since and event.time < since) or (until and event.time > until):
             continue
         if not as_json:
-            say(entry_text(entry))
+            say(("" if shown else "line  time (UTC)           who     what\n") + entry_text(entry, width))
         elif types or isinstance(event, Receipt):
             json_line(receipt_object(event))
         shown += 1
@@ -95,10 +101,14 @@ def show(
         say("Nothing matches." if extension or types or since or until else "No extension was defined in it.")
 
 
-def entry_text(entry: Entry) -> str:
+def entry_text(entry: Entry, width: int | None = None) -> str:
     """One row of the timeline, with its details under it. Text with line breaks cannot pass for another row."""
     head = f"{entry.event.seq + 1:>4}  {entry.event.time[:19].replace('T', ' ')}  {entry.actor:6}  "
-    return "\n".join([head + entry.text, *entry.details]).replace("\n", f"\n{'':8}")
+    rows = inert("\n".join([head + entry.text, *entry.details])).replace("\n", f"\n{_UNDER}")
+    if width is None:
+        return rows
+    wrapper = textwrap.TextWrapper(max(width, 80), subsequent_indent=_UNDER, break_on_hyphens=False)
+    return "\n".join(map(wrapper.fill, rows.split("\n")))
 
 
 @audit.command()

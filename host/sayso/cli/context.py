@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import signal
 from collections.abc import Coroutine, Iterable
 from pathlib import Path
@@ -22,6 +23,15 @@ def settings(**flags: Any) -> Settings:
     given = {"model": root.get("model"), "base_url": root.get("base_url"), "env_file": root.get("env_file")}
     given |= {"sandbox": False} if root.get("no_sandbox") else {}
     return load_settings(os.environ, **given | {name: value for name, value in flags.items() if value is not None})
+
+
+def resume_command(session: str, *, restore: bool) -> str:
+    """The command that goes on with a session. A session keeps no flags, so it repeats those that it would miss."""
+    root = click.get_current_context().find_root().params
+    words = ["sayso", "--resume", session, *["--restore"] * restore]
+    for name in ("model", "base_url", "env_file"):
+        words += [f"--{name.replace('_', '-')}", str(root[name])] if root.get(name) else []
+    return shlex.join(words)
 
 
 def chosen_session(store: Store, session: str | None) -> str:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from rich.text import Text
 
 from sayso.agent.run import Run
+from sayso.cli.context import resume_command
 from sayso.cli.start import Opening
 from sayso.cli.terminal import outcomes, welcome
 from sayso.cli.terminal.completion import REVIEW, Commands
@@ -50,8 +51,10 @@ async def hold(opening: Opening) -> int:
             conversation = _Conversation(opening, session, screen, composer, entries)
             async with session:
                 switch = await conversation.run()
+                running = any(view.running for view in session.extensions.inspect())
             if switch is None:
-                screen.say(f"To go on with this session: sayso --resume {session.id}", "dim")
+                command = Text(tame(resume_command(session.id, restore=running)), "cyan")  # One line, however long.
+                screen.print([Text("  To go on with this session:", "dim"), Text.assemble("  ", command)])
                 return 0
             opening = opening.switched(session, switch)
 

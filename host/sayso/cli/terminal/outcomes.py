@@ -22,13 +22,21 @@ _KEYS = {
 
 def show(page: Page, outcome: Outcome) -> None:
     """Print a command's message, or its review with the command for the next step."""
-    page.say(outcome.message)
+    if outcome.message:
+        page.print([row for line in tame(outcome.message).split("\n") for row in _rows(line, page.width)])
     if review := outcome.review:
         width = page.width
         page.print([*frames.review_rows(review, width, page.height, whole=True), frames.rule("┗", "", width)])
         lead, command = next_step(review).split("\n")
         asked = "Decide with /review. " if review.status == "pending" else ""
         page.print([*wrap(Text(asked + lead), width, "  "), Text(command, "cyan")])  # One line, however long.
+
+
+def _rows(line: str, width: int) -> Rows:
+    """A hash that does not fit after its subject goes under it, where it cannot be taken for the next one's."""
+    text = Text(line)
+    text.highlight_regex(" [0-9a-f]{64}$", "dim")
+    return wrap(text, width - 2, "  ", "    ") if text.spans else wrap(text, width, "  ")
 
 
 def show_help(page: Page, listed: str) -> None:

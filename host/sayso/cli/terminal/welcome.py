@@ -17,7 +17,7 @@ from sayso_approvals.revision import Target
 
 _NO_MODEL = """\
 No model is set, so only the /extension commands work for now. To set one:
-  • set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, and start sayso again
+  • set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, and start again
   • or use a local model: /model ollama:qwen3
   • or any Chat Completions server: sayso --base-url URL --model NAME"""
 
