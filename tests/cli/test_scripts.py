@@ -111,7 +111,7 @@ def test_an_env_file_is_mentioned_and_not_read(sayso, workspace):
 
 
 def test_doctor_fails_where_there_is_no_sandbox(sayso):
-    assert "Read a file outside its grants: Denied" in sayso.run("doctor").stdout
+    assert "Enforced. Denied to workers and programs:\n  Read a file outside its grants\n" in sayso.run("doctor").stdout
     assert "--no-sandbox" in sayso.run("doctor", env={"SAYSO_LANDLOCK_ABI": "0"}, status=1).stdout
 
 
@@ -145,3 +145,25 @@ def test_a_reader_that_goes_away_closes_the_session_in_order(sayso):
     script.type('/extension call greet {"name": "Ada"}')
     assert eventually(lambda: script.process.poll() is not None)
     assert sayso.json("audit")[-1]["type"] == "extension/stopped"
+
+
+def test_continue_goes_on_in_the_fork_that_was_left_last(sayso):
+    lines = sayso.json(input="/constraint add a b\n/fork\n")
+    assert sayso.json("--continue")[0]["id"] == results(lines)[-1]["data"]["id"]
+
+
+def test_a_command_is_reported_once_and_what_follows_from_it_is_reported_too(sayso):
+    lines = [f"define {GREETING}", "run greeting r1", f"approve greeting r1 {HASH}", "run greeting r1"]
+    lines += ['call greet {"name": "Ada"}', "call greet {}", "revoke greeting r1"]
+    done = sayso.run(input="".join(f"/extension {line}\n" for line in lines))
+    assert [line for line in done.stderr.splitlines()[1:] if line[0] == "·"] == ["· greeting r1 stopped: revoked"]
+    assert [done.stderr.count(code) for code in (Code.NOT_APPROVED, Code.INVALID_ARGUMENTS)] == [1, 1]
+    assert "Hello, Ada!" in done.stdout
+
+    defined = sayso.run("--approve", f"greeting@{HASH}", "-p", f"/extension define {GREETING}")
+    assert "It is running." in defined.stdout
+
+
+def test_input_that_a_prompt_leaves_unread_is_mentioned(sayso):
+    assert "standard input is not read" in sayso.run("-p", "/help", input="a diff").stderr
+    assert "standard input" not in sayso.run("-p", "/help").stderr

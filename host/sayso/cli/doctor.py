@@ -29,6 +29,10 @@ def doctor(ctx: click.Context, as_json: bool) -> None:
         say(f"Settings {settings.home.config}\nState    {settings.home.state}\nModel    {model}")
         say(f"Sandbox  {works.detail}")
         for enforced, heading in ((True, "Enforced"), (False, "NOT enforced")):
-            if rows := [f"  {each.name}: {each.detail}" for each in findings if each.enforced is enforced]:
-                say("\n".join([f"\n{heading}", *rows]))
+            alike: dict[str, list[str]] = {}
+            for each in findings:
+                if each.enforced is enforced:
+                    alike.setdefault(each.detail.removesuffix("."), []).append(f"  {each.name}")
+            for detail, names in alike.items():
+                say("\n".join([f"\n{heading}. {detail}:", *names]))
     ctx.exit(0 if works.enforced else 1)

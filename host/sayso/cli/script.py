@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import fcntl
 import json
 import os
 import sys
+import termios
 import threading
 from collections.abc import AsyncIterator
 from typing import Protocol
@@ -20,8 +22,10 @@ from sayso.session.backstage import Backstage
 from sayso.session.commands import execute, is_command
 from sayso.updates import Notice, Result, Update, failed
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.receipts import Receipt
+from sayso_approvals.receipts import Receipt, Stopped
 from sayso_approvals.revision import Target
+
+_UNREAD = "With -p, standard input is not read. Put its text in the prompt, or name a file for the model to read."
 
 
 class Printer(Protocol):
@@ -30,8 +34,8 @@ class Printer(Protocol):
     def session(self, session: Session) -> None:
         """A session has opened."""
 
-    def update(self, update: Update) -> None:
-        """Something happened in it."""
+    def update(self, update: Update, *, commanded: bool) -> None:
+        """Something happened in it. If a slash command is running, it is `commanded`."""
 
     def result(self, result: Result, *, streamed: bool) -> None:
         """A line is done. If it was a prompt, the model's text has been `streamed` already."""
@@ -43,7 +47,7 @@ class JsonPrinter:
     def session(self, session: Session) -> None:
         json_line({"type": "session", "id": session.id, "ledger": str(session.ledger)})
 
-    def update(self, update: Update) -> None:
+    def update(self, update: Update, *, commanded: bool) -> None:
         match update:
             case Receipt():
                 json_line({"type": "receipt", "receipt": receipt_object(update)})
@@ -65,7 +69,9 @@ class TextPrinter:
     def session(self, session: Session) -> None:
         self._aside(f"session {session.id}")
 
-    def update(self, update: Update) -> None:
+    def update(self, update: Update, *, commanded: bool) -> None:
+        if commanded and _result_will_tell(update):
+            return
         match update:
             case Text(text=text) if text:
                 say(text, end="")
@@ -96,6 +102,15 @@ class TextPrinter:
             say("")
 
 
+def _result_will_tell(update: Update) -> bool:
+    """A command's result says what the person did and what went wrong, but not what else followed from it."""
+    if isinstance(update, Stopped) and update.reason:
+        return False
+    if isinstance(update, Receipt):
+        return update.actor == "person"
+    return isinstance(update, ToolCall | ToolResult)
+
+
 async def run_script(opening: Opening, printer: Printer, prompt: str | None) -> int:
     """Handle every line. A piped line that fails has its own result, so only `-p` lets one decide the exit status."""
     lines = _only(prompt) if prompt is not None else _piped()
@@ -104,7 +119,7 @@ async def run_script(opening: Opening, printer: Printer, prompt: str | None) -> 
         script = _Script(session, printer, follow_on=prompt is not None)
         async with session:
             await opening.prepare(session)
-            script.tell(*opening.notes(session))
+            script.tell(*opening.notes(session), *[_UNREAD] * (prompt is not None and _input_waits()))
             script.report_waiting()
             outcome, ok = Outcome(), True
             async for line in lines:
@@ -122,13 +137,14 @@ class _Script:
         self._session = session
         self._printer = printer
         self._follow_on = follow_on
+        self._commanded = False
         self._task = asyncio.current_task()
         printer.session(session)
         session.subscribe(self._print)
 
     def _print(self, update: Update) -> None:
         try:
-            self._printer.update(update)
+            self._printer.update(update, commanded=self._commanded)
         except OSError:  # Nobody is reading any more.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             if self._task and not self._task.cancelling():
@@ -152,7 +168,7 @@ class _Script:
                     Code.USAGE, "the line holds a NUL, so it is not UTF-8 text", "Save the input as UTF-8."
                 )
             if is_command(line):
-                outcome = await execute(self._session, line)
+                outcome = await self._command(line)
             elif line.strip() or self._follow_on:
                 outcome = Outcome(prompts=((line, "person"),))
             result = await self._conclude(outcome)
@@ -164,6 +180,13 @@ class _Script:
             raise
         self._printer.result(result, streamed=bool(outcome.prompts))
         return outcome, result.ok
+
+    async def _command(self, line: str) -> Outcome:
+        self._commanded = True
+        try:
+            return await execute(self._session, line)
+        finally:
+            self._commanded = False
 
     async def _conclude(self, outcome: Outcome) -> Result:
         message = review_text(outcome.review) if outcome.review else outcome.message
@@ -184,6 +207,13 @@ def _how_to_approve(target: Target) -> str:
         f"Approve it with: /extension approve {target} {target.hash}\n"
         f"Or from a shell: sayso review --session {target.session}"
     )
+
+
+def _input_waits() -> bool:
+    """Whether something has been piped in. It is not waited for: a caller may hold the pipe open and send nothing."""
+    with contextlib.suppress(OSError):
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
 
 
 async def _only(prompt: str) -> AsyncIterator[str]:

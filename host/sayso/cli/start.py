@@ -1,6 +1,9 @@
 """`sayso` with no subcommand: open a session, and hand it to the terminal or to a script."""
 
+import contextlib
+import os
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,6 +45,9 @@ class Opening:
 
     def switched(self, session: Session, to: str) -> "Opening":
         """The opening of a fork, which inherits the model and no approval."""
+        # Closing the original wrote to it last, yet `--continue` must find the fork.
+        with contextlib.suppress(OSError):
+            os.utime(Store(self.settings.home).path(to), ns=(now := time.time_ns(), now))
         return Opening(self.settings.model_copy(update={"model": session.model.name if session.model else None}), to)
 
     def notes(self, session: Session) -> list[str]:
