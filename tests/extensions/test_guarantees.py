@@ -76,6 +76,7 @@ async def test_guarantee_2_an_approval_names_one_session_extension_revision_and_
     await session.extensions.approve(target)
     assert [each.status for each in session.extensions.inspect()[0].revisions] == ["approved", "pending"]
     await refused(Code.NOT_APPROVED, session.extensions.run("a", "r2"))
+    await refused(code, session.extensions.approve(replace(target, **wrong)))  # Although this would write nothing.
 
 
 async def test_guarantee_2_nothing_that_a_model_says_approves(session, model):
@@ -144,6 +145,16 @@ async def test_guarantee_3_stored_source_that_changed_does_not_start(session, mo
     step = session.extensions.call("version") if moment == "before a restart" else session.extensions.run("a", "r1")
     await refused(Code.HASH_MISMATCH, step)
     assert receipts(session)[-1] == "denied r1 EXTENSION_HASH_MISMATCH"
+
+
+async def test_guarantee_3_stored_source_that_changed_is_neither_reviewed_nor_approved(session):
+    target = await session.extensions.define("a", version(1))
+    assert "return 1" in session.extensions.review("a", "r1").source
+    session.ledger.write_bytes(session.ledger.read_bytes().replace(b"return 1", b"return 2"))
+
+    with pytest.raises(SaysoError, match="no longer has its hash"):
+        session.extensions.review("a", "r1")
+    await refused(Code.HASH_MISMATCH, session.extensions.approve(target))
 
 
 async def test_guarantee_3_a_worker_that_registers_more_than_was_reviewed_does_not_start(session):

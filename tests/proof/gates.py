@@ -45,7 +45,7 @@ GATES = [
         "host/sayso/ledger/journal.py",
         "digest(source := stored.text.encode()) == target.hash",
         "(source := stored.text.encode())",
-        "extensions/test_guarantees.py::test_guarantee_3_stored_source_that_changed_does_not_start",
+        "extensions/test_guarantees.py::test_guarantee_3_stored_source_that_changed_is_neither_reviewed_nor_approved",
     ),
     Gate(
         "the hash check at start",
