@@ -26,6 +26,7 @@ def files(rig):
         ("open('data/a.txt', 'a')", "", 'write = ["data/a.txt"]'),
         ("os.remove('data/a.txt')", "", 'write = ["data"]'),
         ("import sqlite3; sqlite3.connect('data/db').execute('create table t (x)')", "", 'write = ["data"]'),
+        ("import sqlite3; sqlite3.connect('b.txt').close()", "", 'read = ["b.txt"]'),
         ("try: open('b.txt')\nfinally: open(os.environ['TMPDIR'] + '/x', 'w')", "", 'read = ["b.txt"]'),
         ("try: open('b.txt')\nexcept OSError as e: raise ValueError from e", "", 'read = ["b.txt"]'),
     ],

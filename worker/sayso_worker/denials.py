@@ -42,7 +42,8 @@ def missing(error: BaseException) -> tuple[str, str] | None:
     if isinstance(error, KeyError) and _raised_by_environ(error):
         return "env", str(error.args[0])
     if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
-        return next((_database(arguments[0]) for event, arguments in attempts if event == "sqlite3.connect"), None)
+        names = (arguments[0] for event, arguments in attempts if event == "sqlite3.connect")
+        return next((_database(name, getattr(error, "sqlite_errorname", "")) for name in names), None)
     if isinstance(error, getattr(sys.modules.get("_socket"), "gaierror", ())):
         return _network(attempts)
     if not isinstance(error, OSError) or error.errno not in (errno.EACCES, errno.EPERM, errno.EXDEV):
@@ -87,10 +88,11 @@ def _file(event: str, arguments: tuple[Any, ...]) -> tuple[str, str]:
     return "read" if reads else "write", path
 
 
-def _database(name: object) -> tuple[str, str] | None:
+def _database(name: object, failure: str) -> tuple[str, str] | None:
     path, _, options = _spelled(name).removeprefix("file:").partition("?")
     path = os.path.realpath(path)
-    if "mode=ro" in options:
+    # SQLite settles for reading a database that it cannot write, so one that it cannot open is not even readable.
+    if "mode=ro" in options or (failure == "SQLITE_CANTOPEN" and os.path.isfile(path)):
         return ("read", path) if os.path.exists(path) else None
     folder = os.path.dirname(path)  # SQLite keeps its journal beside the file.
     return ("write", folder) if os.path.isdir(folder) else None
