@@ -134,7 +134,7 @@ class Failures:
             hint = "The variable is declared, but it was not set when sayso started."
         elif any(sign in message for sign in _SIGNS_OF_LOW_MEMORY):
             hint = hint or self.memory().hint
-        return SaysoError(Code(code), message + where, hint, quote)
+        return SaysoError(Code(code), message.rstrip() + where, hint, quote)
 
     def _quote(self, line: int) -> str:
         lines = self._plan.source.splitlines()
