@@ -167,3 +167,9 @@ def test_a_command_is_reported_once_and_what_follows_from_it_is_reported_too(say
 def test_input_that_a_prompt_leaves_unread_is_mentioned(sayso):
     assert "standard input is not read" in sayso.run("-p", "/help", input="a diff").stderr
     assert "standard input" not in sayso.run("-p", "/help").stderr
+
+
+def test_a_kept_extension_takes_one_line_of_a_script(sayso):
+    sayso.run("extension", "add", GREETING)
+    [line] = sayso.run().stderr.splitlines()[1:]
+    assert line.endswith(f"/extension approve greeting r1 {HASH}")

@@ -39,7 +39,7 @@ def next_step(review: Review) -> str:
         return f"Its packages must be looked up before it can be approved:\n  /extension resolve {review.target}"
     if review.status in ("pending", "rejected", "revoked"):
         return f"To approve exactly this:\n  {review.approve_command}"
-    return f"It is approved, as by:\n  {review.approve_command}"
+    return f"It is already approved, so there is no need for:\n  {review.approve_command}"
 
 
 def _quoted(text: str) -> list[str]:

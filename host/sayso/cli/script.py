@@ -22,7 +22,7 @@ from sayso.session.backstage import Backstage
 from sayso.session.commands import execute, is_command
 from sayso.updates import Notice, Result, Update, failed
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.receipts import Receipt, Stopped
+from sayso_approvals.receipts import Defined, Receipt, Stopped
 from sayso_approvals.revision import Target
 
 _UNREAD = "With -p, standard input is not read. Put its text in the prompt, or name a file for the model to read."
@@ -80,6 +80,8 @@ class TextPrinter:
                 self._aside(f"{update.name} {json.dumps(update.arguments, ensure_ascii=False)[:100]}")
             case ToolResult(code=str()):
                 self._aside(f"{update.name} failed: {update.text[:300]}")
+            case Defined(actor="host"):
+                pass  # It comes from the library, and what becomes of it is said next.
             case Receipt():
                 self._aside(f"{update.subject} {update.outcome()}")
             case Notice():
@@ -155,7 +157,12 @@ class _Script:
             self._print(Notice(message=note))
 
     def report_waiting(self) -> None:
-        self.tell(*map(_how_to_approve, self._session.extensions.waiting()))
+        lifecycle = Backstage(self._session).state.lifecycle
+        for target in self._session.extensions.waiting():
+            if lifecycle.exactly(target).author == "host":  # Every script meets all of these, so each gets one line.
+                self.tell(f"From your library, waiting for approval: /extension approve {target} {target.hash}")
+            else:
+                self.tell(_how_to_approve(target))
 
     def report_unused(self) -> None:
         self.tell(*Backstage(self._session).unused_approvals())
