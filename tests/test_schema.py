@@ -1,5 +1,7 @@
 """Checking arguments: as the standard validator does, but never for long."""
 
+from functools import reduce
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -41,11 +43,17 @@ def test_the_bounded_keywords_agree_with_the_standard_ones(keywords, value):
         ({"pattern": "^(a|a)*$"}, "a" * 60 + "!"),
         ({"patternProperties": {"^(a|a)*$": {}}}, {"a" * 60 + "!": 1}),
         ({"$ref": "#/$defs/0"}, 1),
+        (reduce(lambda inner, _: {"allOf": [inner], "unevaluatedProperties": False}, range(28), {}), {}),
     ],
 )
 def test_a_check_that_would_take_for_ever_gives_up(schema, value):
     forks = {str(level): {"anyOf": [{"$ref": f"#/$defs/{level + 1}"}] * 2} for level in range(40)} | {"40": False}
     assert "took over" in Schema(of(schema, **{"$defs": forks})).problem({"value": value})
+
+
+def test_a_long_list_is_not_taken_for_an_endless_check(monkeypatch):
+    monkeypatch.setattr("sayso.schema._SECONDS", 0)
+    assert Schema(of({"items": {"type": "integer"}})).problem({"value": [1, 2, 3]}) is None
 
 
 def test_format_is_not_asserted_and_nesting_is_limited():

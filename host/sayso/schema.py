@@ -19,7 +19,7 @@ class Schema:
     def __init__(self, schema: JsonObject) -> None:
         from referencing import Registry
 
-        self._validator = _validator_class()(schema, registry=Registry())
+        self._validator = _validator_class("unevaluated" in str(schema))(schema, registry=Registry())
 
     def problem(self, arguments: JsonObject) -> str | None:
         """Why `arguments` do not fit, if they do not."""
@@ -32,6 +32,8 @@ class Schema:
             return (
                 f"checking them took over {_SECONDS} s or never ends; the schema needs simpler patterns or references"
             )
+        except Exception as error:  # Such as a number too large to divide, or a pattern that only `re` can read.
+            return f"the schema cannot check them ({type(error).__name__}: {str(error)[:200]})"
         return "; ".join(map(_worded, errors)) or None
 
 
@@ -70,7 +72,7 @@ def _identity(value: Any) -> Hashable:
 
 
 @cache
-def _validator_class() -> Any:
+def _validator_class(timed_steps: bool) -> Any:
     """The standard validator, with a bounded version of each keyword that could take exponential or quadratic time."""
     from jsonschema import Draft202012Validator, ValidationError, validators
 
@@ -106,6 +108,10 @@ def _validator_class() -> Any:
         _time_left()
         yield from standard["$ref"](validator, target, instance, schema)
 
+    def evolve(validator: Any, **changes: Any) -> Any:
+        _time_left()
+        return step(validator, **changes)
+
     bounded = {
         "pattern": pattern,
         "patternProperties": pattern_properties,
@@ -113,4 +119,7 @@ def _validator_class() -> Any:
         "uniqueItems": unique_items,
         "$ref": reference,
     }
-    return validators.extend(Draft202012Validator, bounded)  # type: ignore[no-untyped-call]
+    extended = validators.extend(Draft202012Validator, bounded)  # type: ignore[no-untyped-call]
+    if timed_steps:  # The unevaluated* keywords go through subschemas again, by a way that passes no other keyword.
+        step, extended.evolve = extended.evolve, evolve
+    return extended

@@ -147,6 +147,10 @@ def test_a_schema_by_hand_may_recur_through_its_properties():
         (holding() | {"anyOf": [{}]}, "plain object"),
         (holding(a={"pattern": "("}), "not valid at"),
         (holding(a={"pattern": "a{99999999999999999999}"}), "too large"),
+        (holding(a={"pattern": "(?:a{3000}){3000}"}), "over the limit of 10,000"),
+        (holding(a={"patternProperties": {"(?=" + "(" * 30 + "a" + ")+" * 30 + ")": {}}}), "over the limit of 10,000"),
+        (holding(a={"pattern": "(?x)a{1 000 000}"}), "Write it plainly"),
+        (holding(a={"pattern": "[[:alpha:]]"}), "Write it plainly"),
         (holding(a={"const": b""}), "not JSON"),
         (holding(a={"$id": "other"}), "uses $id"),
         (holding(a={"$ref": "other.json"}), "leads nowhere"),
@@ -187,3 +191,11 @@ def test_any_schema_that_is_accepted_can_judge_arguments(part):
         assert error.hint.startswith("line ")
     else:
         assert {validator.is_valid({"a": value}) for value in (1, ["a"], {"a": {"a": 1}})} <= {True, False}
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$", r"^(?:(\d{1,3}\.){3}\d+|[\w:]+|.{1,900000})$", "[:a]"]
+)
+def test_everyday_patterns_are_accepted(pattern):
+    schema = holding(a={"pattern": pattern})
+    assert tool(f"@tool(input_schema={schema})\ndef f(a=None): 'Do.'").input_schema == schema

@@ -1,5 +1,6 @@
 """Check a schema that an author wrote by hand."""
 
+import re
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -9,6 +10,7 @@ from sayso_approvals.record import JsonObject
 
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref")
 _MAX_DEPTH = 64
+_MOST_REPEATED = 10_000
 
 
 def check_depth(schema: JsonObject, line: int) -> None:
@@ -47,6 +49,7 @@ def check_schema(schema: Any, line: int) -> JsonObject:
     if {"patternProperties", "unevaluatedProperties"} <= keywords:
         raise Problem(line, "unevaluatedProperties cannot be bounded beside patterns", "Use additionalProperties.")
     _check_references(parts, line)
+    _check_patterns(parts, line)
     return {"properties": {}} | schema
 
 
@@ -57,6 +60,30 @@ def _subschemas(schema: JsonObject) -> Iterator[JsonObject]:
     for child in DRAFT202012.subresources_of(schema):
         if isinstance(child, dict):
             yield from _subschemas(child)
+
+
+def _check_patterns(parts: list[JsonObject], line: int) -> None:
+    """The host's matcher can give up on a search, but not on compiling, which writes each repeat out in full."""
+    patterns = {part["pattern"] for part in parts if "pattern" in part}
+    patterns |= {pattern for part in parts for pattern in part.get("patternProperties", ())}
+    if any(re.search(r"\(\?[a-zA-Z-]*x|\[:\^?[\w =:.-]+:\]", pattern) for pattern in patterns):
+        # JSON Schema has neither, and the matcher would read them otherwise than they are measured here.
+        raise Problem(line, "a pattern uses (?x) or a class such as [:alpha:]", "Write it plainly, as in [A-Za-z].")
+    parse = re._parser.parse  # type: ignore[attr-defined]
+    if sum(max(_written_out(parse(pattern)) - len(pattern), 0) for pattern in patterns) > _MOST_REPEATED:
+        cause = f"the repeats in the patterns come to over the limit of {_MOST_REPEATED:,} characters"
+        raise Problem(line, cause, "Lower the counts, or use minLength.")
+
+
+def _written_out(node: Any) -> int:
+    """The size of a parsed pattern, with a copy of a repeated part for each time that it must match, and one more."""
+    match node:
+        case (operator, (int(least), int(), body)) if str(operator).endswith("_REPEAT"):
+            return (least + 1) * max(_written_out(body), 1)
+        case (int(), int()):
+            return 1
+    children = getattr(node, "data", node)
+    return sum(map(_written_out, children)) if isinstance(children, list | tuple) else 0
 
 
 def _check_references(parts: list[JsonObject], line: int) -> None:
