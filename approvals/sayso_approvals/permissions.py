@@ -76,6 +76,14 @@ _Variable = Annotated[StrictStr, AfterValidator(_variable)]
 _Host = Annotated[StrictStr, AfterValidator(_host)]
 
 
+def real_path(path: Path) -> str:
+    """Where `path` leads. Links too many to follow lead nowhere, like a circle of them, and are left as spelled."""
+    try:
+        return os.path.realpath(path)
+    except RecursionError:
+        return os.path.abspath(path)
+
+
 class Grants(Value):
     """The resolved paths of `read` and `write`, in the order declared. An approval binds them."""
 
@@ -101,15 +109,19 @@ class Permissions(Value):
     def resolve(self, workspace: Path) -> Grants:
         """Where the declared paths lead right now."""
         return Grants(
-            read=tuple(os.path.realpath(workspace / path) for path in self.read),
-            write=tuple(os.path.realpath(workspace / path) for path in self.write),
+            read=tuple(real_path(workspace / path) for path in self.read),
+            write=tuple(real_path(workspace / path) for path in self.write),
         )
 
     def escapes(self, workspace: Path) -> list[str]:
-        """The declared paths that are spelled inside the workspace, but that a symbolic link leads out of it."""
-        return [
-            path
-            for path in (*self.read, *self.write)
-            if Path(os.path.normpath(workspace / path)).is_relative_to(workspace)
-            and not Path(os.path.realpath(workspace / path)).is_relative_to(workspace)
-        ]
+        """The declared paths that a symbolic link in the workspace leads out of it."""
+        return [path for path in (*self.read, *self.write) if _escapes(workspace / path, workspace)]
+
+
+def _escapes(path: Path, workspace: Path) -> bool:
+    def inside(place: Path) -> bool:
+        return Path(real_path(place)).is_relative_to(workspace)
+
+    # A path may name the workspace by an alias, so what counts is where each of its links really lies.
+    planted = any(os.path.islink(step) and inside(step.parent) for step in (path, *path.parents))
+    return (planted or Path(os.path.normpath(path)).is_relative_to(workspace)) and not inside(path)

@@ -129,3 +129,26 @@ def test_add_list_and_forget_manage_what_later_sessions_offer(sayso, tmp_path):
     assert script.ok("/extension inspect")["extensions"] == []
     script.ok(f"/extension define {bundle / 'greeting.py'}")
     assert script.send("/extension run greeting r1")["code"] == Code.NOT_APPROVED
+
+
+async def test_a_pin_follows_no_link_out_of_a_workspace_that_is_named_by_an_alias(open_session, workspace, tmp_path):
+    (tmp_path / "alias").symlink_to(workspace)
+    first = await open_session()
+    await install(first, "reader", extension("", read=[str(tmp_path / "alias" / "data")]))
+    await first.extensions.keep("reader", always=True)
+    assert running(await open_session()) == ["reader"]
+    (tmp_path / "elsewhere").mkdir()
+    (workspace / "data").symlink_to(tmp_path / "elsewhere")
+    assert receipts(await open_session()) == ["defined r1", "denied r1 EXTENSION_GRANT_MOVED"]
+
+
+async def test_a_revocation_that_could_not_remove_its_pin_says_so_and_can_be_repeated(first, open_session):
+    await first.extensions.keep("greeting", always=True)
+    config = first.settings.home.config
+    config.write_text((sound := config.read_text()) + "[unfinished")
+    error = await failure(first.extensions.revoke("greeting", "r1"))
+    assert "later sessions" in error.message and running(first) == []
+    config.write_text(sound)
+    await first.extensions.revoke("greeting", "r1")
+    assert running(await open_session()) == []
+    assert (await failure(first.extensions.revoke("greeting", "r1"))).code is Code.WRONG_STATUS

@@ -154,12 +154,18 @@ class Consent:
         self.library.mark(target.hash, approved=True)
         return approval
 
-    def withdraw(self, target: Target) -> None:
-        """Forget earlier consent to these bytes, for later sessions too."""
-        self.library.mark(target.hash, approved=False)
-        self._packages.forget(target.hash)
-        if unpin(self._home, hash=target.hash):
+    def withdraw(self, target: Target) -> bool:
+        """Forget earlier consent to these bytes, for later sessions too. Return whether they were pinned."""
+        try:
+            self.library.mark(target.hash, approved=False)
+            self._packages.forget(target.hash)
+            unpinned = unpin(self._home, hash=target.hash)
+        except SaysoError as error:
+            message = f"{target} is revoked here, but later sessions may still accept it: {error.message}"
+            raise SaysoError(error.code, message, f"{error.hint} Then revoke it again.".strip()) from None
+        if unpinned:
             self._emit(Notice(message=f"The pin of {target.extension} was removed from {self._home.config}."))
+        return unpinned
 
     def familiar(self) -> list[Revision]:
         """The kept revisions that are waiting, and unchanged since the person last approved them."""

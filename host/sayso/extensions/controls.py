@@ -135,6 +135,8 @@ class Extensions:
         """Take an approval back, with any pin of the same bytes. A running revision stops."""
         async with self._command():
             found = self._revision(extension, revision)
+            if found.status is Status.REVOKED and self._host.consent.withdraw(found.target):
+                return  # The first attempt had to leave the pin.
             if found.status in (Status.RUNNING, Status.SUSPENDED):
                 await self._host.runner.stop(extension, PERSON, "revoked")
             found.require(Step.REVOKE)
