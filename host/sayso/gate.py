@@ -35,7 +35,8 @@ class Gate:
         try:
             if not self.admitting:
                 raise SaysoError(Code.SESSION_CLOSED, "the session is not open", "Use it inside `async with`.")
-            if self._journal.wounded:
+            lifecycle = self._journal.state.lifecycle
+            if self._journal.wounded or lifecycle.in_turn or lifecycle.intents:  # Whoever came first was cut short.
                 repair(self._journal, alive=self._alive())
         except BaseException:
             self._lock.release()

@@ -17,6 +17,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from sayso.tool import Effect, Use
+from sayso_approvals.permissions import real_path
 from sayso_approvals.record import Value
 from sayso_approvals.visible import visible
 
@@ -132,7 +133,7 @@ class Policy:
         base = self._workspace
         for part in fixed:
             trusted = follow or part == "/" or not base.is_relative_to(self._workspace)
-            base = base.parent if part == ".." else Path(os.path.realpath(base / part)) if trusted else base / part
+            base = base.parent if part == ".." else Path(real_path(base / part)) if trusted else base / part
         if not path.is_relative_to(base):
             return False, base.is_relative_to(path)
         inside, unfinished = _glob(wild, path.relative_to(base).parts)

@@ -88,6 +88,10 @@ class Calls:
             return await action.run(Invocation(flight.call.id, self._journal.state.open_turn, progress))
         except Exception as error:
             return _failure(error)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return _failure(SaysoError(Code.TOOL_FAILED, f"something that {flight.call.name} waited for was cancelled"))
         finally:
             flight.milliseconds = round((time.monotonic() - began) * 1000)
 

@@ -106,19 +106,21 @@ class HostRun:
     async def _drive(self, prompt: str, origin: str, follow_on: bool) -> Result:
         followed: set[tuple[str, str | None]] = set()
         waiting: dict[Target, None] = {}
+        undelivered: list[str] = []
         self._host.journal.listeners.append(self._count)
         try:
             while True:
                 turn = self._new_turn()
                 result = await self._one(turn, prompt, origin)
                 waiting |= dict.fromkeys(turn.waiting)
+                undelivered += turn.undelivered
                 # Each revision earns one follow-on turn, so a model that keeps restarting one cannot go on for ever.
                 started = {(each.extension, each.hash) for each in turn.receipts if _starts(each)} - followed
                 if not (follow_on and result.ok and started and not self._aborted):
                     break
                 followed |= started
                 prompt, origin = PROCEED, "host"
-            ending = {"usage": self._usage, "waiting": tuple(waiting), "undelivered": tuple(turn.undelivered)}
+            ending = {"usage": self._usage, "waiting": tuple(waiting), "undelivered": tuple(undelivered)}
             return result.model_copy(update=ending)
         finally:
             self._host.journal.listeners.remove(self._count)

@@ -12,6 +12,7 @@ from sayso.extensions.teaching import briefing
 from sayso.ledger import events as e
 from sayso.ledger.repair import turn_ending
 from sayso.messages import ToolCall, ToolResult, ToolSpec
+from sayso.schema import MAX_NESTING, nests_too_deeply
 from sayso.tool import Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
@@ -27,6 +28,8 @@ def direct_call(name: str, arguments: JsonObject, seq: int) -> ToolCall:
     try:
         plain = json.loads(json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode())
         problem = None if isinstance(plain, dict) else "they are not a JSON object"
+        if nests_too_deeply(plain):  # Hooks and listeners hear of a refused call too.
+            problem = f"they are nested more than {MAX_NESTING} deep"
     except (TypeError, ValueError, RecursionError) as error:
         plain, problem = {}, f"they are not JSON: {error}"
     return ToolCall(id=f"direct_{seq}", name=name, arguments={} if problem else plain, problem=problem)

@@ -1,6 +1,5 @@
 """The model's tools for extensions. None changes anything at once: each writes an intent, for the end of the turn."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -133,7 +132,8 @@ class Intents:
             cause = Cause("model", intent.turn, intent.tool_call, intent.intent)
             try:
                 await self._apply(intent, cause)
-            except SaysoError as error:
+            except Exception as fault:
+                error = fault if isinstance(fault, SaysoError) else _unforeseen(intent, fault)
                 if error.code is Code.LEDGER_WRITE_FAILED:
                     raise
                 if intent.intent in self._lifecycle.intents:
@@ -141,8 +141,9 @@ class Intents:
             if intent.request == "define":
                 defined.append(_target(intent))
         for target in defined:
-            with contextlib.suppress(LookupError):  # A later intent removed it.
-                await self._consent.honour(self._lifecycle.extensions[target.extension].revisions[target.revision])
+            extension = self._lifecycle.extensions.get(target.extension)
+            if extension and target.revision in extension.revisions:  # Otherwise a later intent removed it.
+                await self._consent.honour(extension.revisions[target.revision])
 
     async def _apply(self, intent: r.IntentScheduled, cause: Cause) -> None:
         match intent.request:
@@ -160,6 +161,10 @@ class Intents:
 
 def _target(intent: r.IntentScheduled) -> Target:
     return Target(intent.session, intent.extension, intent.revision or "", intent.hash or "")
+
+
+def _unforeseen(intent: r.IntentScheduled, fault: Exception) -> SaysoError:
+    return SaysoError(Code.INTERRUPTED, f"this {intent.request} was cut short by {type(fault).__name__}: {fault}")
 
 
 def _tool(spec: ToolSpec, handler: Callable[..., str]) -> Tool:

@@ -55,9 +55,9 @@ def fork_journal(store: Store, lines: Iterable[bytes], workspace: Path, turn: in
 
 def _folder(workspace: str | os.PathLike[str]) -> Path:
     try:
-        folder = Path(workspace).resolve(strict=True)
+        folder = Path(os.path.realpath(workspace, strict=True))
         os.scandir(folder).close()
-    except OSError as error:
-        message = f"the workspace {os.fspath(workspace)} cannot be used: {error.strerror}"
+    except (OSError, ValueError) as error:
+        message = f"the workspace {os.fspath(workspace)} cannot be used: {getattr(error, 'strerror', error)}"
         raise SaysoError(Code.FILE_UNREADABLE, message, "Name a folder that exists.") from None
     return folder

@@ -72,6 +72,7 @@ class Session:
         self._listeners: list[Callable[[Update], None]] = []
         self._run: HostRun | None = None
         self._turn: HostTurn | None = None
+        self._entered = False
         approvals, own = [parse_approval(each) for each in approve], parts.own_tools(tools)
         self._models = Models(settings, model)
         self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=in_memory)
@@ -171,7 +172,10 @@ class Session:
             self._emit(event.result)
 
     async def __aenter__(self) -> Self:
-        host = self._host
+        self._journal.require_open()
+        if self._entered:
+            raise SaysoError(Code.USAGE, "the session has already started", "Use `async with` once.")
+        host, self._entered = self._host, True
         try:
             undelivered = repair(self._journal, dropped=self._opened.dropped)
             for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
@@ -208,7 +212,8 @@ class Session:
         gate.admitting = False
         async with AsyncExitStack() as steps:  # In reverse order.
             steps.callback(journal.close)
-            steps.callback(lambda: None if journal.wounded else journal.seal())
+            if self._entered:  # Otherwise what a crash left is not repaired yet, and must not be signed.
+                steps.callback(lambda: None if journal.wounded else journal.seal())
             steps.push_async_callback(self._components.dispose)
             steps.push_async_callback(gate.drained)
             steps.callback(self.abort)
