@@ -4,7 +4,6 @@ import fcntl
 import io
 import os
 import re
-import tempfile
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import ConfigDict, Field, SkipValidation, ValidationError
 
+from sayso.files import replace_file
 from sayso.home import Home, private_folder
 from sayso.policy import Rule
 from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES
@@ -132,16 +132,6 @@ def edit_config(home: Home) -> Iterator["TOMLDocument"]:
                 replace_file(home.config.resolve(), after.encode())  # It may be a link into the person's dotfiles.
     except OSError as error:
         raise _invalid(f"{home.config} cannot be written: {error.strerror}", "Fix that, or edit it by hand.") from None
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Give `path` this content, whole or not at all, for the owner alone."""
-    with tempfile.TemporaryDirectory(dir=private_folder(path.parent), prefix=".") as folder:
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(file.name, path)
 
 
 def _home(flag: Home | Path | str | None, environ: Mapping[str, str]) -> Home:

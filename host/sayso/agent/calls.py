@@ -11,7 +11,7 @@ from sayso.extensions.host import ExtensionHost
 from sayso.ledger import events as e
 from sayso.ledger.repair import interrupted
 from sayso.messages import ToolCall, ToolResult
-from sayso.policy import Policy, conflict
+from sayso.policy import conflict
 from sayso.tool import Action, Invocation, Output, Tool
 from sayso.updates import Progress
 from sayso_approvals.errors import Code, SaysoError
@@ -32,10 +32,10 @@ class _Flight:
 class Calls:
     """Runs the tool calls of one session."""
 
-    def __init__(self, host: ExtensionHost, policy: Policy, overflow: Path) -> None:
+    def __init__(self, host: ExtensionHost, overflow: Path) -> None:
         self._host = host
         self._journal = host.journal
-        self._policy = policy
+        self._policy = host.policy
         self._overflow = overflow
 
     async def run(
@@ -105,7 +105,7 @@ class Calls:
             self._decided(call, reason, "denied", f"extension:{extension}")
             return _failure(SaysoError(Code.TOOL_BLOCKED, f"the extension {extension} blocked this call: {reason}"))
         if verdict.action == "ask":
-            if (person := self._host.broker.person) is None:
+            if (person := self._host.person) is None:
                 message = f"{call.name} needs permission to {verdict.what}, and there is nobody to ask"
                 return self._deny(call, verdict.what, "nobody", message, verdict.hint)
             self._journal.sync()

@@ -7,16 +7,16 @@ request is untrusted: its arguments are checked again here, and each use is dura
 import json
 import shlex
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
+from sayso.extensions.caller import Caller, Phase
 from sayso.extensions.receipting import Cause, Receipts
 from sayso.extensions.revisions import access
-from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
 from sayso.masking import Mask
 from sayso.messages import ToolCall
@@ -30,36 +30,12 @@ from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.review import Subject
 
 T = TypeVar("T")
-Phase = Literal["tool", "hook", "guard", "command", "check"]
 Query = Callable[[Any, JsonObject], Awaitable[Any]]
 """Answers `search`, `window`, `trace` or `lineage` about this workspace's sessions."""
 
 MAX_OUTPUT_BYTES = 4 * 1024 * 1024
 MOST_FOLLOW_UPS = 8
 _Short = Annotated[str, Field(max_length=2000)]
-
-
-@dataclass
-class Caller:
-    """One call of a handler, during which its worker may ask for things."""
-
-    subject: Subject
-    phase: Phase
-    invocation: Invocation
-    follow_ups: list[str] = field(default_factory=list)
-    denied: bool = False
-    """Whether a refusal already has its receipt."""
-
-    def used(self, power: str, detail: str) -> e.PowerUsed:
-        """The event for one use of a power during this call."""
-        return e.PowerUsed(
-            turn=self.invocation.turn,
-            tool_call=self.invocation.id,
-            extension=self.subject.target.extension,
-            revision=self.subject.target.revision,
-            power=power,
-            detail=detail[:2000],
-        )
 
 
 class _Arguments(Value):
@@ -103,10 +79,16 @@ class Broker:
     """Acts for the workers of one session."""
 
     def __init__(
-        self, journal: Journal, sandbox: Sandbox, environ: Mapping[str, str], mask: Mask, history: Query, emit: Emit
+        self,
+        journal: Journal,
+        sandbox: Sandbox,
+        environ: Mapping[str, str],
+        mask: Mask,
+        history: Query,
+        emit: Emit,
+        policy: Policy,
+        person: Person | None,
     ) -> None:
-        self.person: Person | None = None
-        self.policy: Policy | None = None
         self._journal = journal
         self._receipts = Receipts(journal, mask)
         self._sandbox = sandbox
@@ -114,6 +96,8 @@ class Broker:
         self._mask = mask
         self._history = history
         self._emit = emit
+        self._policy = policy
+        self._person = person
 
     def serve(self, caller: Caller, scratch: Path) -> Ask:
         """What answers the requests of the worker with this scratch folder, during this call."""
@@ -160,16 +144,16 @@ class Broker:
 
     async def _obey_rules(self, request: "_Request", effect: Effect, arguments: JsonObject) -> None:
         """A tool call has been judged as a whole already. Hooks and commands are judged request by request."""
-        if request.caller.phase == "tool" or self.policy is None:
+        if request.caller.phase == "tool":
             return
         call = ToolCall(id="", name=f"ctx.{request.name}", arguments={"extension": request.extension, **arguments})
-        verdict = self.policy.judge(call.name, [Use(effect)])
+        verdict = self._policy.judge(call.name, [Use(effect)])
         answer: str | None = verdict.action
         if answer == "ask":
             asking = replace(request, name="permission")
             answer = await self._dialog(asking, verdict.what, lambda person: person.allow(call, verdict.what))
         if answer == "session":
-            self.policy.allow_for_session(call.name, verdict)
+            self._policy.allow_for_session(call.name, verdict)
         elif answer not in ("allow", "once"):
             raise _denied(f"the person's rules do not let {call.name} {verdict.what}", verdict.hint)
 
@@ -240,11 +224,11 @@ class Broker:
 
     async def _dialog(self, request: "_Request", question: str, ask: Callable[[Person], Awaitable[T]]) -> T | None:
         """The person's answer, or None if there is nobody. A question is recorded even if it is never answered."""
-        answer, told = None, "no answer" if self.person else "nobody to ask"
+        answer, told = None, "no answer" if self._person else "nobody to ask"
         try:
-            if self.person:
+            if self._person:
                 with request.clock.paused():
-                    answer = await ask(self.person)
+                    answer = await ask(self._person)
                 told = ("no", "yes")[answer] if isinstance(answer, bool) else told if answer is None else str(answer)
         finally:
             self._used(request, f"{self._mask(question)[:900]} -> {told}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from sayso.extensions.broker import Caller
+from sayso.extensions.caller import Caller
 from sayso.extensions.host import ExtensionHost
 from sayso.extensions.pins import pin
 from sayso.extensions.receipting import PERSON

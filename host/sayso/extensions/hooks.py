@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from sayso.extensions.broker import Caller, Phase
+from sayso.extensions.caller import Caller, Phase
 from sayso.extensions.running import Running
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal

@@ -1,6 +1,6 @@
 """The extension host of one session: its parts, wired together."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from sayso.extensions.broker import Broker, Query
 from sayso.extensions.consent import Consent
@@ -12,10 +12,11 @@ from sayso.extensions.runner import Runner
 from sayso.gate import Gate
 from sayso.ledger.journal import Journal
 from sayso.masking import Mask
+from sayso.policy import Policy
 from sayso.sandbox import Sandbox
 from sayso.settings import Settings
 from sayso.tool import Tool
-from sayso.updates import Emit
+from sayso.updates import Emit, Person
 from sayso.workers import Workers
 
 
@@ -30,17 +31,21 @@ class ExtensionHost:
         history: Query,
         approvals: Iterable[tuple[str, str]],
         emit: Emit,
+        person: Person | None = None,
+        host_tools: Callable[[], list[Tool]] = list,
     ) -> None:
         home, environ, mask = settings.home, settings.environ, Mask(settings.keys)
         self.journal = journal
         self.settings = settings
         self.mask = mask
         self.emit = emit
+        self.person = person
         self.packages = Packages(home, environ)
         self.revisions = Revisions(journal, sandbox, mask)
-        self.broker = Broker(journal, sandbox, environ, mask, history, emit)
+        self.policy = Policy(settings.rules, self.revisions.workspace, sandboxed=sandbox.enabled)
+        self.broker = Broker(journal, sandbox, environ, mask, history, emit, self.policy, person)
         launcher = Launcher(self.revisions, sandbox, Workers(sandbox, home), self.packages, self.broker)
-        self.runner = Runner(journal, self.revisions, launcher, self.broker, mask, emit)
+        self.runner = Runner(journal, self.revisions, launcher, self.broker, mask, emit, host_tools)
         self.consent = Consent(journal, self.revisions, self.runner, self.packages, settings, approvals, emit)
         self.intents = Intents(journal, self.revisions, self.runner, self.consent)
         self.gate = Gate(journal, self.runner.alive, self.runner.settle)

@@ -1,14 +1,15 @@
 """From an approved revision to a verified worker. Every start comes through here, and checks everything again."""
 
-import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from sayso.extensions.broker import Broker, Caller
+from sayso.extensions.broker import Broker
+from sayso.extensions.caller import Caller
 from sayso.extensions.packages import Packages
 from sayso.extensions.revisions import Revisions, access
+from sayso.files import open_folder
 from sayso.sandbox import Sandbox
 from sayso.tool import Invocation
 from sayso.workers import Log, Plan, Worker, Workers
@@ -78,15 +79,8 @@ def _create(path: Path, *, folder: bool) -> None:
     """Make a missing write grant. No link is followed, so one that appeared just now cannot lead this elsewhere."""
     if os.path.lexists(path):
         return
-    folders = path.parts[1:] if folder else path.parts[1:-1]
-    flags = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
     try:
-        with contextlib.ExitStack() as opened:
-            opened.callback(os.close, at := os.open("/", flags))
-            for name in folders:
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=at)
-                opened.callback(os.close, at := os.open(name, flags, dir_fd=at))
+        with open_folder(path if folder else path.parent, create=True) as at:
             if not folder:
                 os.close(os.open(path.name, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666, dir_fd=at))
     except OSError as error:

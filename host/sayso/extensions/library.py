@@ -4,7 +4,6 @@ import ast
 import asyncio
 import os
 import re
-import shutil
 import stat
 import tempfile
 import warnings
@@ -14,10 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from sayso.extensions.packages import run_to_end
+from sayso.extensions.cloning import GIT_URL, clone, inside
 from sayso.extensions.pins import unpin
+from sayso.files import replace_file
 from sayso.home import Home, private_folder
-from sayso.settings import replace_file
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
@@ -25,18 +24,6 @@ from sayso_approvals.record import Value
 from sayso_approvals.revision import MAX_SOURCE_BYTES, check_id, digest
 
 MAX_SKILL_BYTES = 16 * 1024 * 1024
-_CLONE_SECONDS = 300
-_GIT_URL = re.compile(r"(https?|ssh|git|file)://.+|\w[\w.-]*@\w[\w.-]*:.+")
-_GIT_PASSED_ON = re.compile(r"HOME|SSH_AUTH_SOCK|SSL_CERT_(FILE|DIR)|GIT_SSL_CA(INFO|PATH)|(?i:(HTTPS?|ALL|NO)_PROXY)")
-# The person's own git and ssh settings can name programs, and may lie in a workspace, so they are left out too.
-_GIT_SETTINGS = {
-    "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
-    "GIT_CONFIG_GLOBAL": os.devnull,
-    "GIT_CONFIG_NOSYSTEM": "1",
-    "GIT_NO_LAZY_FETCH": "1",
-    "GIT_SSH_COMMAND": f"ssh -F {os.devnull} -o BatchMode=yes",
-    "GIT_TERMINAL_PROMPT": "0",
-}
 
 
 @dataclass(frozen=True)
@@ -116,13 +103,13 @@ class Library:
             raise SaysoError(Code.USAGE, f"{source[:80]!r} names nothing to add", "Name a file, a folder or a git URL.")
         with _on_disk():
             # git obeys the settings of the repository that it reads, so it is never pointed at a workspace.
-            if (local := re.fullmatch(r"file://[^/]*(/.*)", source)) and _inside(unquote(local[1]), workspace):
+            if (local := re.fullmatch(r"file://[^/]*(/.*)", source)) and inside(unquote(local[1]), workspace):
                 source = unquote(local[1])
-            if _GIT_URL.fullmatch(source):
+            if GIT_URL.fullmatch(source):
                 origin = re.sub(r"(?<=://)[^/]*@", "", source)  # It may be a password or a token.
                 with tempfile.TemporaryDirectory(dir=private_folder(self._home.library), prefix=".") as folder:
-                    clone = await _clone(source, origin, Path(folder), workspace)
-                    return await asyncio.to_thread(self._add_bundle, clone, origin)
+                    checkout = await clone(source, origin, Path(folder), workspace)
+                    return await asyncio.to_thread(self._add_bundle, checkout, origin)
             path = workspace / os.path.expanduser(source)
             if path.is_dir():
                 return await asyncio.to_thread(self._add_bundle, path.resolve(), str(path.resolve()))
@@ -245,43 +232,6 @@ def _read(path: Path, most: int) -> bytes:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise SaysoError(Code.FILE_UNREADABLE, f"{path} is not a regular file", "Name a file or a folder.")
         return file.read(most + 1)
-
-
-async def _clone(url: str, origin: str, folder: Path, workspace: Path) -> Path:
-    places = [place for place in os.get_exec_path() if os.path.isabs(place) and not _inside(place, workspace)]
-    git = shutil.which("git", path=os.pathsep.join(places))
-    by_hand = "Clone it yourself, and add the folder."
-    if not git or _inside(git, workspace):
-        raise SaysoError(Code.FILE_UNREADABLE, "there is no git outside the workspace", f"Install git. Or: {by_hand}")
-    environ = {name: value for name, value in os.environ.items() if _GIT_PASSED_ON.fullmatch(name)}
-    environ |= _GIT_SETTINGS | {"PATH": os.pathsep.join(places), "GIT_CEILING_DIRECTORIES": str(folder.parent)}
-    # A repository that is one skill gives that skill its name.
-    name = re.split(r"[/:]", origin.rstrip("/").removesuffix(".git").rstrip("/"))[-1].lstrip(".") or "bundle"
-    command = [
-        git,
-        "-c",
-        f"core.hooksPath={os.devnull}",
-        "clone",
-        "--quiet",
-        "--depth=1",
-        "--template=",
-        "--",
-        url,
-        name,
-    ]
-    try:
-        done = await run_to_end(command, folder, environ, _CLONE_SECONDS)
-    except TimeoutError:
-        raise SaysoError(Code.LIMIT_EXCEEDED, f"cloning {origin} took over {_CLONE_SECONDS} s", by_hand) from None
-    if done.returncode:
-        reason = re.sub(r"(?<=://)[^/\s]*@", "", done.stderr).strip()[:1000]
-        hint = f"{reason}\nIf it needs your git or ssh settings, clone it yourself and add the folder."
-        raise SaysoError(Code.FILE_UNREADABLE, f"{origin} could not be cloned", hint)
-    return folder / name
-
-
-def _inside(path: str, workspace: Path) -> bool:
-    return any(Path(spell(path)).is_relative_to(workspace) for spell in (os.path.abspath, os.path.realpath))
 
 
 @contextmanager

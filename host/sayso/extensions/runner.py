@@ -29,12 +29,19 @@ class Runner:
     """The running revisions of one session. Its callers make sure that no turn is open."""
 
     def __init__(
-        self, journal: Journal, revisions: Revisions, launcher: Launcher, broker: Broker, mask: Mask, emit: Emit
+        self,
+        journal: Journal,
+        revisions: Revisions,
+        launcher: Launcher,
+        broker: Broker,
+        mask: Mask,
+        emit: Emit,
+        host_tools: Callable[[], list[Tool]],
     ) -> None:
         self.running: dict[str, Running] = {}
         self.logs: defaultdict[str, Log] = defaultdict(Log)
         self.hooks = Hooks(self.running, journal, mask, emit)
-        self.host_tools: Callable[[], list[Tool]] = list
+        self._host_tools = host_tools
         """All the session's tools, whose names no extension may take."""
         self._journal = journal
         self._lifecycle = journal.state.lifecycle
@@ -92,7 +99,7 @@ class Runner:
             raise SaysoError(Code.LIMIT_EXCEEDED, f"{MOST_RUNNING} extensions are running already", "Stop one first.")
         subject = self._revisions.subject(revision.target)
         conflict = self._revisions.conflict(subject)
-        own = {tool.spec.name for tool in self.host_tools() if tool.target is None}
+        own = {tool.spec.name for tool in self._host_tools() if tool.target is None}
         if taken := own & {tool.name for tool in subject.manifest.tools}:
             conflict = f"the tool {min(taken)} belongs to the program that runs this session"
         if conflict:

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sayso.extensions.broker import Broker, Caller
+from sayso.extensions.broker import Broker
+from sayso.extensions.caller import Caller
 from sayso.extensions.launch import Launcher
 from sayso.extensions.receipting import Cause
 from sayso.extensions.revisions import Revisions

@@ -6,7 +6,6 @@ import io
 import os
 import re
 import stat
-import tempfile
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -16,7 +15,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from sayso.home import Home, private_folder
+from sayso.files import publish
+from sayso.home import Home
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal, stamp
 from sayso.ledger.lines import START, Damage, chain_of, encode, kind_of, parse, scan
@@ -71,7 +71,7 @@ class Store:
         with _reporting(self.home.key):
             if not self.home.key.exists():
                 with contextlib.suppress(FileExistsError):
-                    os.close(_publish(self.home.key, [os.urandom(32)]))
+                    os.close(publish(self.home.key, [os.urandom(32)]))
             seed = self.home.key.read_bytes()
         if len(seed) != 32:
             hint = "Restore it from a backup. If you delete it instead, older sessions can be forked but not resumed."
@@ -128,8 +128,8 @@ class Store:
         journal.seal()
         path, anchor = self.home.sessions / f"{journal.session}.jsonl", self.home.seals / journal.session
         with _reporting(path, Code.LEDGER_WRITE_FAILED), contextlib.ExitStack() as undo:
-            undo.callback(os.close, seals := _publish(anchor, []))
-            storage = FileStorage(path, _publish(path, journal.lines()), seals)
+            undo.callback(os.close, seals := publish(anchor, []))
+            storage = FileStorage(path, publish(path, journal.lines()), seals)
             undo.pop_all()
         journal.move(storage)
         return journal
@@ -272,27 +272,6 @@ def _lock(descriptor: int, kind: int, *, tries: int) -> bool:
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
             return True
     return False
-
-
-def _publish(path: Path, lines: Iterable[bytes]) -> int:
-    """Make a new file appear whole and durable, and return it open and locked."""
-    descriptor, name = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".")
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        with open(descriptor, "wb", closefd=False) as file:
-            file.writelines(lines)
-        os.fsync(descriptor)
-        os.link(name, path)
-    except BaseException:
-        os.close(descriptor)
-        raise
-    finally:
-        os.unlink(name)
-    for folder in (path.parent, path.parent.parent):  # The folder may be as new as the file.
-        handle = os.open(folder, os.O_RDONLY)
-        os.fsync(handle)
-        os.close(handle)
-    return descriptor
 
 
 @contextlib.contextmanager

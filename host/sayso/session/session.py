@@ -26,7 +26,6 @@ from sayso.ledger.inbox import Inbox
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.messages import Message, ToolSpec, Usage
-from sayso.policy import Policy
 from sayso.providers.model import Model
 from sayso.sandbox import Sandbox
 from sayso.scratch import sweep
@@ -81,7 +80,9 @@ class Session:
             sandbox = Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
             history = History(self._store, self.workspace)
             query = partial(history.answer, session=self.id)
-            self._host = host = ExtensionHost(journal, settings, sandbox, query, approvals, self._emit)
+            self._host = host = ExtensionHost(
+                journal, settings, sandbox, query, approvals, self._emit, person, self._tools
+            )
             self._instructions = Instructions(self.workspace, settings.home, sandbox.boundary)
             workbench = parts.coding(host, sandbox, self._instructions) if builtin_tools else []
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *workbench, own]
@@ -91,9 +92,7 @@ class Session:
         except BaseException:
             journal.close()
             raise
-        host.broker.person, host.runner.host_tools = person, self._components.tools
-        host.broker.policy = policy = Policy(settings.rules, self.workspace, sandboxed=sandbox.enabled)
-        self._calls = Calls(host, policy, settings.home.output / self.id)
+        self._calls = Calls(host, settings.home.output / self.id)
         self._agent = Agent(host)
         self.extensions = Extensions(host, self._call, {})
         """What the person can do with this session's extensions."""
@@ -139,7 +138,10 @@ class Session:
     @property
     def tools(self) -> Sequence[ToolSpec]:
         """The tools of the next turn."""
-        return [tool.spec for tool in self._components.tools()]
+        return [tool.spec for tool in self._tools()]
+
+    def _tools(self) -> list[Tool]:
+        return self._components.tools()
 
     @property
     def components(self) -> tuple[ComponentView, ...]:

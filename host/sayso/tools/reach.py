@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from sayso.files import open_folder
 from sayso.home import Home
 from sayso.sandbox import Boundary
 from sayso.tool import Effect, Use
@@ -22,8 +23,6 @@ PATH_SCHEMA = {"type": "string", "minLength": 1, "description": "Relative to the
 _KERNEL = (Path("/proc"), Path("/sys"), Path("/dev"))
 _SHARED_MEMORY = Path("/dev/shm")
 _PATH_MAX = 4096
-# O_PATH passes through a folder that may be entered but not listed.
-_PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _HINTS: dict[int | None, str] = {
     errno.ENOENT: "Check the path: relative ones start at the workspace. To look for a file, use bash.",
     errno.ELOOP: "If it became a link after the call was checked, make the call again.",
@@ -72,18 +71,12 @@ class Reach:
     @contextmanager
     def folder_of(self, path: Path, *, create: bool = False) -> Iterator[int]:
         """The open folder that holds a checked `path`. An OSError, here or in the block, becomes a SaysoError."""
-        folder = os.open("/", _PASS_THROUGH)
         try:
-            for name in path.parent.parts[1:]:
-                inner = _enter(folder, name, create=create)
-                os.close(folder)
-                folder = inner
-            yield folder
+            with open_folder(path.parent, create=create) as folder:
+                yield folder
         except OSError as error:
             message = f"{self.label(path)}: {error.strerror}"
             raise SaysoError(Code.TOOL_FAILED, message, _HINTS.get(error.errno, "")) from error
-        finally:
-            os.close(folder)
 
     @contextmanager
     def open(self, folder: int, path: Path) -> Iterator[BinaryIO]:
@@ -130,21 +123,6 @@ class Reach:
                 for name in names:
                     with suppress(OSError):
                         yield os.stat(os.path.join(folder, name))
-
-
-def _enter(folder: int, name: str, *, create: bool) -> int:
-    try:
-        return os.open(name, _PASS_THROUGH, dir_fd=folder)
-    except FileNotFoundError:
-        if not create:
-            raise
-    except NotADirectoryError:
-        if stat.S_ISLNK(os.lstat(name, dir_fd=folder).st_mode):
-            raise OSError(errno.ELOOP, f"{name} is a link that was not there when checked") from None
-        raise
-    with suppress(FileExistsError):
-        os.mkdir(name, dir_fd=folder)
-    return _enter(folder, name, create=False)
 
 
 def _private(name: str | Path, effect: Effect) -> SaysoError:
