@@ -78,6 +78,8 @@ class Connection:
         reply = await request.reply
         self._process.drain()
         if isinstance(reply, SaysoError):
+            if self._answers:  # A program that the host runs for this call must end before the next call begins.
+                await asyncio.wait(self._answers, timeout=GRACE_SECONDS)
             raise reply
         return reply
 
