@@ -6,9 +6,9 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+from sayso_approvals.nesting import MAX_NESTING, nests_too_deeply
 from sayso_approvals.record import JsonObject
 
-MAX_NESTING = 64
 _SECONDS = 0.25
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -35,16 +35,6 @@ class Schema:
         except Exception as error:  # Such as a number too large to divide, or a pattern that only `re` can read.
             return f"the schema cannot check them ({type(error).__name__}: {str(error)[:200]})"
         return "; ".join(map(_worded, errors)) or None
-
-
-def nests_too_deeply(value: Any) -> bool:
-    """Whether a JSON value is over the limit of nesting."""
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        if not (level := [each for each in level if isinstance(each, dict | list)]):
-            return False
-        level = [child for each in level for child in (each.values() if isinstance(each, dict) else each)]
-    return True
 
 
 def _worded(error: Any) -> str:

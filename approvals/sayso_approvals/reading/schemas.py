@@ -5,22 +5,18 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from sayso_approvals.nesting import MAX_NESTING, nests_too_deeply
 from sayso_approvals.problems import Problem
 from sayso_approvals.record import JsonObject
 
 _NOT_AT_THE_TOP = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref")
-_MAX_DEPTH = 64
 _MOST_REPEATED = 10_000
 
 
 def check_depth(schema: JsonObject, line: int) -> None:
     """Refuse a schema that is nested more deeply than JSON may be."""
-    level: list[Any] = [schema]
-    for _ in range(_MAX_DEPTH):
-        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
-        level = [child for child in children if isinstance(child, dict | list)]
-    if level:
-        raise Problem(line, f"the schema is nested more than {_MAX_DEPTH} deep", "Flatten it.")
+    if nests_too_deeply(schema):
+        raise Problem(line, f"the schema is nested more than {MAX_NESTING} deep", "Flatten it.")
 
 
 def check_schema(schema: Any, line: int) -> JsonObject:

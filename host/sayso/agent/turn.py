@@ -12,11 +12,11 @@ from sayso.extensions.teaching import briefing
 from sayso.ledger import events as e
 from sayso.ledger.repair import turn_ending
 from sayso.messages import ToolCall, ToolResult, ToolSpec
-from sayso.schema import MAX_NESTING, nests_too_deeply
 from sayso.tool import Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Status
+from sayso_approvals.nesting import MAX_NESTING, nests_too_deeply
 from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.revision import Target
 
