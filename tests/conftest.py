@@ -8,8 +8,11 @@ import pytest
 from driving import Sayso
 from model_server import ModelServer
 from sayso import Session, load_settings
+from sayso.home import Home
+from sayso.ledger.store import Store
 from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES
 from sayso.providers.scripted import ScriptedModel
+from scribe import Scribe
 
 
 @pytest.fixture(autouse=True)
@@ -27,6 +30,25 @@ def workspace(tmp_path):
     folder = tmp_path / "workspace"
     folder.mkdir()
     return folder
+
+
+@pytest.fixture
+def store(sayso_home):
+    return Store(Home.locate(sayso_home))
+
+
+@pytest.fixture
+def scribe(store, workspace):
+    """Makes sessions, which stay open for writing until the test ends."""
+    made = []
+
+    def make(folder=workspace, **header):
+        made.append(Scribe(store, folder, **header))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.journal.close()
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ from sayso import Code, SaysoError, load_settings
 from sayso.cli import context, main
 from sayso.extensions.commands import Order
 from sayso.ledger import inbox
-from sayso.ledger.store import Store
 from sayso.session.remote import Remote
 from sayso_approvals.approval import Signer
 
@@ -26,11 +25,6 @@ def version(number, **permissions):
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
     monkeypatch.setattr(inbox, "POLL_SECONDS", 0.01)
-
-
-@pytest.fixture
-def store():
-    return Store(load_settings(os.environ).home)
 
 
 @pytest.fixture

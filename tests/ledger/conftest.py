@@ -2,13 +2,6 @@ import pytest
 from click.testing import CliRunner
 
 from sayso.cli import main
-from sayso.home import Home
-from sayso.ledger.store import Store
-
-
-@pytest.fixture
-def store(sayso_home):
-    return Store(Home.locate(sayso_home))
 
 
 @pytest.fixture
