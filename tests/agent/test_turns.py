@@ -207,3 +207,17 @@ async def test_a_fork_at_an_earlier_turn_has_only_what_came_before(session, open
     assert [each.text for each in fork.messages] == ["1", "One."]
     assert [each.id for each in fork.extensions.inspect()] == ["early"]
     assert events(fork.ledger)[0]["parent"]["session"] == session.id
+
+
+async def test_a_task_inside_a_turn_is_refused_what_would_wait_for_that_turn(session):
+    async with session.turn():
+        for step in (session.close, session.turn().__aenter__):
+            with pytest.raises(SaysoError, match="inside a turn"):
+                await step()
+
+
+async def test_the_model_is_told_what_it_cannot_do_in_a_workspace_that_holds_the_state(open_session, workspace):
+    for home, told in ((None, False), (workspace / "state", True)):
+        session = await open_session({"home": home})
+        async with session.turn() as turn:
+            assert ("cannot add, remove or rename entries" in turn.instructions) is told

@@ -222,3 +222,16 @@ async def test_a_provider_key_reaches_neither_the_ledger_nor_a_worker(open_sessi
     with pytest.raises(SaysoError, match="holds a provider key"):
         await session.extensions.define("b", f"KEY = '{key}'")
     assert key not in session.ledger.read_text() + repr(model.request) + repr(session.seen)
+
+
+async def test_a_tool_that_is_not_there_yet_says_which_revision_holds_it(session, model):
+    _, early = await answers(session, model, call("extension_define", id="a", source=ECHO), call("echo", count=1))
+    await session.extensions.approve(session.extensions.waiting()[0])
+    (late,) = await answers(session, model, call("echo", count=1))
+    assert early.text.endswith("a r1, which is not approved yet.")
+    assert late.text.endswith("a r1, which is not running.")
+
+
+async def test_the_review_says_which_declared_variables_are_not_set(session):
+    await session.extensions.define("a", extension("", env=["PATH"], network=["a.test"], secrets={"UNSET": "a.test"}))
+    assert [each for each in session.extensions.review("a").warnings if each.startswith("Not set: UNSET.")]

@@ -46,14 +46,20 @@ class Calls:
         results: list[tuple[ToolResult, Output]] = []
         try:
             for call in calls:
-                action = _plan(call, tools)
+                action = self._plan(call, tools)
                 if flights and (isinstance(action, Output) or any(_clash(action, each.action) for each in flights)):
                     results += await self._land(flights, reply)
-                    action = _plan(call, tools)  # The earlier calls may have changed where its paths lead.
+                    action = self._plan(call, tools)  # The earlier calls may have changed where its paths lead.
                 flights.append(await self._take_off(call, action, tools, reply))
             return results + await self._land(flights, reply)
         finally:
             await self._recall(flights, reply)
+
+    def _plan(self, call: ToolCall, tools: Mapping[str, Tool]) -> Action | Output:
+        if tool := tools.get(call.name):
+            return _plan(call, tool)
+        hint = self._host.revisions.why_absent(call.name) or suggest(call.name, [*tools])
+        return _failure(SaysoError(Code.TOOL_NOT_FOUND, f"there is no tool {call.name}", hint))
 
     async def _take_off(
         self, call: ToolCall, action: Action | Output, tools: Mapping[str, Tool], reply: int | None
@@ -170,10 +176,7 @@ class Calls:
         return self._journal.record(finished).result
 
 
-def _plan(call: ToolCall, tools: Mapping[str, Tool]) -> Action | Output:
-    tool = tools.get(call.name)
-    if tool is None:
-        return _failure(SaysoError(Code.TOOL_NOT_FOUND, f"there is no tool {call.name}", suggest(call.name, [*tools])))
+def _plan(call: ToolCall, tool: Tool) -> Action | Output:
     if problem := call.problem or tool.schema.problem(call.arguments):
         code = Code.INVALID_ARGUMENTS if tool.target else Code.TOOL_INVALID_ARGUMENTS
         return _failure(SaysoError(code, f"the arguments of {call.name} are not valid: {problem}", "Correct them."))

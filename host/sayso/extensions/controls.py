@@ -79,7 +79,8 @@ class Extensions:
 
     def review(self, extension: str, revision: str | None = None) -> Review:
         """What to read before approving a revision: by default the latest. `approve` holds it to what this shows."""
-        review = self._host.revisions.review(self._revision(extension, revision))
+        variables = self._host.settings.environ if self._host.gate.admitting else None  # A view does not know them.
+        review = self._host.revisions.review(self._revision(extension, revision), variables)
         self._shown[review.target] = Shown(grants=review.grants, lock=review.lock)
         return review
 

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+from collections.abc import Container
 from pathlib import Path
 
 from sayso.extensions.packages import Lock
@@ -111,14 +112,17 @@ class Revisions:
         text = self._journal.state.locks.get(target.hash)
         return None if text is None else Lock(text)
 
-    def review(self, revision: Revision) -> Review:
-        """Everything that a person should know about a revision."""
+    def review(self, revision: Revision, variables: Container[str] | None = None) -> Review:
+        """Everything that a person should know about a revision. `variables` are those set where it would run."""
         subject = self.subject(revision.target)
         notes = self._sandbox.boundary.notes(access(subject.grants))
         if revision.approval and revision.approval.grants != subject.grants:
             notes.append("Its paths lead elsewhere than when it was approved, so it needs a new approval.")
         if conflict := self.conflict(subject):
             notes.append(f"It cannot start yet: {conflict}.")
+        wanted = (*subject.manifest.permissions.env, *subject.manifest.permissions.secrets)
+        if variables is not None and (unset := [name for name in wanted if name not in variables]):
+            notes.append(f"Not set: {', '.join(unset)}. Set it before you start sayso, or pass --env-file.")
         baseline = self._baseline(revision)
         return review(
             subject,
@@ -173,6 +177,19 @@ class Revisions:
         if not all(map(str.isprintable, (*subject.grants.read, *subject.grants.write))):
             raise SaysoError(Code.PERMISSION_DENIED, f"a path of {target} has an unprintable name", "Rename it.")
         self._sandbox.boundary.check(access(subject.grants))
+
+    def why_absent(self, tool: str) -> str | None:
+        """Why a tool that some extension's latest revision offers cannot be called."""
+        lifecycle = self._lifecycle
+        offers = [(each.subject, each.hash, "not approved yet") for each in reversed(lifecycle.intents.values())]
+        for revision in map(lifecycle.revision, lifecycle.extensions):
+            state = "not running" if revision.approval else "not approved"
+            offers.append((str(revision.target), revision.target.hash, state))
+        for subject, hash, state in offers:
+            manifest = self._manifests.get(hash or "")
+            if manifest and any(each.name == tool for each in manifest.tools):
+                return f"It belongs to {subject}, which is {state}."
+        return None
 
     def waiting(self) -> list[Revision]:
         """The latest revision of each extension, where nobody has decided about it yet."""

@@ -62,6 +62,16 @@ class Boundary:
                 raise _denied(f"{path} is part of the code that sayso runs from, which cannot be written.")
 
     def notes(self, access: Access) -> list[str]:
+        """For the person: the `limits` of these grants, and a way out of them that a model need not hear of."""
+        notes = self.limits(access)
+        if (start := _start_folder()) and inside(start, map(str, access.write)) and not self.code(start):
+            notes.append(
+                f"Python imports from {start}, where sandboxed code can write, so a file left there could run "
+                "unconfined. To avoid this, start Python with -P."
+            )
+        return notes
+
+    def limits(self, access: Access) -> list[str]:
         """What is hidden or read-only within these grants, and how to avoid that. Usually nothing."""
         writable = [str(path) for path in access.write]
         notes = []
@@ -79,11 +89,6 @@ class Boundary:
             notes.append(
                 f"Sandboxed code cannot add, remove or rename entries directly in {', '.join(fixed)}, or in a folder "
                 "on the way to sayso's own files. It can change existing files, and work freely in the other folders."
-            )
-        if (start := _start_folder()) and inside(start, writable) and not self.code(start):
-            notes.append(
-                f"Python imports from {start}, where sandboxed code can write, so a file left there could run "
-                "unconfined. To avoid this, start Python with -P."
             )
         if os.geteuid() == 0 and (foreign := [root for root in writable if _closed_to_root(root)]):
             notes.append(

@@ -1,6 +1,7 @@
 """The components that a session is made of."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,9 @@ def coding(host: ExtensionHost, sandbox: Sandbox, instructions: Instructions) ->
         await sandbox.drop_spares()
 
     return [
-        Component("coding-tools", "tools", tools=lambda: tools.tools, start=start, dispose=dispose),
+        Component(
+            "coding-tools", "tools", tools=lambda: tools.tools, prompt=cache(tools.prompt), start=start, dispose=dispose
+        ),
         Component("instructions", "prompt", needs=("system-prompt", "coding-tools"), prompt=prompt),
     ]
 

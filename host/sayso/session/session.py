@@ -71,6 +71,7 @@ class Session:
         self._listeners: list[Callable[[Update], None]] = []
         self._run: HostRun | None = None
         self._turn: HostTurn | None = None
+        self._turn_task: asyncio.Task[Any] | None = None
         self._entered = False
         approvals, own = [parse_approval(each) for each in approve], parts.own_tools(tools)
         self._models = Models(settings, model)
@@ -210,6 +211,7 @@ class Session:
 
     async def close(self) -> None:
         """Stop admitting, abort any turn, carry out its intents, dispose, seal and close. Every step is tried."""
+        self._require_outside_turn()
         journal, gate = self._journal, self._host.gate
         gate.admitting = False
         async with AsyncExitStack() as steps:  # In reverse order.
@@ -261,22 +263,27 @@ class Session:
     @asynccontextmanager
     async def turn(self, prompt: str | None = None) -> AsyncIterator[Turn]:
         """One turn of another agent's loop. It waits for any earlier turn, and its intents apply as the block ends."""
+        self._require_outside_turn()
         gate, turn = self._host.gate, self._new_turn()
         failure: SaysoError | None = SaysoError(Code.TURN_ABORTED, "the turn was aborted")
         gate.turns += 1
         try:
             await gate.enter()
             try:
-                self._turn = turn
+                self._turn, self._turn_task = turn, asyncio.current_task()
                 turn.begin(prompt and self._host.mask(prompt), "person")
                 await turn.supervise(turn.prepare(self._host.mask(prompt or "")))
                 yield turn
                 failure = None
             finally:
-                self._turn = None
+                self._turn = self._turn_task = None
                 await asyncio.shield(turn.end(failure))
         finally:
             gate.turns -= 1
+
+    def _require_outside_turn(self) -> None:
+        if self._turn_task is asyncio.current_task():  # It would wait for itself.
+            raise SaysoError(Code.SESSION_BUSY, "this task is inside a turn", "Leave its `async with` block first.")
 
     async def _call(self, name: str, arguments: JsonObject) -> Any:
         tools = {tool.spec.name: tool for tool in self._host.runner.tools()}

@@ -33,6 +33,15 @@ class CodingTools:
         """What the person should know, once, about parts of the workspace that the tools cannot use."""
         return self._sandbox.boundary.notes(Access(write=(self._workspace,)))
 
+    def prompt(self) -> str:
+        """The same for the model, whose shell would otherwise meet a bare "Permission denied". Usually nothing."""
+        limits = self._sandbox.boundary.limits(Access(write=(self._workspace,)))
+        return (
+            "\n".join(["# Limits of this workspace", *limits, "Where bash cannot create a file, try write."])
+            if limits
+            else ""
+        )
+
     def close(self) -> None:
         """Remove the shell's private home and temporary folder."""
         self._shell_home.remove()

@@ -151,7 +151,7 @@ class Failures:
             grants, path = self._plan.grants, Path(subject)
             granted = grants.write + (grants.read if permission == "read" else ())
             if any(path.is_relative_to(grant) for grant in granted):
-                holes = self._boundary.notes(Access(tuple(map(Path, grants.read)), tuple(map(Path, grants.write))))
+                holes = self._boundary.limits(Access(tuple(map(Path, grants.read)), tuple(map(Path, grants.write))))
                 return (_DEEDS[permission].format(subject), "\n".join(holes)) if holes else None
             if path.is_relative_to(self._plan.workspace):
                 subject = str(path.relative_to(self._plan.workspace)) + "/" * subject.endswith("/")
