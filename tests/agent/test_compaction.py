@@ -127,6 +127,17 @@ async def test_an_overflow_compacts_once(session, model):
     assert len(model.asked) == 2
 
 
+@pytest.mark.parametrize("earlier", [0, 2])
+async def test_a_prompt_that_can_never_fit_does_not_end_the_session(session, model, earlier):
+    def limited(request):
+        return overflow(request) if sum(len(each.text) for each in request.messages) > 30_000 else "It fits."
+
+    await chat(session, model, earlier)
+    model.lines += [limited] * 4
+    assert (await session.prompt("word " * 20_000)).code == Code.MODEL_OVERFLOW
+    assert (await session.prompt("Never mind.")).message == "It fits."
+
+
 async def test_one_turn_of_long_results_is_compacted_between_its_steps(session, model, workspace):
     (workspace / "big.txt").write_text("line of text\n" * 1500)
     model.lines += [[call("read", path="big.txt"), call("read", path="big.txt")], "Done."]

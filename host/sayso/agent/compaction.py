@@ -50,21 +50,22 @@ async def compact(journal: Journal, model: Model, reason: Reason, emit: Emit) ->
 
 def choose_cut(messages: Sequence[Message], window: int, reason: Reason) -> int | None:
     """How many messages to shadow. A cut never parts a call from its result, and falls before a prompt if it can."""
-    replies = [index for index, message in enumerate(messages) if isinstance(message, Reply)]
-    if not replies:
-        return None
     tails = [0] * (len(messages) + 1)
     for index in reversed(range(len(messages))):
         tails[index] = tails[index + 1] + estimate(messages[index])
     room = min(window // 5, _MOST_KEPT_TOKENS)
-    prompts = [index for index in range(replies[0], len(messages)) if isinstance(messages[index], UserMessage)]
+    replies = [index for index, message in enumerate(messages) if isinstance(message, Reply)]
+    first_reply = min(replies, default=len(messages))
+    # A prefix is worth a summary if it holds a reply, or if it is long: a prompt may have been too long to answer.
+    worthwhile = (index for index in range(len(messages)) if index > first_reply or tails[0] - tails[index] > room)
+    prompts = [index for index in worthwhile if isinstance(messages[index], UserMessage)]
 
     for places in (prompts, replies[1:]):
         if fitting := [index for index in places if tails[index] <= room]:
             return next((index for index in fitting if tails[index] <= tails[0] // 4), fitting[-1])
-    if prompts and prompts[-1] > replies[-1]:  # A prompt that has no answer yet is kept, however long.
-        return next(index for index in prompts if index > replies[-1])
-    return None if reason == "manual" and tails[0] <= room else len(messages)
+    if messages and isinstance(messages[-1], UserMessage):  # The prompt that awaits its answer is kept, however long.
+        return prompts[-1] if prompts else None
+    return len(messages) if replies and (reason != "manual" or tails[0] > room) else None
 
 
 def _transcript(messages: Iterator[Message]) -> Iterator[str]:
