@@ -98,7 +98,7 @@ async def start_up(workspace: Path) -> AsyncIterator[Row]:
     environ = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | model
     ours, theirs = [], []
     for _ in range(16):
-        # A prompt turns on bracketed paste as it begins to take input.
-        ours.append(await until(r"\x1b\[\?2004h", str(Path(sys.executable).with_name("sayso"))))
+        # The input line is up by the time that the session has opened and greets the person.
+        ours.append(await until("/help lists", str(Path(sys.executable).with_name("sayso"))))
         theirs.append(await until("ready", sys.executable, "-c", _IMPORTS))
     yield Row("Start to prompt", ours[1:], "importing click, rich, prompt_toolkit and pydantic", theirs[1:], 1.5)

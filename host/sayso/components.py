@@ -67,6 +67,7 @@ class Components:
             hint = "Only an existing part can be replaced, and a model is changed with /model."
             raise SaysoError(Code.COMPONENT_INVALID, f"the component {new.name} cannot be replaced", hint)
         ordered = _ordered([new if each is old else each for each in self._components])
+        require_distinct("tool", (name for each in ordered for name in _tool_names(each)))
         await new.start()
         self._components, self._started = ordered, list(ordered)
         await old.dispose()
@@ -87,16 +88,19 @@ class Components:
         )
 
 
+def require_distinct(what: str, names: Iterable[str]) -> None:
+    """Raise if a name comes twice."""
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise SaysoError(Code.COMPONENT_INVALID, f"more than one {what} is named {twice[0]}", "Rename one.")
+
+
 def _tool_names(component: Component) -> list[str]:
     return [tool.spec.name for tool in component.tools()]
 
 
 def _ordered(components: Sequence[Component]) -> list[Component]:
     named = {component.name: component for component in components}
-    tools = [name for component in components for name in _tool_names(component)]
-    for what, names in (("component", [each.name for each in components]), ("tool", tools)):
-        if twice := [name for name, count in Counter(names).items() if count > 1]:
-            raise SaysoError(Code.COMPONENT_INVALID, f"more than one {what} is named {twice[0]}", "Rename one.")
+    require_distinct("component", (each.name for each in components))
     try:
         order = list(graphlib.TopologicalSorter({each.name: each.needs for each in components}).static_order())
     except graphlib.CycleError as error:

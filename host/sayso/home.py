@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import platformdirs
@@ -40,7 +41,7 @@ class Home:
         """The private key that signs approvals and seals."""
         return self.state / "key"
 
-    @property
+    @cached_property
     def sessions(self) -> Path:
         """The ledgers."""
         return self.state / "sessions"

@@ -76,9 +76,10 @@ def _hit(found: Found, phrase: str, anywhere: re.Pattern[str]) -> Hit:
     sought = phrase if phrase in folded else max(anywhere.findall(folded), key=len, default="")
     first, last = _unfolded(text, folded.find(sought), len(sought))
     start, end = max(first - _BEFORE, 0), min(last, first + _AFTER) + _AFTER
-    snippet = ("…" if start else "") + " ".join(text[start:end].split()) + ("…" if end < len(text) else "")
-    marks = (_unfolded(snippet, each.start(), len(each[0])) for each in anywhere.finditer(fold(snippet)))
-    return Hit(**vars(found.cited), snippet=snippet, marks=tuple(marks))
+    lead, body, tail = "…" if start else "", " ".join(text[start:end].split()), "…" if end < len(text) else ""
+    spans = (_unfolded(body, each.start(), len(each[0])) for each in anywhere.finditer(fold(body)))
+    marks = tuple((len(lead) + left, len(lead) + right) for left, right in spans)
+    return Hit(**vars(found.cited), snippet=lead + body + tail, marks=marks)
 
 
 def _unfolded(text: str, start: int, length: int) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import glob
 import io
 import os
 import re
@@ -89,7 +90,8 @@ class Store:
 
     def ids(self) -> list[str]:
         """The ids of all sessions."""
-        return sorted(path.stem for path in self.home.sessions.glob("*.jsonl") if _ID.fullmatch(path.stem))
+        names = (name.removesuffix(".jsonl") for name in glob.iglob("*.jsonl", root_dir=self.home.sessions))
+        return sorted(filter(_ID.fullmatch, names))
 
     def reader(self, session: str) -> BinaryIO:
         """A ledger, open for reading without a lock."""

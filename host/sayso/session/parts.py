@@ -3,18 +3,22 @@
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sayso.agent.system import system_prompt
-from sayso.components import Component, Components
+from sayso.components import Component, require_distinct
+from sayso.extensions.broker import Query
 from sayso.extensions.host import ExtensionHost
-from sayso.history import History
+from sayso.ledger.store import Store
 from sayso.sandbox import Sandbox
 from sayso.session.models import Models
 from sayso.session.own_tools import host_tool
 from sayso.tool import Tool
 from sayso.tools import CodingTools, Instructions
 from sayso.updates import Notice
+
+if TYPE_CHECKING:
+    from sayso.history import History
 
 
 def model(models: Models) -> Component:
@@ -64,18 +68,26 @@ def coding(host: ExtensionHost, sandbox: Sandbox, instructions: Instructions) ->
 def own_tools(tools: Iterable[Tool | Callable[..., Any]]) -> Component:
     """The tools of the program that embeds sayso."""
     made = [tool if isinstance(tool, Tool) else host_tool(tool) for tool in tools]
-    Components([component := Component("own-tools", "tools", tools=lambda: made)])  # Refuses a name given twice.
-    return component
+    require_distinct("tool", (tool.spec.name for tool in made))  # None can have one of sayso's own names.
+    return Component("own-tools", "tools", tools=lambda: made)
 
 
-def history(service: History, session: str, offered: bool) -> Component:
+def history(store: Store, workspace: Path, session: str, offered: bool) -> tuple[Component, Query]:
     """Questions about this workspace's sessions: from extensions, and if `offered` from the model."""
-    tools = service.tools(session) if offered else []
+
+    @cache
+    def service() -> "History":
+        from sayso.history import History  # It can wait until the person has a prompt to type at.
+
+        return History(store, workspace)
 
     async def dispose() -> None:
-        service.close()
+        if service.cache_info().currsize:
+            service().close()
 
-    return Component("history", "history", tools=lambda: tools, dispose=dispose)
+    tools = cache(lambda: service().tools(session) if offered else [])
+    component = Component("history", "history", tools=tools, dispose=dispose)
+    return component, lambda query, arguments: service().answer(query, arguments, session)
 
 
 def extensions(host: ExtensionHost) -> Component:

@@ -20,7 +20,6 @@ from sayso.extensions.consent import parse_approval
 from sayso.extensions.controls import Extensions
 from sayso.extensions.host import ExtensionHost
 from sayso.extensions.teaching import PROCEED
-from sayso.history import History
 from sayso.ledger import events as e
 from sayso.ledger.inbox import Inbox
 from sayso.ledger.repair import repair
@@ -79,17 +78,14 @@ class Session:
         self._journal = journal = self._opened.journal
         try:
             sandbox = Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
-            history = History(self._store, self.workspace)
-            query = partial(history.answer, session=self.id)
+            history, query = parts.history(self._store, self.workspace, self.id, builtin_tools)
             self._host = host = ExtensionHost(
                 journal, settings, sandbox, query, approvals, self._emit, person, self._tools
             )
             self._instructions = Instructions(self.workspace, settings.home, sandbox.boundary)
             workbench = parts.coding(host, sandbox, self._instructions) if builtin_tools else []
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *workbench, own]
-            self._components = Components(
-                [*basics, parts.history(history, self.id, builtin_tools), parts.extensions(host)]
-            )
+            self._components = Components([*basics, history, parts.extensions(host)])
         except BaseException:
             journal.close()
             raise
