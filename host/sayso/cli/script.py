@@ -7,7 +7,6 @@ import json
 import os
 import sys
 import termios
-import threading
 from collections.abc import AsyncIterator
 from typing import Protocol
 
@@ -20,6 +19,7 @@ from sayso.messages import Text, Thinking, ToolCall, ToolResult
 from sayso.session import Session
 from sayso.session.backstage import Backstage
 from sayso.session.commands import execute, is_command
+from sayso.stdin import Stdin
 from sayso.updates import Notice, Result, Update, failed
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Defined, Receipt, Stopped
@@ -228,19 +228,6 @@ async def _only(prompt: str) -> AsyncIterator[str]:
 
 
 async def _piped() -> AsyncIterator[str]:
-    """Standard input, a line at a time. A daemon thread reads it, so that a signal need not wait for the next line."""
-    loop, lines, wanted = asyncio.get_running_loop(), asyncio.Queue[str](), threading.Semaphore(0)
-
-    def read() -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            with contextlib.suppress(OSError), open(0, encoding="utf-8-sig", errors="replace", closefd=False) as file:
-                while wanted.acquire() and (line := file.readline()):
-                    loop.call_soon_threadsafe(lines.put_nowait, line)
-            loop.call_soon_threadsafe(lines.put_nowait, "")
-
-    threading.Thread(target=read, daemon=True).start()
-    while True:
-        wanted.release()
-        if not (line := await lines.get()):
-            return
+    stdin = Stdin()
+    while line := await stdin.readline():
         yield line.removesuffix("\n")

@@ -1,9 +1,8 @@
 """Speak the protocol, in both of its eras: requests in, and news of changed lists out."""
 
 import asyncio
-import threading
+import sys
 from collections.abc import AsyncIterator
-from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -17,6 +16,7 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Pro
 from sayso.mcp.tools import Tools
 from sayso.mcp.wording import INSTRUCTIONS
 from sayso.messages import ToolSpec
+from sayso.stdin import Stdin
 
 _Context = ServerRequestContext[None]
 
@@ -49,9 +49,8 @@ class Connection:
         options = self.server.create_initialization_options(
             NotificationOptions(tools_changed=True, prompts_changed=True)
         )
-        stdin = _Input(open(0, encoding="utf-8-sig", errors="replace", closefd=False))  # noqa: SIM115
         try:
-            async with stdio_server(stdin) as (incoming, outgoing):
+            async with stdio_server(_Input(sys.stdin)) as (incoming, outgoing):
                 await self.server.run(incoming, outgoing, options)
         except* (ConnectionError, anyio.BrokenResourceError):
             pass  # It has stopped reading, which is one way to go.
@@ -120,18 +119,5 @@ def _tool(spec: ToolSpec) -> types.Tool:
     return types.Tool(name=spec.name, description=spec.description, input_schema=schema)
 
 
-class _Input(anyio.AsyncFile[str]):
-    """The SDK's own reader cannot be cancelled, so a signal would have to wait for the client's next line."""
-
-    async def readline(self) -> str:
-        line: Future[str] = Future()
-        line.set_running_or_notify_cancel()
-
-        def read() -> None:
-            try:
-                line.set_result(self.wrapped.readline())
-            except OSError:
-                line.set_result("")
-
-        threading.Thread(target=read, daemon=True).start()  # Python waits for a pool's threads when it exits.
-        return await asyncio.wrap_future(line)
+class _Input(Stdin, anyio.AsyncFile[str]):
+    """Standard input in the shape that the SDK takes. Its own reader cannot be cancelled."""
