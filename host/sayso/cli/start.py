@@ -1,6 +1,7 @@
 """`sayso` with no subcommand: open a session, and hand it to the terminal or to a script."""
 
 import contextlib
+import gc
 import os
 import sys
 import time
@@ -73,6 +74,7 @@ def start(*, latest: bool, as_json: bool, prompt: str | None, files: Sequence[Pa
     if latest:
         opening = replace(opening, resume=Store(settings.home).latest(Path.cwd()))
 
+    gc.freeze()  # What is imported so far lives as long as the process, and one search of it for garbage takes 40 ms.
     if prompt is None and not as_json and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
         from sayso.cli.terminal import converse
 
