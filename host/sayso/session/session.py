@@ -191,7 +191,8 @@ class Session:
             raise
         if suspended := self._journal.state.lifecycle.revisions(Status.SUSPENDED):
             names = ", ".join(str(revision.target) for revision in suspended)
-            self._emit(Notice(message=f"Was running, and is not now: {names}. Start again with: /extension restore"))
+            note = f"Last running: {names}. Nothing starts again without --restore or /extension restore"
+            self._emit(Notice(message=note))
         return self
 
     def _abandoned(self, session: str) -> bool:

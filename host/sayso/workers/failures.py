@@ -162,8 +162,8 @@ class Failures:
         if subject in declared:
             return (deed, _INSTEAD[permission]) if permission in _INSTEAD else None
         entries = json.dumps([*declared, subject or "api.example.com"], ensure_ascii=False)
-        hint = f"It lacks the {permission} permission. Under [tool.sayso] in the script block, put: # {permission} = "
-        return deed, f"{hint}{entries}\n{_INSTEAD.get(permission, '')}".strip()
+        hint = f"It lacks the {permission} permission. Under [tool.sayso] in the script block, put:"
+        return deed, f"{hint}\n# {permission} = {entries}\n{_INSTEAD.get(permission, '')}".strip()
 
 
 def _bounded(text: str) -> str:
