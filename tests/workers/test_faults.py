@@ -170,6 +170,18 @@ async def test_guarantee_5_a_fault_between_calls_is_reported_once(rig, monkeypat
     await assert_gone(rig, running)
 
 
+async def test_threads_that_start_within_one_tick_of_the_cpu_clock_are_noticed(rig, monkeypatch):
+    monkeypatch.setattr(watch, "PERIOD_SECONDS", 0.02)
+    monkeypatch.setattr(watch, "MAX_THREADS", 2)
+    stopped_clock = psutil.Process().cpu_times()
+    monkeypatch.setattr(psutil.Process, "cpu_times", lambda process: stopped_clock)
+    running = await rig.start(HOSTILE)
+    await running.call("run", text="later('threading.Thread(target=time.sleep, args=[60]).start(); time.sleep(60)')")
+    await asyncio.sleep(0.1)
+    (running.worker.scratch / "go").touch()
+    assert "2 threads" in (await rig.fault()).message
+
+
 async def test_hard_work_in_a_call_and_a_quiet_thread_after_it_are_left_alone(rig, monkeypatch):
     monkeypatch.setattr(watch, "PERIOD_SECONDS", 0.02)
     monkeypatch.setattr(watch, "IDLE_CPU_SECONDS", 0.1)

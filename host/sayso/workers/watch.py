@@ -49,8 +49,6 @@ class Vitals:
         self._idle_after = None if self.connection.busy else self.connection.requests
         if was_idle:
             self._excess_cpu = max(0, self._excess_cpu + used - IDLE_CPU_SHARE * elapsed)
-            if not used:  # Nothing grows without using the processor, so a quiet worker costs just one read.
-                return None
         mib = process.memory_info().rss / 2**20
         if not was_idle:
             self._idle_mib = mib
