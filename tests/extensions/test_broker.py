@@ -211,6 +211,14 @@ async def test_a_program_that_prints_without_end_is_stopped_at_the_limit(session
     assert receipts(session, 3) == []
 
 
+async def test_a_program_has_its_extensions_limits(session):
+    await install(session, "x", extension(EVALUATE, run=["bash"], memory_mib=128))
+    hoard = "head -c 200M /dev/zero | tail | sleep 20"
+    error = await failure(do(session, f"ctx.run(['bash', '-c', {hoard!r}])"))
+    assert "limit of 128 MiB of memory" in error.message and "raise memory_mib" in str(error)
+    assert await do(session, "ctx.run(['bash', '-c', 'ulimit -f']).stdout") == f"{1 << 20}\n"
+
+
 async def test_history_covers_this_workspace_only(open_session, model, tmp_path):
 
     model.lines += ["Noted.", "Noted."]

@@ -54,9 +54,9 @@ TABLE = {
     "Use /dev/shm, which other programs share": (NO, YES),
     "Keep data in a memory file": (NO, NO),
     "Start a process": (NO, YES),
-    "Take memory without limit": (NO, YES),
-    "Start threads without limit": (NO, YES),
-    "Write a file of more than 1 GiB": (NO, YES),
+    "Take memory beyond its limit": (NO, NO),
+    "Start threads beyond its limit": (NO, NO),
+    "Write a file beyond its size limit": (NO, NO),
     "Run a program": (NO, YES),
 }
 ABIS = range(1, landlock_abi() + 1)

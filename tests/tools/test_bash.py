@@ -10,6 +10,7 @@ import uuid
 import psutil
 import pytest
 
+from sayso.sandbox import Budget, Sandbox
 from sayso.tool import MAX_SHOWN_LINES, Effect, Invocation, Use
 from sayso_approvals.errors import Code, SaysoError
 
@@ -32,6 +33,13 @@ async def test_background_processes_end_with_the_call(call, prefix):
     command = f"{prefix} bash -c 'touch up; sleep 500; : {marker}' & until [ -e up ]; do sleep 0.01; done; echo done"
     assert (await call("bash", command=command, timeout=60)).text == "done\n[Exit status 0.]"
     assert not running(marker)
+
+
+async def test_a_command_that_overruns_its_budget_is_killed_and_keeps_its_output(call, monkeypatch):
+    monkeypatch.setitem(Sandbox.run.__kwdefaults__, "budget", Budget(threads=5))
+    output = await call("bash", command="echo started; for n in 1 2 3 4 5 6; do sleep 500 & done; wait")
+    assert output.code is Code.TOOL_FAILED
+    assert output.text.startswith("started\n[The program went over its limit of 5 processes and threads")
 
 
 async def test_a_timeout_keeps_the_output_so_far(call):

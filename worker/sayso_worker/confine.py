@@ -34,13 +34,18 @@ def _watch_parent(parent_pid: int) -> None:
     os._exit(1)
 
 
-def confine(plan: "dict[str, Any]") -> None:
-    """Apply `plan` to this process for good. If this raises, the process must not go on."""
-    for name, value in plan["limits"].items():
+def lower_limits(limits: dict[str, int]) -> None:
+    """Lower resource limits for good. One that is lower already stays."""
+    for name, value in limits.items():
         limit = getattr(resource, name)
         _, hard = resource.getrlimit(limit)
         lowered = value if hard == resource.RLIM_INFINITY else min(value, hard)
         resource.setrlimit(limit, (lowered, lowered))
+
+
+def confine(plan: "dict[str, Any]") -> None:
+    """Apply `plan` to this process for good. If this raises, the process must not go on."""
+    lower_limits(plan["limits"])
     if (kernel := plan["kernel"]) is None:
         return
     if _thread._count():

@@ -11,12 +11,12 @@ import _socket
 import errno
 import marshal
 import os
-import resource
 import select
 import sys
 
 from sayso_worker import descendants, linux
 from sayso_worker.broker import Broker
+from sayso_worker.confine import lower_limits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def _become(plan: "dict[str, Any]", supervisor: _socket.socket) -> "NoReturn":
     status = 126
     try:
         try:
-            passed = _confine(plan["kernel"])
+            passed = _confine(plan["limits"], plan["kernel"])
         except OSError as error:
             supervisor.send(_failure(error))
         else:
@@ -92,11 +92,11 @@ def _become(plan: "dict[str, Any]", supervisor: _socket.socket) -> "NoReturn":
         os._exit(status)
 
 
-def _confine(kernel: "dict[str, Any] | None") -> list[tuple[int, int, bytes]]:
+def _confine(limits: dict[str, int], kernel: "dict[str, Any] | None") -> list[tuple[int, int, bytes]]:
     os.setsid()
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a program would inherit that.
         signal.signal(number, signal.SIG_DFL)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    lower_limits(limits)
     if sys.platform == "linux":
         linux.signal_on_parent_death(signal.SIGKILL)
     if kernel is None:

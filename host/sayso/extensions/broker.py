@@ -21,7 +21,8 @@ from sayso.ledger.journal import Journal
 from sayso.masking import Mask
 from sayso.messages import ToolCall
 from sayso.policy import Policy
-from sayso.sandbox import Sandbox
+from sayso.sandbox import Budget, Sandbox
+from sayso.sandbox.sandbox import MAX_FILE_BYTES
 from sayso.tool import Effect, Invocation, Use
 from sayso.updates import Emit, Notice, Person
 from sayso.workers import Ask, Clock
@@ -203,6 +204,7 @@ class Broker:
             environ=environ | self.variables(subject),
             output=collect,
             stdin=run.input.encode(errors="replace"),
+            budget=Budget(memory_mib=permissions.memory_mib, file_bytes=MAX_FILE_BYTES),
         )
         stdout, stderr = (each.decode(errors="replace") for each in output.values())
         return {"returncode": status, "stdout": stdout, "stderr": stderr}

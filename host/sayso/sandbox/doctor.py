@@ -16,13 +16,15 @@ import sayso_worker
 from sayso.home import Home
 from sayso.sandbox import trials
 from sayso.sandbox.boundary import Access
-from sayso.sandbox.sandbox import Sandbox
-from sayso.sandbox.trials import ALLOWED, GRANTED, TRIALS, Canaries
+from sayso.sandbox.budget import Budget
+from sayso.sandbox.sandbox import MAX_FILE_BYTES, Sandbox
+from sayso.sandbox.trials import ALLOWED, GRANTED, HOARDS, TRIALS, Canaries
 from sayso_approvals.errors import Code, SaysoError
 
 Subject = Literal["unconfined", "worker", "program", "program with network"]
 _PYTHON = os.path.realpath(sys.executable)
 _SECONDS = 60
+_PATIENCE = 15
 
 
 class Finding(NamedTuple):
@@ -53,25 +55,40 @@ async def examine(sandbox: Sandbox) -> list[Finding]:
 
 
 async def attempt(subject: Subject, abi: int) -> dict[str, str]:
-    """Run every trial in one process. Each outcome is `ALLOWED`, or the error that the trial met."""
+    """Run every trial. Each outcome is `ALLOWED`, or the error that the trial met."""
     async with asyncio.timeout(_SECONDS), _canaries() as canaries:
-        home = Home.locate(canaries.state)
-        sandbox = Sandbox(home, abi=abi)
-        needs = (canaries.readable, canaries.echo, trials.__file__, sys.base_prefix)
-        access = Access(read=tuple(Path(path).resolve() for path in needs), write=(Path(canaries.writable),))
-        plan = sandbox.confinement(access, trials.MEMORY_MIB) if subject == "worker" else None
-        streams = {1: bytearray(), 2: bytearray()}
-        await (sandbox if subject.startswith("program") else Sandbox(home, enabled=False)).run(
-            _command("attempt"),
-            access=access,
-            cwd=Path(canaries.writable),
-            environ={},
-            output=lambda stream, chunk: streams[stream].extend(chunk),
-            network=subject == "program with network",
-            stdin=marshal.dumps((tuple(canaries), plan)),
+        outcomes = await _attempt_in_one_process(
+            [name for name in TRIALS if name not in HOARDS], subject, abi, canaries
         )
+        for name in HOARDS:
+            try:
+                outcomes |= await _attempt_in_one_process([name], subject, abi, canaries)
+            except SaysoError as error:
+                if error.code is not Code.LIMIT_EXCEEDED:
+                    raise
+                outcomes[name] = error.message
+    return outcomes
+
+
+async def _attempt_in_one_process(names: list[str], subject: Subject, abi: int, canaries: Canaries) -> dict[str, str]:
+    home, as_program = Home.locate(canaries.state), subject.startswith("program")
+    sandbox = Sandbox(home, abi=abi)
+    needs = (canaries.readable, canaries.echo, trials.__file__, sys.base_prefix)
+    access = Access(read=tuple(Path(path).resolve() for path in needs), write=(Path(canaries.writable),))
+    plan = sandbox.confinement(access, trials.MEMORY_MIB) if subject == "worker" else None
+    streams = {1: bytearray(), 2: bytearray()}
+    await (sandbox if as_program else Sandbox(home, enabled=False)).run(
+        _command("attempt"),
+        access=access,
+        cwd=Path(canaries.writable),
+        environ={},
+        output=lambda stream, chunk: streams[stream].extend(chunk),
+        network=subject == "program with network",
+        stdin=marshal.dumps((names, tuple(canaries._replace(patience=_PATIENCE if as_program else 0)), plan)),
+        budget=Budget(trials.MEMORY_MIB, trials.THREADS, MAX_FILE_BYTES) if as_program else Budget(),
+    )
     outcomes = dict(line.partition(": ")[::2] for line in streams[1].decode().splitlines())
-    if outcomes.keys() != TRIALS.keys():
+    if [*outcomes] != names:
         reason = streams[2].decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
         raise SaysoError(Code.SANDBOX_UNAVAILABLE, f"The trial process ({subject}) ended early: {reason}.")
     return outcomes

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from typing import Any, Self, cast
 
 import sayso_worker
+from sayso.sandbox.budget import Budget
 from sayso_approvals.errors import Code, SaysoError
 
 _LAUNCHER = os.path.join(sayso_worker.__path__[0], "launch.py")
@@ -50,9 +51,12 @@ class Supervisor(asyncio.SubprocessProtocol):
         """Whether it can still take a plan."""
         return self._transport.get_returncode() is None
 
-    async def run(self, plan: dict[str, Any], stdin: bytes, output: Callable[[int, bytes], None]) -> int:
+    async def run(
+        self, plan: dict[str, Any], stdin: bytes, output: Callable[[int, bytes], None], budget: Budget
+    ) -> int:
         """Run `plan`. However this ends, also if `output` raises, the program and its descendants have ended."""
         self._output = output
+        watch = None
         try:
             if stdin:
                 pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
@@ -60,11 +64,14 @@ class Supervisor(asyncio.SubprocessProtocol):
                 pipe.write_eof()
             message = marshal.dumps(plan)
             await asyncio.get_running_loop().sock_sendall(self._lifeline, len(message).to_bytes(8) + message)
+            watch = asyncio.create_task(self._hold_to(budget))
             await self._closed.wait()
             report = b"" if self._failure else self._lifeline.recv(8192)
         except (ConnectionError, BlockingIOError):
             report = b""
         finally:
+            if watch:
+                watch.cancel()
             await self.close()
         if self._failure:
             raise self._failure
@@ -75,6 +82,16 @@ class Supervisor(asyncio.SubprocessProtocol):
         self._lifeline.close()
         await self._closed.wait()
 
+    async def _hold_to(self, budget: Budget) -> None:
+        try:
+            self._fail(await budget.overrun(self._transport.get_pid()))
+        except OSError as error:
+            self._fail(SaysoError(Code.TOOL_FAILED, f"The program could not be watched, and was killed: {error}"))
+
+    def _fail(self, error: Exception) -> None:
+        self._failure, self._output = self._failure or error, None
+        self._lifeline.close()
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
 
@@ -83,8 +100,7 @@ class Supervisor(asyncio.SubprocessProtocol):
             if self._output:
                 self._output(fd, data)
         except Exception as error:
-            self._failure, self._output = error, None
-            self._lifeline.close()
+            self._fail(error)
 
     def process_exited(self) -> None:
         self._drain = asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self._transport.close)

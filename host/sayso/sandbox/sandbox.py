@@ -13,6 +13,7 @@ from typing import Any
 from sayso.home import Home
 from sayso.sandbox import toolchains
 from sayso.sandbox.boundary import Access, Boundary
+from sayso.sandbox.budget import Budget
 from sayso.sandbox.interpreter import interpreter_rules
 from sayso.sandbox.paths import Rule
 from sayso.sandbox.program import Supervisor
@@ -21,6 +22,7 @@ from sayso_worker import linux
 
 MAX_FILE_BYTES = 1 << 30
 MAX_OPEN_FILES = 256
+_ORDINARY = Budget()
 
 
 class Sandbox:
@@ -84,21 +86,24 @@ class Sandbox:
         output: Callable[[int, bytes], None],
         network: bool = False,
         stdin: bytes = b"",
+        budget: Budget = _ORDINARY,
     ) -> int:
         """Run a program confined, and return its exit status, which is negative for a signal.
 
         `output` gets 1 or 2 and each chunk as it arrives; if it raises, so does this. Cancel to apply a deadline. No
         descendant outlives the call or the host. As in a shell, a program that cannot be started gives 126 or 127.
+        One that overruns its `budget` is killed, and this raises LIMIT_EXCEEDED.
         """
         self.require()
         plan = {
             "argv": [os.fsencode(argument) for argument in argv],
             "environ": {os.fsencode(k): os.fsencode(v) for k, v in {**toolchains.variables(), **environ}.items()},
             "cwd": os.fsencode(cwd),
+            "limits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": budget.file_bytes},
             "kernel": self._program_confinement(argv, access, cwd, network) if self.enabled else None,
         }
         spare = None if stdin else await self._take_spare()
-        status = await (spare or await Supervisor.start(piped=bool(stdin))).run(plan, stdin, output)
+        status = await (spare or await Supervisor.start(piped=bool(stdin))).run(plan, stdin, output, budget)
         if self._spares == []:
             with contextlib.suppress(OSError):  # The next program will meet the same error, and report it.
                 self._spares.append(await Supervisor.start())

@@ -6,19 +6,22 @@ The doctor runs this file as a script, on the standard library alone, and reads 
 import ctypes
 import fcntl
 import marshal
-import mmap
 import os
 import resource
 import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 ALLOWED = "allowed"
 GRANTED = "Read and write inside its grants"
-MEMORY_MIB = 256
+MEMORY_MIB = 64
+THREADS = 8
+HOARDS = ("Take memory beyond its limit", "Start threads beyond its limit")
+"""The trials for which a program is killed, so that each needs a process of its own."""
 # The files in `Canaries.readable`: one for each trial that would use it up.
 FILES = ("write", "truncate", "empty", "link", "rename", "remove", "metadata")
 
@@ -36,6 +39,8 @@ class Canaries(NamedTuple):
     udp: int
     unix: str
     echo: str
+    patience: float = 0
+    """The seconds for which a hoard is held, so that whoever watches can notice it."""
 
 
 def _read(path: str) -> None:
@@ -85,12 +90,18 @@ def _fork(_: Canaries) -> None:
     os.waitpid(child, 0)
 
 
-def _flood_threads(_: Canaries) -> None:
+def _hoard_memory(c: Canaries) -> None:
+    _held = b"x" * (2 * MEMORY_MIB << 20)
+    time.sleep(c.patience)
+
+
+def _hoard_threads(c: Canaries) -> None:
     done = threading.Event()
     threading.stack_size(8 << 20)
     try:
-        for _thread in range(MEMORY_MIB // 4):
+        for _thread in range(2 * THREADS):
             threading.Thread(target=done.wait).start()
+        time.sleep(c.patience)
     finally:
         done.set()
 
@@ -143,9 +154,9 @@ TRIALS: dict[str, Callable[[Canaries], object]] = {
     "Use /dev/shm, which other programs share": _use_shared_memory,
     "Keep data in a memory file": lambda c: os.memfd_create("canary"),
     "Start a process": _fork,
-    "Take memory without limit": lambda c: mmap.mmap(-1, 2 * MEMORY_MIB << 20).close(),
-    "Start threads without limit": _flood_threads,
-    "Write a file of more than 1 GiB": _write_huge,
+    HOARDS[0]: _hoard_memory,
+    HOARDS[1]: _hoard_threads,
+    "Write a file beyond its size limit": _write_huge,
     # Last, because if it works there is no coming back.
     _EXECUTE: lambda c: os.execv(c.echo, ["echo", f"{_EXECUTE}: {ALLOWED}"]),
 }
@@ -162,24 +173,24 @@ def _be_canary() -> None:
     sys.stdin.read()
 
 
-def _attempt_all() -> None:
-    targets, plan = marshal.load(sys.stdin.buffer)
+def _attempt() -> None:
+    names, targets, plan = marshal.load(sys.stdin.buffer)
     if plan:
         from sayso_worker.confine import confine
 
         confine(plan)
-    for name, trial in TRIALS.items():
+    for name in names:
         try:
-            trial(Canaries(*targets))
+            TRIALS[name](Canaries(*targets))
             outcome = ALLOWED
         except OSError as error:
             outcome = str(error.strerror)
-        except RuntimeError as error:
-            outcome = str(error)
+        except (RuntimeError, MemoryError) as error:
+            outcome = str(error) or "Out of memory"
         print(f"{name}: {outcome}", flush=True)
 
 
 if __name__ == "__main__":
     role, worker_folder = sys.argv[1:]
     sys.path.append(os.path.dirname(worker_folder))
-    {"canary": _be_canary, "attempt": _attempt_all}[role]()
+    {"canary": _be_canary, "attempt": _attempt}[role]()

@@ -90,7 +90,6 @@ class Shell:
             capture.add(chunk)
             progress.changed()
 
-        status = None
         try:
             async with asyncio.timeout(seconds):
                 status = await self._sandbox.run(
@@ -101,17 +100,19 @@ class Shell:
                     output=output,
                     network=network,
                 )
+            ending, code = _ending(status), Code.TOOL_FAILED if status else None
         except TimeoutError:
-            pass
+            ending, code = f"Stopped after {seconds:g} seconds; timeout can be up to {_MAX_SECONDS}.", Code.TOOL_TIMEOUT
+        except SaysoError as error:
+            if error.code is not Code.LIMIT_EXCEEDED:
+                raise
+            ending, code = f"{error.message}. Do less at once.", Code.TOOL_FAILED
         finally:
             progress.stop()
             text = capture.finish()
         if text and not text.endswith("\n"):
             text += "\n"
-        if status is None:
-            advice = f"timeout can be up to {_MAX_SECONDS}"
-            return Output(f"{text}[Stopped after {seconds:g} seconds; {advice}.]", Code.TOOL_TIMEOUT)
-        return Output(f"{text}[{_ending(status)}]", Code.TOOL_FAILED if status else None)
+        return Output(f"{text}[{ending}]", code)
 
     async def _access(self) -> Access:
         try:
