@@ -1,10 +1,13 @@
 """What is kept comes back in later sessions, and runs there only on the person's word."""
 
+import errno
+
 import pytest
 
 from driving import EXAMPLES, events, extension, install, receipts
 from powers import failure, notices, outcomes
 from sayso import Session
+from sayso.extensions import library
 from sayso.providers.scripted import call
 from sayso.session.commands import execute
 from sayso_approvals.errors import Code
@@ -54,6 +57,18 @@ async def test_what_was_never_approved_is_not_familiar_pinnable_or_quoted_to_the
     assert later.extensions.familiar() == ()
     await later.extensions.approve(*later.extensions.waiting())
     assert len((await open_session()).extensions.familiar()) == 1
+
+
+async def test_an_approval_that_the_library_cannot_note_stands_and_says_so(session, monkeypatch):
+    def full(path, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    target = await session.extensions.define("greeting", GREETING)
+    await session.extensions.keep("greeting")
+    monkeypatch.setattr(library, "replace_file", full)
+    await session.extensions.approve(target)
+    assert receipts(session) == ["defined r1", "approved r1"]
+    assert "is approved, but later sessions" in notices(session)[0] and "No space" in notices(session)[0]
 
 
 async def test_a_pin_approves_and_starts_it_in_new_sessions_of_this_workspace_only(first, open_session, tmp_path):

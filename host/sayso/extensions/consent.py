@@ -149,9 +149,12 @@ class Consent:
     def approve(self, target: Target, via: str, shown: Shown | None) -> r.Approved:
         """Approve a revision, and remember that these bytes and packages have been."""
         approval = self._revisions.approve(target, via, shown)
-        if lock := self._revisions.lock(target):
-            self._packages.remember(target.hash, lock)
-        self.library.mark(target.hash, approved=True)
+        try:
+            if lock := self._revisions.lock(target):
+                self._packages.remember(target.hash, lock)
+            self.library.mark(target.hash, approved=True)
+        except SaysoError as error:  # The approval is in the ledger, so it must not look as if it had failed.
+            self._emit(Notice(message=f"{target} is approved, but later sessions will not know of it: {error}"))
         return approval
 
     def withdraw(self, target: Target) -> bool:
