@@ -184,3 +184,53 @@ async def test_an_approved_guard_whose_check_fails_blocks_every_call(open_sessio
     assert await codes(session, write()) == [Code.TOOL_BLOCKED]
     await install(session, "guard", GUARD)
     assert await codes(session, write()) == [None]
+
+
+@pytest.mark.parametrize("edited", [GUARD + "\n", HARMLESS], ids=["still a guard", "no guard any more"])
+@pytest.mark.parametrize("decision", ["run", "reject", "remove"])
+async def test_editing_the_file_of_an_approved_guard_does_not_lift_it(open_session, edited, decision):
+    session = await open_session(approve=ahead(GUARD))
+    await session.extensions.define("guard", edited)
+    assert "guard r1 does not have the hash given to --approve" in notices(session)[0]
+    lifts = [call("extension_remove", id="guard"), call("extension_update", id="guard", source=GUARD)]
+    assert await codes(session, write(), *lifts) == [Code.TOOL_BLOCKED] * 3
+    if decision == "run":
+        await install(session, "guard", edited)
+    else:
+        await (session.extensions.reject("guard", "r1") if decision == "reject" else session.extensions.remove("guard"))
+    assert await codes(session, write()) == [None]
+
+
+async def test_a_revision_that_merely_waits_blocks_nothing(open_session):
+    session = await open_session(approve=ahead(HARMLESS))
+    await outcomes(session, call("extension_define", id="guard", source=GUARD))
+    await session.extensions.define("other", GUARD)
+    assert await codes(session, write("'no'")) == [None] and not notices(session)
+
+
+@pytest.mark.parametrize("decision", ["run", "reject", "remove"])
+async def test_in_a_fork_and_its_forks_calls_stay_blocked_until_the_person_decides(session, open_session, decision):
+    await install(session, "guard", GUARD)
+    await outcomes(session, call("extension_update", id="guard", source=HARMLESS))
+    for _ in range(2):
+        session = await open_session(resume=await session.fork())
+        assert "guard r1 guarded the session that this one was forked from" in notices(session)[0]
+        assert await codes(session, write(), call("extension_remove", id="guard")) == [Code.TOOL_BLOCKED] * 2
+    if decision == "run":
+        await install(session, "guard", GUARD)
+    else:
+        await (session.extensions.reject("guard", "r1") if decision == "reject" else session.extensions.remove("guard"))
+    assert await codes(session, write(), write("'no'")) == [None, Code.TOOL_BLOCKED if decision == "run" else None]
+    if decision == "run":
+        await session.extensions.stop("guard")
+    assert await codes(await open_session(resume=await session.fork()), write("'no'")) == [None]
+
+
+async def test_a_fork_has_the_guards_of_the_turn_that_it_was_made_at(session, open_session):
+    await install(session, "guard", GUARD)
+    await outcomes(session, write())
+    await session.extensions.stop("guard")
+    assert await codes(await open_session(resume=await session.fork(0)), write()) == [Code.TOOL_BLOCKED]
+    assert await codes(await open_session(fork=session.id), write()) == [None]
+    given = await open_session(resume=await session.fork(0), approve=ahead(GUARD))
+    assert await codes(given, write(), write("'no'")) == [None, Code.TOOL_BLOCKED]

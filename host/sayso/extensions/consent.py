@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from sayso.extensions.hooks import ways_out
 from sayso.extensions.library import Kept, Library
 from sayso.extensions.packages import Packages
 from sayso.extensions.pins import pinned, unpin
@@ -78,19 +79,43 @@ class Consent:
         self._revisions.admit(target := self._revisions.reserve(kept.id, kept.source), HOST)
         return target
 
-    def _absent_guards(self) -> list[Target]:
-        """A model that can keep a guard from starting, say by planting a link, must gain nothing by it."""
-        unstarted = (named for named in (*self._given, *self._pinned) if named[0] not in self._journal.state.launches)
-        revisions = (
-            self._revisions.with_hash(*named) for named in unstarted if named[1] not in self._lifecycle.refused
+    def _absent_guards(self) -> dict[Target, str]:
+        """A model that can keep a guard from starting, by planting a link or editing its file, must gain nothing."""
+        state = self._journal.state
+        absent = {
+            target: "it is to guard tool calls and has not started"
+            for target in self._unstarted([*self._given, *self._pinned, *state.inherited_guards.items()])
+            if self._revisions.manifest(target).guards
+        }
+        if state.open_turn is not None:  # Of these it is not known that they guard, so the person's own calls go on.
+            absent |= dict.fromkeys(self._changed(), "its file is not the one given to --approve, which may be a guard")
+        return absent
+
+    def _unstarted(self, named: Iterable[tuple[str, str]]) -> list[Target]:
+        """The revisions with these ids and hashes, unless the person refused them or has run their extension."""
+        launched, refused = self._journal.state.launches, self._lifecycle.refused
+        found = (
+            self._revisions.with_hash(id, hash) for id, hash in named if id not in launched and hash not in refused
         )
-        return [each.target for each in revisions if each and self._revisions.manifest(each.target).guards]
+        return [revision.target for revision in found if revision]
+
+    def _changed(self) -> list[Target]:
+        """The person's own files that wait, because no revision has the bytes that they approved under that id."""
+        missed = {id for id, _ in self._given} - {id for id, hash in self._given if self._revisions.with_hash(id, hash)}
+        missed -= self._journal.state.launches.keys()
+        pending = self._lifecycle.revisions(Status.PENDING) if missed else []
+        return [each.target for each in pending if each.target.extension in missed and each.author == "person"]
+
+    def _warn(self, guard: Target, why: str) -> None:
+        self._emit(Notice(message=f"{why}, so the model's tool calls are blocked until you decide: {ways_out(guard)}"))
 
     async def honour_given(self) -> None:
-        """Act on `--approve` for the revisions that a resumed session has already."""
+        """Act on `--approve` for the revisions that a resumed or forked session has already."""
         for extension, hash in self._given:
             if revision := self._revisions.with_hash(extension, hash):
                 await self.honour(revision)
+        for guard in self._unstarted(self._journal.state.inherited_guards.items()):
+            self._warn(guard, f"{guard} guarded the session that this one was forked from")
 
     def unused(self) -> list[str]:
         """The approvals given ahead of time that match no revision."""
@@ -100,6 +125,8 @@ class Consent:
         """Approve and run a revision, if the person named its id and hash ahead of time."""
         target = revision.target
         named = (target.extension, target.hash)
+        if target in self._changed() and named not in self._pinned:
+            self._warn(target, f"{target} does not have the hash given to --approve ({Code.HASH_MISMATCH})")
         if (named not in self._given and named not in self._pinned) or revision.status is Status.RUNNING:
             return
         try:

@@ -19,12 +19,17 @@ from sayso_approvals.revision import Target
 MAX_ADDED_PROMPT_BYTES = 64 * 1024
 
 
+def ways_out(guard: Target) -> str:
+    """What the person can do about a guard that has not started."""
+    return f"/extension inspect {guard} and run it, or /extension remove {guard.extension}"
+
+
 class Hooks:
     """Runs hooks in the order in which their extensions started. Only a guard's failure stops anything."""
 
     def __init__(self, running: Mapping[str, Running], journal: Journal, mask: Mask, emit: Emit) -> None:
-        self.absent_guards: Callable[[], list[Target]] = list
-        """The guards that the person approved ahead of time, and that have not started."""
+        self.absent_guards: Callable[[], dict[Target, str]] = dict
+        """The revisions that the person counts on as guards and that have not started, each with a reason to block."""
         self._running = running
         self._journal = journal
         self._mask = mask
@@ -85,9 +90,8 @@ class Hooks:
             if extension.guard and (running is None or running.fault):
                 ways = f"/extension restore, or /extension stop {extension.id}"
                 return extension.id, f"it guards tool calls and is not running. The person must decide: {ways}"
-        for target in self.absent_guards():
-            ways = f"/extension inspect {target} and run it, or /extension remove {target.extension}"
-            return target.extension, f"it is to guard tool calls and has not started. The person must decide: {ways}"
+        for target, reason in self.absent_guards().items():
+            return target.extension, f"{reason}. The person must decide: {ways_out(target)}"
         for running, hook in self._listening("tool_call"):
             try:
                 event = {"tool": call.name, "tool_call": call.id, "arguments": call.arguments}

@@ -8,6 +8,7 @@ from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
 from sayso.ledger.lines import Damage
 from sayso.ledger.repair import turn_ending
+from sayso.ledger.state import State
 from sayso.ledger.store import draft
 from sayso.ledger.verify import Verifier
 from sayso_approvals import receipts as r
@@ -33,7 +34,9 @@ def fork(lines: Iterable[bytes], signer: Signer, workspace: Path, turn: int | No
         later = (event.seq for event in events if isinstance(event, e.TurnStarted) and event.turn > turn)
         events = events[: next(later, None)]
 
-    child = draft(signer, workspace, parent=e.Parent(session=parent.state.header.id, seq=events[-1].seq))
+    header = parent.state.header
+    origin = e.Parent(session=header.id, seq=events[-1].seq, guards=_guards(header, events) or None)
+    child = draft(signer, workspace, parent=origin)
     places: dict[int, int] = {}
     for event in events:
         if isinstance(event, _CARRIED):
@@ -61,6 +64,16 @@ def _intact(parent: Verifier, lines: Iterable[bytes]) -> tuple[list[Event], str]
         kept = parent.state.sealed + 1
         return events[:kept], f"The parent is damaged at {damage.message}. The fork holds its first {kept} lines."
     return events, ""
+
+
+def _guards(header: e.Header, events: Iterable[Event]) -> dict[str, str]:
+    """The guards that a session had after these events, with those that it inherited and was still waiting for."""
+    state = State(header)
+    for event in events:
+        if isinstance(event, r.Receipt):
+            state.apply(event, 0, 0)
+    running = (each.current.target for each in state.lifecycle.extensions.values() if each.guard and each.current)
+    return state.inherited_guards | {target.extension: target.hash for target in running}
 
 
 def _moved(event: Event, places: dict[int, int]) -> Event:
