@@ -306,3 +306,20 @@ def test_any_mutated_tree_gives_a_manifest_or_a_coded_error(data):
             return ast.parse(new.strip(), mode="eval").body if node is old else self.generic_visit(node)
 
     gives_a_manifest_or_a_coded_error(block("dependencies = ['leaf']") + ast.unparse(Swap().visit(tree)))
+
+
+@pytest.mark.parametrize(("use", "takes"), [("tool", ""), ("hook('reply')", "event"), ("command('go')", "args")])
+def test_guarantee_3_a_decorator_that_would_be_skipped_is_refused(use, takes):
+    head, kind = f"{HEAD}from functools import cache\n", use.partition("(")[0]
+    hint = refusal(f"{head}@cache\n@{use}\ndef f({takes}): pass")
+    assert f"line 3: @cache would be skipped, because it stands above @{kind}" in hint
+    assert len(read(f"{head}@{use}\n@cache\ndef f({takes}): pass").registration()) == 1
+
+
+def test_a_context_under_another_name_is_told_its_name():
+    assert "Name the parameter ctx" in refusal("from sayso_worker import *\n@tool\ndef f(context: Context): pass")
+
+
+def test_an_import_that_only_a_script_would_make_is_no_fault():
+    assert read('if __name__ == "__main__":\n    import pytest').tools == ()
+    assert "pytest will not be there" in refusal('if __name__ != "__main__":\n    import pytest')

@@ -81,7 +81,8 @@ class Annotations:
             case _:
                 schema = self._generic(self._name(node), [])
         if schema is None:
-            raise Problem(node.lineno, f"a model cannot pass a {ast.unparse(node)[:60]}: arguments are JSON", _FIX)
+            fix = "Name the parameter ctx." if self._imports.dotted(node) == "sayso_worker.Context" else _FIX
+            raise Problem(node.lineno, f"a model cannot pass a {ast.unparse(node)[:60]}: arguments are JSON", fix)
         return schema
 
     def _count(self, node: ast.expr, characters: int = 0) -> None:

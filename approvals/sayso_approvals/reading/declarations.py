@@ -94,6 +94,11 @@ class Declarations:
             self.checks.append(_handler(function, function.name, ()))
         for use in uses:
             kind = self._kind(use)
+            if above := [
+                each for each in function.decorator_list[: function.decorator_list.index(use)] if each not in uses
+            ]:
+                what = f"@{ast.unparse(above[-1])[:60]} would be skipped, because it stands above @{kind}"
+                raise Problem(above[-1].lineno, what, f"Move it below @{kind}.")
             if kind == "tool":
                 self._tool(function, **_arguments(use, "tool", (), ("name", "description", "input_schema")))
             elif kind == "hook":

@@ -74,13 +74,13 @@ def unknown_api_names(tree: ast.Module) -> Iterator[Problem]:
 
 
 def _certain_imports(node: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
-    """Every import, except those that only a type checker or some platforms see, or whose failure is handled."""
+    """Every import, except those that only a type checker, a script or some platforms see, or that may fail."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         yield node
     children = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.If):
         test = ast.unparse(node.test)
-        if re.fullmatch(r"(\w+\.)?TYPE_CHECKING", test):
+        if re.fullmatch(r"(\w+\.)?TYPE_CHECKING|__name__ == '__main__'", test):
             children = list(node.orelse)
         elif re.search(r"\b(sys\.version_info|sys\.platform|os\.name)\b", test):
             children = []
