@@ -96,3 +96,17 @@ async def test_a_check_that_does_not_finish_has_failed(session, statement, words
     error = await failure(install(session, "x", checked(statement, **permissions)))
     assert error.code is Code.CHECK_FAILED and words in error.message
     assert "state" not in [tool.name for tool in session.tools]
+
+
+async def test_a_read_at_import_is_blamed_on_the_checks_and_not_on_a_missing_permission(session, workspace):
+    (workspace / "data").mkdir()
+    (workspace / "data/a.txt").touch()
+    error = await failure(install(session, "x", checked("pass", read=["data"]) + "open('data/a.txt')"))
+    assert error.message.startswith("x r1 failed at importing it: x r1 may not read data/a.txt")
+    assert error.hint.startswith("Checks, and the import before them, have scratch space and no other permission.")
+
+
+async def test_a_denial_in_a_check_suggests_no_permission(session):
+    error = await failure(install(session, "x", checked("os.listdir('.')")))
+    assert error.message.startswith("x r1 failed at test_it: x r1 may not read .")
+    assert error.hint.startswith("Checks, and the import before them, have scratch space and no other permission.")

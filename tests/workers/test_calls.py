@@ -166,7 +166,7 @@ async def test_hooks_commands_and_checks_are_called(rig):
     passed, failed, denied = await asyncio.gather(*checks, return_exceptions=True)
     assert passed is None
     assert failed.message.startswith("AssertionError: no (line ")
-    assert "no other permission" in denied.hint
+    assert denied.code is Code.PERMISSION_DENIED
 
 
 async def test_calls_take_turns_in_order_and_each_gets_its_whole_time(rig):
@@ -206,3 +206,23 @@ async def test_a_cancellation_that_crosses_the_result_does_no_harm(rig):
         call.cancel()
         await asyncio.wait([call])
         assert await running.call("echo", value=turns) == turns
+
+
+async def test_a_failure_inside_a_task_group_is_reported_as_itself(rig):
+    running = await rig.start("""
+        import asyncio
+
+        async def part():
+            raise ValueError("the real cause")
+
+        @tool
+        async def whole():
+            async with asyncio.TaskGroup() as group:
+                group.create_task(part())
+    """)
+    assert (await running.error("whole")).message == "ValueError: the real cause (line 5)"
+
+
+async def test_exit_exists_and_ends_only_the_call(rig):
+    running = await rig.start("@tool\ndef leave(): exit(3)")
+    assert (await running.error("leave")).message == "SystemExit: 3 (line 3)" and running.worker.alive

@@ -160,3 +160,16 @@ async def test_guarantee_5_a_flood_of_questions_is_kept_from_the_broker(rig):
     error = await running.error("evaluate", text="[ctx.notify('!') for _ in range(10**9)]", ask=answering(None, heard))
     assert "at most 1,000 times" in error.message
     assert len(heard) == connection.MAX_ASKS
+
+
+async def test_a_header_is_found_in_any_case(rig):
+    async def ask(name, arguments, clock):
+        return {"status": 200, "headers": {"x-next": "2"}, "content": b""}
+
+    running = await rig.start("""
+        @tool
+        def page(ctx):
+            headers = ctx.http("GET", "https://example.test").headers
+            return [headers["X-Next"], headers.get("X-NEXT"), "X-Next" in headers, headers.get("Link", "none"), headers]
+    """)
+    assert await running.call("page", ask) == ["2", "2", True, "none", {"x-next": "2"}]

@@ -23,6 +23,10 @@ def files(rig):
     [
         ("open('b.txt').read()", 'read = ["data"]', 'read = ["data", "b.txt"]'),
         ("os.listdir('data')", "", 'read = ["data"]'),
+        ("import glob; assert glob.glob('data/*')", "", 'read = ["data"]'),
+        ("import glob; assert glob.glob('*/*.txt')", 'read = ["data"]', 'read = ["data", "."]'),
+        ("import pathlib; assert [*pathlib.Path('data').rglob('*.txt')]", "", 'read = ["data"]'),
+        ("assert [*os.walk('data')]", "", 'read = ["data"]'),
         ("open('data/a.txt', 'a')", "", 'write = ["data/a.txt"]'),
         ("os.remove('data/a.txt')", "", 'write = ["data"]'),
         ("import sqlite3; sqlite3.connect('data/db').execute('create table t (x)')", "", 'write = ["data"]'),
@@ -96,3 +100,26 @@ async def test_without_a_sandbox_only_the_deadline_holds(rig):
     running = await rig.start(RUN, "timeout_seconds = 0.4")
     await running.call("run", text="assert open('b.txt').read() == 'b'")
     assert (await running.error("run", text="time.sleep(60)")).code is Code.HANDLER_TIMEOUT
+
+
+async def test_a_search_still_skips_what_it_only_comes_across(rig, tmp_path):
+    (rig.workspace / "secret").mkdir()
+    (rig.workspace / "data/link").symlink_to(rig.workspace / "secret")
+    (rig.workspace / "data/closed").mkdir(0)
+    running = await rig.start(RUN, 'read = ["data"]')
+    for text in (
+        "import glob; assert glob.glob('data/**/*.txt', recursive=True) == ['data/a.txt']",
+        "import glob; assert glob.glob('absent/*') == []",
+        "import glob; assert glob.glob('*.txt', dir_fd=os.open('data', os.O_RDONLY)) == ['a.txt']",
+        f"assert [*os.walk({str(tmp_path)!r})] == []",
+        "import pathlib\ntry: [*pathlib.Path('secret').iterdir()]\nexcept PermissionError: pass",
+    ):
+        await running.call("run", text=text)
+
+
+async def test_a_write_grant_that_was_meant_as_a_folder_is_told_so(rig):
+    (rig.workspace / "out").touch()
+    running = await rig.start(RUN, 'write = ["out"]')
+    for text in ("os.makedirs('out', exist_ok=True)", "open('out/a', 'w')"):
+        assert 'declare "out/"' in (await running.error("run", text=text)).hint
+    assert (await running.error("run", text="1 / 0")).hint == ""

@@ -22,12 +22,25 @@ class PermissionDenied(PermissionError):
         self.hint = hint
 
 
+class _Headers(dict[str, str]):
+    """Its names are lower case, and are found in any case."""
+
+    def __getitem__(self, name: str) -> str:
+        return super().__getitem__(name.lower())
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).lower())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(name.lower(), default)
+
+
 class Response:
-    """The reply to `ctx.http`. The names in `headers` are lower case."""
+    """The reply to `ctx.http`. A name in `headers` may be given in any case."""
 
     def __init__(self, status: int, headers: dict[str, str], content: bytes) -> None:
         self.status = status
-        self.headers = headers
+        self.headers: dict[str, str] = _Headers(headers)
         self.content = content
 
     @property

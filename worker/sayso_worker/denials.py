@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LISTS = {"os.listdir", "os.scandir"}
+_SEARCHERS = {"glob", "os", "pathlib"}
 _CHANGES_FOLDER = {"os.remove", "os.rmdir", "os.rename", "os.link", "os.symlink"}
 _METADATA = {"os.chmod", "os.chown", "os.utime", "os.setxattr", "os.removexattr"}
 _FILES = {"open", "os.mkdir", "os.truncate", *_LISTS, *_CHANGES_FOLDER, *_METADATA}
@@ -34,6 +35,30 @@ def note(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _NOTED:
         # Keeping a socket here would keep it open.
         _attempts.append((event, () if event == "socket.__new__" else arguments))
+        if event == "os.scandir" and not isinstance(arguments[0], int):
+            caller = sys._getframe().f_back
+            if caller and caller.f_globals.get("__name__") in _SEARCHERS and caller.f_code.co_name != "iterdir":
+                _require_searchable(_spelled(arguments[0]))
+
+
+def _require_searchable(folder: str) -> None:
+    """`glob` and `os.walk` take a folder that they may not list for an empty one, and so give a wrong answer.
+
+    That is left alone below a folder that can be listed, and outside the workspace, where libraries look around.
+    """
+    path = os.path.abspath(folder)
+    if f"{path}/".startswith(os.getcwd() + "/") and _unlistable(path) and _unlistable(os.path.dirname(path)):
+        denial = PermissionError(errno.EACCES, os.strerror(errno.EACCES), folder)
+        raise RuntimeError(f"{folder} cannot be searched") from denial  # They would swallow an OSError.
+
+
+def _unlistable(folder: str) -> bool:
+    """Whether the sandbox keeps a folder from being listed, although its mode does not."""
+    try:
+        os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+    except OSError as error:
+        return error.errno == errno.EACCES and os.access(folder, os.R_OK)
+    return False
 
 
 def missing(error: BaseException) -> tuple[str, str] | None:

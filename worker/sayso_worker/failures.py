@@ -29,9 +29,11 @@ def describe(error: BaseException, filename: str) -> object:
     """The report of an exception that escaped from the extension, whose source is called `filename`."""
     causes = _causes(error)
     _exit_if_out_of_memory(causes)
+    # A group says only how many failed.
+    first = next((cause for cause in causes if not isinstance(cause, BaseExceptionGroup)), error)
     try:
         missing = next(filter(None, map(denials.missing, causes)), None)
-        text = str(error)
+        text = str(first)
     except Exception:  # The exception is the extension's own, and even its __str__ may be broken.
         missing, text = None, ""
     _log(error)
@@ -39,9 +41,9 @@ def describe(error: BaseException, filename: str) -> object:
         denied = next((cause for cause in causes if isinstance(cause, PermissionDenied)), None)
         if denied:
             return report("PERMISSION_DENIED", str(denied), str(denied.hint))
-    message = f"{type(error).__name__}: {text}" if text else type(error).__name__
-    code = "LIMIT_EXCEEDED" if isinstance(error, wire.OverLimit) else "HANDLER_FAILED"
-    return report(code, message, line=_line(error, filename), missing=missing)
+    message = f"{type(first).__name__}: {text}" if text else type(first).__name__
+    code = "LIMIT_EXCEEDED" if isinstance(first, wire.OverLimit) else "HANDLER_FAILED"
+    return report(code, message, line=_line(first, filename) or _line(error, filename), missing=missing)
 
 
 def watch_threads() -> None:

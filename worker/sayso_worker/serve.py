@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import io
 import os
 import sys
@@ -101,6 +102,7 @@ class _Server:
         self._identity = identity
         self._filename = f"{identity['extension']}@{identity['revision']}.py"
         sys.argv = [self._filename]
+        vars(builtins).update(exit=sys.exit, quit=sys.exit)  # They come from `site`, which a worker does not import.
         loader = _Source(source)
         vars(self._module).update(__file__=self._filename, __loader__=loader)
         sys.modules[self._module.__name__] = self._module

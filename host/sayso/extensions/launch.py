@@ -49,7 +49,7 @@ class Launcher:
         packages = await self._packages.install(lock) if lock else None
         plan = Plan(target, subject.source, subject.manifest, self._revisions.workspace, Grants(), {}, packages)
         if checks and subject.manifest.checks:
-            await self._check(subject, plan, log)
+            await self._check(subject, replace(plan, checking=True), log)
         for declared, path in zip(permissions.write, subject.grants.write, strict=True):
             _create(Path(path), folder=declared.endswith("/"))
         environ = self._broker.variables(subject)
@@ -71,7 +71,8 @@ class Launcher:
                 raise
             hint = "Checks, and the import before them, have scratch space and no other permission."
             hint = f"{error.hint}\n{hint} Fix the code, and define it again.".strip()
-            message = f"{subject.target} failed at {step}: {error.message}"
+            cause = error.message.removeprefix(f"{subject.target} failed to start: ")
+            message = f"{subject.target} failed at {step}: {cause}"
             raise SaysoError(Code.CHECK_FAILED, message, hint, error.quote) from None
 
 

@@ -114,7 +114,7 @@ class Failures:
         hint = "Declare everything at the top level with literal text, and use functools.wraps in your own decorators."
         return SaysoError(Code.MANIFEST_MISMATCH, inert(f"{self._name} {difference}"), hint) if difference else None
 
-    def reported(self, report: object, *, checking: bool = False) -> SaysoError:
+    def reported(self, report: object) -> SaysoError:
         """The error that a FAILURE frame describes."""
         match report:
             case {
@@ -128,13 +128,21 @@ class Failures:
                 where = f" (line {line})" if quote else ""
             case _:
                 raise BadFrame("a malformed error")
-        if missing and (denial := self._denial(missing[0], _bounded(missing[1]), checking)):
+        if missing and (denial := self._denial(missing[0], _bounded(missing[1]))):
             return SaysoError(Code.PERMISSION_DENIED, f"{self._name} may not {denial[0]}{where}", denial[1], quote)
         if missing and missing[0] == "env":
             hint = "The variable is declared, but it was not set when sayso started."
         elif any(sign in message for sign in _SIGNS_OF_LOW_MEMORY):
             hint = hint or self.memory().hint
+        elif message.startswith(("FileExistsError", "NotADirectoryError")):
+            hint = hint or self._meant_as_folder(message)
         return SaysoError(Code(code), message.rstrip() + where, hint, quote)
+
+    def _meant_as_folder(self, message: str) -> str:
+        for declared in self._permissions.write:
+            if declared in message and (self._plan.workspace / declared).is_file():
+                return f'{declared} is a file. For a folder, delete it and declare "{declared}/".'
+        return ""
 
     def _quote(self, line: int) -> str:
         lines = self._plan.source.splitlines()
@@ -142,7 +150,7 @@ class Failures:
             return ""
         return inert(f"line {line}: {lines[line - 1].decode('utf-8-sig', 'replace').strip():.200}")
 
-    def _denial(self, permission: str, subject: str, checking: bool) -> tuple[str, str] | None:
+    def _denial(self, permission: str, subject: str) -> tuple[str, str] | None:
         """What was denied and how to allow it, or None if it was declared and so failed for some other reason."""
         if permission in _NEVER:
             deed, hint = _NEVER[permission]
@@ -157,8 +165,8 @@ class Failures:
                 subject = str(path.relative_to(self._plan.workspace)) + "/" * subject.endswith("/")
         declared = getattr(self._permissions, permission)
         deed = _DEEDS[permission].format(subject or "the network")
-        if checking:
-            return deed, "A check runs with ctx.scratch and no other permission."
+        if self._plan.checking:
+            return deed, ""
         if subject in declared:
             return (deed, _INSTEAD[permission]) if permission in _INSTEAD else None
         entries = json.dumps([*declared, subject or "api.example.com"], ensure_ascii=False)

@@ -23,3 +23,5 @@ class Plan:
     """Just the granted variables."""
     packages: Path | None = None
     """Installed dependencies, which the worker can read and import."""
+    checking: bool = False
+    """Whether the worker is only to run the checks, and so has none of the permissions that the revision declares."""

@@ -78,7 +78,7 @@ class Worker:
             if reply.kind == wire.RESULT:
                 return reply.value
             try:
-                raise failures.reported(reply.value, checking=kind == "check")
+                raise failures.reported(reply.value)
             except BadFrame as fault:
                 connection.on_fault = None  # This call reports it.
                 connection.end(failures.protocol(str(fault)))
