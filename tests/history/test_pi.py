@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -208,3 +209,30 @@ def test_any_file_gives_a_coded_error_or_a_session_whose_calls_pair_with_their_r
                 assert due == []
                 due = [call.id for call in message.calls] if isinstance(message, Reply) else []
         assert due == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "data", "kept"),
+    [
+        ("image/png", "aGk=", True),
+        ("image/png", "!!!not64", False),
+        ("image/png", "", False),
+        ("text/x", "aGk=", False),
+    ],
+)
+def test_an_image_that_no_model_could_be_sent_is_left_out(bring, kind, data, kept):
+    shown = result("a", "a picture")
+    shown["message"]["content"].append({"type": "image", "mimeType": kind, "data": data})
+    imported, _, state = bring(pi_file(3, user("look"), assistant("", "a"), shown))
+    assert (state.conversation.messages[-1].image is not None, imported.left_out) == (
+        kept,
+        {} if kept else {"image blocks": 1},
+    )
+
+
+def test_known_keys_are_masked(sayso, workspace):
+    key = "sk-canary-0123456789abcdef"
+    (workspace / "pi.jsonl").write_bytes(pi_file(3, user(f"use {key}"), assistant(key, "a"), result("a", f"KEY={key}")))
+    [imported] = sayso.json("sessions", "import", "pi.jsonl", env={"OPENAI_API_KEY": key})
+    ledger = Path(imported["ledger"]).read_text()
+    assert (ledger.count("[masked]"), "canary" in ledger) == (3, False)

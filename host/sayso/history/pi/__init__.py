@@ -1,5 +1,6 @@
 """Bring a session over from the Pi coding agent: its conversation, and none of its extensions or approvals."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,11 +24,11 @@ class Imported:
     """How many tool calls had no result, and were given one that says so."""
 
 
-def import_pi(store: Store, path: Path, workspace: Path) -> Imported:
-    """Make a session of `workspace` from the current branch of a Pi file, whole or not at all."""
+def import_pi(store: Store, path: Path, workspace: Path, keys: Iterable[str] = ()) -> Imported:
+    """Make a session of `workspace` from the current branch of a Pi file, whole or not at all, and without `keys`."""
     try:
         with path.open("rb") as file:
-            branch = read_branch(file)
+            branch = read_branch(file, keys)
         conversion = Conversion(branch)
     except OSError as error:
         raise SaysoError(Code.FILE_UNREADABLE, f"cannot read {path}: {error.strerror}", "Check the path.") from None

@@ -1,6 +1,7 @@
 """Turn a branch of Pi's entries into events that a session can resume from."""
 
 import contextlib
+from base64 import b64decode
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event
 
 _CUT_SHORT = {"aborted": Code.TURN_ABORTED, "error": Code.MODEL_REJECTED}
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _NOT_STARTED = "The reply that made this call was cut short, so it did not run."
 _UNKNOWN = "The imported session has no result for this call. Check its effects before repeating it."
 
@@ -132,7 +134,7 @@ class Conversion:
         return Text(text=text) if (text := self._text([block])) else None
 
     def _result(self, call: ToolCall, message: Message) -> ToolResult:
-        picture = next((block for block in message.content if block.type == "image"), None)
+        picture = next((block for block in message.content if _is_picture(block)), None)
         return ToolResult(
             id=call.id,
             name=call.name,
@@ -182,6 +184,14 @@ class Conversion:
 
     def _add(self, event: Event) -> None:
         self.events.append(event.model_copy(update={"time": event.time or self._time}))
+
+
+def _is_picture(block: Block) -> bool:
+    """Whether it is an image that can be sent to a model. Any other would fail each later request."""
+    try:
+        return block.type == "image" and block.mime_type in _PICTURES and bool(b64decode(block.data, validate=True))
+    except ValueError:
+        return False
 
 
 def _usage(tokens: Tokens | None) -> Usage:

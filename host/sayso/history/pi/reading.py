@@ -2,16 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from pydantic import ValidationError
 
 from sayso.history.pi.entries import Entry
+from sayso.masking import Mask
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject
-from sayso_approvals.visible import well_formed
 
 _MAX_LINE_BYTES = 64 << 20
 _MAX_DEPTH = 64
@@ -29,10 +29,10 @@ class Branch:
     left_out: Counter[str] = field(default_factory=Counter)
 
 
-def read_branch(file: BinaryIO) -> Branch:
-    """The current branch of the session in `file`."""
+def read_branch(file: BinaryIO, keys: Iterable[str] = ()) -> Branch:
+    """The current branch of the session in `file`, with `keys` masked."""
     branch = Branch()
-    lines = _objects(file, branch)
+    lines = _objects(file, branch, Mask(keys))
     version = _version(next(lines, (0, {}))[1])
     tree: dict[str, tuple[int, Entry]] = {}
     leaf: str | None = None
@@ -66,7 +66,7 @@ def read_branch(file: BinaryIO) -> Branch:
     return branch
 
 
-def _objects(file: BinaryIO, branch: Branch) -> Iterator[tuple[int, JsonObject]]:
+def _objects(file: BinaryIO, branch: Branch, mask: Mask) -> Iterator[tuple[int, JsonObject]]:
     first = True
     for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE_BYTES + 1), b""), 1):
         if len(line) > _MAX_LINE_BYTES:
@@ -74,7 +74,7 @@ def _objects(file: BinaryIO, branch: Branch) -> Iterator[tuple[int, JsonObject]]
         try:
             if not (text := line.decode("utf-8-sig")).strip():
                 continue
-            value = _clean(json.loads(text), _MAX_DEPTH)
+            value = _clean(json.loads(text), mask, _MAX_DEPTH)
         except RecursionError:
             raise _bad(number, f"is nested deeper than the limit of {_MAX_DEPTH}") from None
         except ValueError as error:
@@ -92,17 +92,17 @@ def _objects(file: BinaryIO, branch: Branch) -> Iterator[tuple[int, JsonObject]]
         yield number, value
 
 
-def _clean(value: Any, depth: int) -> Any:
-    """JavaScript writes half a surrogate pair when it cuts a string, and a ledger cannot hold one."""
+def _clean(value: Any, mask: Mask, depth: int) -> Any:
+    """Pi's shell sees the person's keys, and JavaScript writes half a surrogate pair when it cuts a string."""
     if isinstance(value, str):
-        return well_formed(value)
+        return mask(value)
     if not isinstance(value, dict | list):
         return value
     if not depth:
         raise RecursionError
     if isinstance(value, list):
-        return [_clean(each, depth - 1) for each in value]
-    return {well_formed(name): _clean(each, depth - 1) for name, each in value.items()}
+        return [_clean(each, mask, depth - 1) for each in value]
+    return {mask(name): _clean(each, mask, depth - 1) for name, each in value.items()}
 
 
 def _version(header: JsonObject) -> int:
