@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from driving import events, extension, install, receipts
+from driving import COMMAND, events, extension, install, receipts
 from sayso import Code, SaysoError, load_settings
 from sayso.cli import context, main
 from sayso.extensions.commands import Order
@@ -233,3 +233,15 @@ async def test_an_order_is_good_for_one_use_in_one_opening(session, store, open_
     assert resumed.extensions.inspect()[0].revisions[0].status == "revoked"
     assert await obeyed(store, resumed, *order(store, target))
     assert resumed.extensions.inspect()[0].revisions[0].status == "approved"
+
+
+async def test_a_command_that_must_wait_says_so_and_stands_if_its_sender_leaves(session, store):
+    await install(session, "v", version(1))
+    async with session.turn():
+        words = ["extension", "revoke", "v", "r1", "--session", session.id]
+        sender = await asyncio.create_subprocess_exec(COMMAND, *words, stderr=asyncio.subprocess.PIPE)
+        assert b"at the turn's end, even if you leave" in await sender.stderr.readline()
+        await until(lambda: any(store.home.inbox.rglob("*.taken")))
+        sender.terminate()
+        await sender.communicate()
+    await until(lambda: "revoked r1" in receipts(session))

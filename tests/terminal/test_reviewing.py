@@ -204,3 +204,18 @@ def test_the_demo_asks_the_person_and_ends_at_a_no(terminal):
     assert screen.end() == 0
     screen.see("You did not approve spending r1, so none of it ran.")
     assert "the demo approves" not in screen.text
+
+
+def test_a_stale_review_does_not_overturn_a_rejection(terminal, sayso, workspace, recorded):
+    for name in ("one", "two"):
+        (workspace / f"{name}.py").write_text(extension(f"# {name}"))
+    live = sayso.script("--extension", "one.py", "--extension", "two.py")
+    live.ok("/help")
+    stale = terminal("review")
+    stale.asked("one r1")
+    live.ok("/extension reject one r1 dangerous")
+    live.ok("/extension reject two r1")
+    stale.send("run")
+    assert stale.end() == 1
+    stale.see("one r1 was decided in another terminal, so nothing was changed.")
+    assert recorded("extension/approved") == []

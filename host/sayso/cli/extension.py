@@ -1,5 +1,7 @@
 """`sayso extension`: check a file, manage the library, and command a session from another terminal."""
 
+import asyncio
+from functools import partial
 from pathlib import Path
 
 import click
@@ -10,12 +12,13 @@ from sayso.cli.review_text import review_text
 from sayso.extensions.commands import COMMANDS
 from sayso.extensions.library import Library
 from sayso.extensions.reserved import RESERVED
-from sayso.grammar import Command
+from sayso.grammar import Command, Outcome
 from sayso.ledger.store import Store
 from sayso.session.remote import Remote, review_file
 from sayso_approvals.errors import SaysoError
 
 _REMOTE = ("inspect", "resolve", "approve", "reject", "revoke", "run", "stop", "rollback", "remove", "restore", "logs")
+_PATIENCE_SECONDS = 2
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -97,6 +100,15 @@ def forget(id: str, as_json: bool) -> None:
     _report(as_json, f"Forgot {id}.")
 
 
+async def _command(remote: Remote, name: str, words: tuple[str, ...]) -> Outcome:
+    note = f"Waiting for session {remote.id}. If it is in a turn, it will do this at the turn's end, even if you leave."
+    timer = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, partial(say, note, err=True))
+    try:
+        return await remote.command(name, words)
+    finally:
+        timer.cancel()
+
+
 def _add_remote(name: str, command: Command) -> None:
     @extension.command(name, help=command.summary)
     @click.argument("words", metavar=command.arguments, nargs=-1)
@@ -106,7 +118,7 @@ def _add_remote(name: str, command: Command) -> None:
         settings = context.settings()
         if name == "reject" and len(words) > 3:
             words = (*words[:2], " ".join(words[2:]))
-        outcome = context.run(Remote(settings, Store(settings.home).path(session).stem).command(name, words))
+        outcome = context.run(_command(Remote(settings, Store(settings.home).path(session).stem), name, words))
         _report(as_json, review_text(outcome.review) if outcome.review else outcome.message, outcome.data)
 
 

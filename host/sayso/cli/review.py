@@ -86,12 +86,14 @@ def _as_text(store: Store, remote: Remote, target: Target) -> str:
 
 
 async def _decide(store: Store, waiting: _Waiting) -> int:
-    from sayso.cli.terminal.deciding import Decision, decide
+    from sayso.cli.terminal.deciding import Decision, decide, is_pending
     from sayso.cli.terminal.screen import Screen
 
     screen, failed = Screen(), False
     async with screen.running():
         for remote, target in waiting:
+            if not is_pending(remote, target):
+                continue
             screen.say(_whereabouts(store, remote), "dim")
             match await decide(screen, remote, target):
                 case Decision.RUNNING:

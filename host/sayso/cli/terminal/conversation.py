@@ -15,7 +15,7 @@ from sayso.cli.start import Opening
 from sayso.cli.terminal import outcomes, welcome
 from sayso.cli.terminal.completion import REVIEW, Commands
 from sayso.cli.terminal.composer import Composer, Entry, PrivateHistory
-from sayso.cli.terminal.deciding import Decision, Here, decide
+from sayso.cli.terminal.deciding import Decision, Here, decide, is_pending
 from sayso.cli.terminal.person import AtTerminal
 from sayso.cli.terminal.rows import Rows, clip, tame
 from sayso.cli.terminal.screen import Screen
@@ -175,8 +175,7 @@ class _Conversation:
         return news
 
     def _pending(self, target: Target) -> bool:
-        views = (view for view in self._session.extensions.inspect() if view.id == target.extension)
-        return any((each.hash, each.status) == (target.hash, "pending") for view in views for each in view.revisions)
+        return is_pending(Here(self._session.extensions), target)
 
     async def _stoppable(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Run something that Ctrl-C can stop. If it is stopped or fails, say so and return None."""

@@ -42,11 +42,14 @@ class Decision(Enum):
 
 
 class Desk(Protocol):
-    """A session that takes decisions. `sayso.remote.Remote` is one."""
+    """A session that takes decisions. `sayso.session.remote.Remote` is one."""
 
     @property
     def live(self) -> bool:
         """Whether anything can run in it."""
+
+    def look(self) -> Extensions:
+        """Its extensions as they are now."""
 
     def review(self, extension: str, revision: str | None = None) -> Review:
         """A review, to which a later approval is held."""
@@ -62,6 +65,9 @@ class Here:
     extensions: Extensions
     live: bool = True
 
+    def look(self) -> Extensions:
+        return self.extensions
+
     def review(self, extension: str, revision: str | None = None) -> Review:
         return self.extensions.review(extension, revision)
 
@@ -69,14 +75,23 @@ class Here:
         return await find(name).run(self.extensions, words)
 
 
+def is_pending(desk: Desk, target: Target) -> bool:
+    """Whether a revision is still there, and nobody has decided about it."""
+    views = (view for view in desk.look().inspect() if view.id == target.extension)
+    return any((each.hash, each.status) == (target.hash, "pending") for view in views for each in view.revisions)
+
+
 async def decide(screen: Screen, desk: Desk, target: Target) -> Decision:
-    """Put one revision to the person. Failures are shown, not raised."""
+    """Put one pending revision to the person. Failures are shown, not raised."""
     named = (target.extension, target.revision)
     try:
         review = desk.review(*named)
         frame = frames.review_rows(review, screen.width, screen.height)
         while True:
             word, why = await screen.ask(frame, question_about(review, live=desk.live)) or (_LATER.word, "")
+            if not is_pending(desk, target):  # A word typed at a stale screen must not overturn a rejection.
+                screen.say(f"{target} was decided in another terminal, so nothing was changed.", "yellow")
+                return Decision.REFUSED
             if word == _SOURCE.word:
                 frame = frames.source_rows(review, screen.width)
             elif word == _RESOLVE.word:
