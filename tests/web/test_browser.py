@@ -181,3 +181,18 @@ async def test_each_view_fits_a_narrow_window_and_follows_the_colour_scheme(page
     await expect(page.locator("body")).to_have_css("background-color", "rgb(247, 247, 244)")
     await page.emulate_media(color_scheme="dark")
     await expect(page.locator("body")).to_have_css("background-color", "rgb(19, 22, 21)")
+
+
+async def test_the_box_opens_a_citation_and_searches_for_a_time(page, viewer, scribe):
+    session = scribe().save()
+    session.begin("it failed at 12:30:31")
+    session.end()
+    await page.goto(viewer.url)
+    await expect(page.get_by_role("heading", name="1 session")).to_be_visible()
+    await page.keyboard.press("/")
+    await page.keyboard.type("12:30:31\n")
+    await expect(page.locator("mark")).to_have_text("12:30:31")
+    citation = await page.locator("a.card code").inner_text()
+    await page.keyboard.press("/")
+    await page.keyboard.type(f"{citation}\n")
+    await expect(page.get_by_role("complementary", name="Event").locator(".cite")).to_have_text(citation)

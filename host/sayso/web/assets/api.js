@@ -23,9 +23,9 @@ export const href = (segments, parameters = {}) => `#/${joined(segments)}${query
 
 export const eventHref = ({ session, seq }, filters) => href(["s", session, "trajectory", seq], filters);
 
-/** The view of a citation, or null if `text` is none. */
+/** The view of a citation, or null if `text` is none: 12:30:31 is a time to search for. */
 export function citationHref(text) {
-  const [, session, seq] = text.trim().match(/^([\w-]{1,64}):(\d{1,9}):\d+$/) ?? [];
+  const [, session, seq] = text.trim().match(/^(\d{8}-[0-9a-f]{10}):(\d{1,9}):\d+$/) ?? [];
   return session ? eventHref({ session, seq }) : null;
 }
 
