@@ -7,7 +7,7 @@ import sys
 import pytest
 from blake3 import blake3
 
-from driving import EXAMPLES, eventually, extension
+from driving import COMMAND, EXAMPLES, eventually, extension
 from sayso import Code
 
 GREETING = EXAMPLES / "extensions" / "greeting.py"
@@ -173,3 +173,11 @@ def test_a_kept_extension_takes_one_line_of_a_script(sayso):
     sayso.run("extension", "add", GREETING)
     [line] = sayso.run().stderr.splitlines()[1:]
     assert line.endswith(f"/extension approve greeting r1 {HASH}")
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["-p", "/help"], ["--json", "-p", "/help"], ["extension", "list"]])
+def test_output_to_a_full_disk_is_an_error_and_no_traceback(workspace, arguments):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([COMMAND, *arguments], stdout=full, stderr=subprocess.PIPE, text=True, cwd=workspace)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "No space left on device" in done.stderr

@@ -1,5 +1,6 @@
 """The `sayso` command. A subcommand's module is imported only when it is used."""
 
+import contextlib
 import gc
 import io
 import os
@@ -10,7 +11,7 @@ from typing import Any
 
 import click
 
-from sayso.cli.output import fail, json_line, result_object
+from sayso.cli.output import fail, json_line, result_object, say
 from sayso_approvals.errors import SaysoError
 
 _SUBCOMMANDS = {
@@ -42,6 +43,14 @@ class _Main(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(_SUBCOMMANDS.items())
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().main(*arguments, **options)
+        except OSError as error:  # Whatever sayso opens has its own message, so this is the output that it was given.
+            with contextlib.suppress(OSError):
+                say(f"error: {error}\n  Check that the output can be written, and that the disk has room.", err=True)
+            os._exit(1)  # An ordinary exit would flush, and fail again.
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
