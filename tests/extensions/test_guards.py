@@ -192,7 +192,7 @@ async def test_editing_the_file_of_an_approved_guard_does_not_lift_it(open_sessi
     session = await open_session(approve=ahead(GUARD))
     await session.extensions.define("guard", edited)
     assert "guard r1 does not have the hash given to --approve" in notices(session)[0]
-    lifts = [call("extension_remove", id="guard"), call("extension_update", id="guard", source=GUARD)]
+    lifts = [call("extension_remove", id="guard"), call("extension_update", id="guard", source=HARMLESS + "#")]
     assert await codes(session, write(), *lifts) == [Code.TOOL_BLOCKED] * 3
     if decision == "run":
         await install(session, "guard", edited)

@@ -3,6 +3,7 @@
 import pytest
 
 from driving import events, extension, install, receipts
+from powers import outcomes
 from sayso import Code, Notice, SaysoError, ToolResult
 from sayso.extensions import runner, teaching
 from sayso.providers.scripted import call
@@ -235,3 +236,14 @@ async def test_a_tool_that_is_not_there_yet_says_which_revision_holds_it(session
 async def test_the_review_says_which_declared_variables_are_not_set(session):
     await session.extensions.define("a", extension("", env=["PATH"], network=["a.test"], secrets={"UNSET": "a.test"}))
     assert [each for each in session.extensions.review("a").warnings if each.startswith("Not set: UNSET.")]
+
+
+async def test_after_a_resume_a_missing_tool_is_still_traced_to_its_revision(session, open_session):
+    await install(session, "x", extension("@tool\ndef old(): pass"))
+    await session.extensions.define("x", extension("@tool\ndef new(): pass"))
+    await session.close()
+    results = await outcomes(await open_session(resume=session.id), call("old"), call("new"))
+    assert [result.text.partition("\n")[2] for result in results] == [
+        "It belongs to x r1, which is not running.",
+        "It belongs to x r2, which is not approved.",
+    ]

@@ -218,3 +218,9 @@ async def test_a_cancelled_request_aborts_its_call(connect, workspace, mode):
         assert events(session.ledger, "tool/result")[0]["result"]["code"] == "OUTCOME_UNKNOWN"
         (workspace / "gate/open").touch()
         assert await call(client, "wait") == "through"
+
+
+async def test_an_extensions_own_words_are_not_respelled_for_a_shell(connect):
+    async with connect() as (session, client):
+        await install(session, "x", extension("@tool\ndef fails():\n    raise ValueError('use /extension run x')"))
+        assert (await call(client, "fails", failed=True)).count("use /extension run x") == 2

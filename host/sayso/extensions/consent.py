@@ -12,12 +12,13 @@ from sayso.extensions.revisions import Revisions, Shown
 from sayso.extensions.runner import Runner
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
+from sayso.messages import ToolCall
 from sayso.settings import Settings
 from sayso.updates import Emit, Notice
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Revision, Status
-from sayso_approvals.revision import Target, check_hash, check_id
+from sayso_approvals.revision import Target, check_hash, check_id, digest
 
 
 def parse_approval(text: str) -> tuple[str, str]:
@@ -79,7 +80,7 @@ class Consent:
         self._revisions.admit(target := self._revisions.reserve(kept.id, kept.source), HOST)
         return target
 
-    def _absent_guards(self) -> dict[Target, str]:
+    def _absent_guards(self, call: ToolCall) -> dict[Target, str]:
         """A model that can keep a guard from starting, by planting a link or editing its file, must gain nothing."""
         state = self._journal.state
         absent = {
@@ -87,9 +88,16 @@ class Consent:
             for target in self._unstarted([*self._given, *self._pinned, *state.inherited_guards.items()])
             if self._revisions.manifest(target).guards
         }
-        if state.open_turn is not None:  # Of these it is not known that they guard, so the person's own calls go on.
-            absent |= dict.fromkeys(self._changed(), "its file is not the one given to --approve, which may be a guard")
+        # Of these it is not known that they guard, so the person's own calls go on.
+        if state.open_turn is not None and (changed := self._changed()) and not self._offers_given(call):
+            absent |= dict.fromkeys(changed, "its file is not the one given to --approve, which may be a guard")
         return absent
+
+    def _offers_given(self, call: ToolCall) -> bool:
+        """Whether the model is defining the very bytes that the person approved."""
+        if call.name not in ("extension_define", "extension_update"):
+            return False
+        return (call.arguments["id"], digest(call.arguments["source"].encode(errors="replace"))) in self._given
 
     def _unstarted(self, named: Iterable[tuple[str, str]]) -> list[Target]:
         """The revisions with these ids and hashes, unless the person refused them or has run their extension."""

@@ -28,7 +28,7 @@ class Hooks:
     """Runs hooks in the order in which their extensions started. Only a guard's failure stops anything."""
 
     def __init__(self, running: Mapping[str, Running], journal: Journal, mask: Mask, emit: Emit) -> None:
-        self.absent_guards: Callable[[], dict[Target, str]] = dict
+        self.absent_guards: Callable[[ToolCall], dict[Target, str]] = lambda call: {}
         """The revisions that the person counts on as guards and that have not started, each with a reason to block."""
         self._running = running
         self._journal = journal
@@ -90,7 +90,7 @@ class Hooks:
             if extension.guard and (running is None or running.fault):
                 ways = f"/extension restore, or /extension stop {extension.id}"
                 return extension.id, f"it guards tool calls and is not running. The person must decide: {ways}"
-        for target, reason in self.absent_guards().items():
+        for target, reason in self.absent_guards(call).items():
             return target.extension, f"{reason}. The person must decide: {ways_out(target)}"
         for running, hook in self._listening("tool_call"):
             try:

@@ -1,5 +1,6 @@
 """Revisions before they run: read them, put them into words, and take the person's decision. Nothing here runs one."""
 
+import contextlib
 import os
 import pwd
 from collections.abc import Container
@@ -179,14 +180,18 @@ class Revisions:
         self._sandbox.boundary.check(access(subject.grants))
 
     def why_absent(self, tool: str) -> str | None:
-        """Why a tool that some extension's latest revision offers cannot be called."""
+        """Why a tool cannot be called that an extension offers: in its latest revision, or its latest approved one."""
         lifecycle = self._lifecycle
-        offers = [(each.subject, each.hash, "not approved yet") for each in reversed(lifecycle.intents.values())]
-        for revision in map(lifecycle.revision, lifecycle.extensions):
-            state = "not running" if revision.approval else "not approved"
-            offers.append((str(revision.target), revision.target.hash, state))
-        for subject, hash, state in offers:
-            manifest = self._manifests.get(hash or "")
+        offers = [
+            (each.subject, self._manifests.get(each.hash or ""), "not approved yet")
+            for each in reversed(lifecycle.intents.values())
+        ]
+        for latest in map(lifecycle.revision, lifecycle.extensions):
+            for revision in filter(None, (latest, self._baseline(latest))):
+                state = "not running" if revision.approval else "not approved"
+                with contextlib.suppress(SaysoError):  # Its stored source is damaged, which a start would report.
+                    offers.append((str(revision.target), self.manifest(revision.target), state))
+        for subject, manifest, state in offers:
             if manifest and any(each.name == tool for each in manifest.tools):
                 return f"It belongs to {subject}, which is {state}."
         return None

@@ -18,6 +18,8 @@ from sayso_approvals.record import JsonObject
 from sayso_approvals.revision import Target
 
 _OWN = {spec.name: spec for spec in (wording.LIST, wording.CALL)}
+_QUOTING = (Code.HANDLER_FAILED, Code.PERMISSION_DENIED)
+"""These failures quote an extension's words and source, which must stay as they are."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Tools:
                     raise SaysoError(Code.TOOL_NOT_FOUND, f"{name} is not an extension's tool", "Call it directly.")
             return await self._turn(name, arguments)
         except SaysoError as error:
-            return self._answer(f"{error.code}: {error}", failed=True)
+            return self._answer(for_shell(f"{error.code}: {error}", self.session.id), failed=True)
 
     async def _turn(self, name: str, arguments: JsonObject) -> Answer:
         async with self.session.turn() as turn:
@@ -77,6 +79,8 @@ class Tools:
             text = "\n".join([*text.split("\n")[:-1], *self._lines(outcomes)])
             failed = any(isinstance(receipt, r.Setback) and receipt.intent for receipt in outcomes)
             self._unheard = [receipt for receipt in self._unheard if receipt not in outcomes]
+            text = for_shell(text, self.session.id)
+        elif failed and result.code not in _QUOTING:
             text = for_shell(text, self.session.id)
         waiting = dict.fromkeys(turn.waiting)
         named = arguments.get("id") if name in wording.LIFECYCLE else None
@@ -90,9 +94,8 @@ class Tools:
         added = [*self.notes, *(["What has become of extensions:", *news] if news else [])]
         added += map(wording.ask_for_review, waiting)
         self.notes, self._unheard = [], []
-        session = self.session.id
-        aside = [for_shell("[sayso] " + "\n".join(added), session)] if added else []
-        return Answer([for_shell(text, session) if failed else text, *aside], failed)
+        aside = [for_shell("[sayso] " + "\n".join(added), self.session.id)] if added else []
+        return Answer([text, *aside], failed)
 
     def _listing(self) -> JsonObject:
         running = {target.extension: manifest for target, manifest in self.running().items()}
