@@ -33,7 +33,7 @@ def without_the_ledger(session: Session, name: str) -> Callable[..., Any]:
 
     async def call(**arguments: Any) -> None:
         assert tool.schema.problem(arguments) is None
-        assert (await tool.plan(arguments).run(Invocation())).code is None
+        assert (await tool.plan(tool.schema.typed(arguments)).run(Invocation())).code is None
 
     return call
 

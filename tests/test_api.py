@@ -18,6 +18,7 @@ import pytest
 import model_server
 import sayso
 from driving import EXAMPLES, events, extension, install, receipts
+from powers import failure, outcomes
 from sayso import Code, Reply, SaysoError, Session, Text, Thinking, Usage, host_tool
 from sayso.providers.scripted import call
 
@@ -443,3 +444,65 @@ def test_the_pydantic_ai_example_takes_a_model_by_name(example, server, monkeypa
     server.add(calling("extension_define", id="v", source=version(7)), whole(content="Review it."))
     server.add(calling("version"), lambda body: whole(content="It is " + body["messages"][-1]["content"]))
     assert example("with_pydantic_ai.py", "openai-chat:scripted", "Which?", typed="approve\n").endswith("It is 7\n")
+
+
+async def test_no_way_in_which_ones_own_tool_fails_hangs_or_ends_the_program(open_session):
+    def exhausted() -> str:
+        return next(iter([]))
+
+    def leaves() -> str:
+        sys.exit(2)
+
+    async def leaves_too() -> str:
+        sys.exit(3)
+
+    async def nests() -> None:
+        async with session.turn():
+            pass
+
+    session = await open_session(tools=[exhausted, leaves, leaves_too, nests])
+    results = await outcomes(session, *map(call, ["exhausted", "leaves", "leaves_too", "nests"]))
+    assert [result.text.partition("\n")[0] for result in results] == [
+        "TOOL_FAILED: RuntimeError: exhausted raised StopIteration",
+        "TOOL_FAILED: SystemExit: 2",
+        "TOOL_FAILED: SystemExit: 3",
+        "SESSION_BUSY: this task is inside a turn",
+    ]
+
+
+async def test_a_second_iteration_of_a_run_gives_its_result(session, model):
+    model.lines += ["Hello."]
+    run = session.prompt("Hi.")
+    *_, result = [update async for update in run]
+    assert [update async for update in run] == [result] and result.message == "Hello."
+
+
+async def test_a_blank_message_and_a_prompt_to_a_closed_session_are_refused(session, model):
+    model.lines += ["Hello."]
+    run = session.prompt("Hi.")
+    assert {(await failure(send(" "))).code for send in (session.steer, session.follow_up)} == {Code.USAGE}
+    assert (await run).ok and len(session.messages) == 2
+    await session.close()
+    with pytest.raises(SaysoError, match="the session is not open"):
+        session.prompt("Hi.")
+
+
+@pytest.mark.parametrize("pieces", [[], ["I will "], ["I will ", "not."]])
+async def test_text_that_comes_only_with_the_reply_is_still_streamed_once(open_session, pieces):
+    class Terse:
+        name, context_window = "terse", 100_000
+
+        async def stream(self, request):
+            for piece in pieces:
+                yield Text(text=piece)
+            yield Reply(parts=(Text(text="I will not."),))
+
+    session = await open_session(model=Terse())
+    assert "".join([each.text async for each in session.prompt("Hi.") if isinstance(each, Text)]) == "I will not."
+
+
+async def test_a_session_in_memory_is_told_why_it_has_no_history_of_its_own(open_session):
+    session = await open_session(in_memory=True)
+    own = [call("session_lineage"), call("session_search", text="x", session="current")]
+    *refused, others = await outcomes(session, *own, call("session_search", text="x"))
+    assert ["is in memory" in result.text for result in refused] == [True, True] and others.code is None

@@ -24,6 +24,11 @@ class Gate:
         self._settle = settle
         self._lock = asyncio.Lock()
 
+    def require_open(self) -> None:
+        """Raise if the session has not started, or is closing."""
+        if not self.admitting:
+            raise SaysoError(Code.SESSION_CLOSED, "the session is not open", "Use it inside `async with`.")
+
     def require_idle(self) -> None:
         """Raise if a turn is running."""
         if self.turns:
@@ -33,8 +38,7 @@ class Gate:
         """Wait for whoever came first."""
         await self._lock.acquire()
         try:
-            if not self.admitting:
-                raise SaysoError(Code.SESSION_CLOSED, "the session is not open", "Use it inside `async with`.")
+            self.require_open()
             lifecycle = self._journal.state.lifecycle
             if self._journal.wounded or lifecycle.in_turn or lifecycle.intents:  # Whoever came first was cut short.
                 repair(self._journal, alive=self._alive())

@@ -19,6 +19,7 @@ class Schema:
     def __init__(self, schema: JsonObject) -> None:
         from referencing import Registry
 
+        self._schema = schema
         self._validator = _validator_class("unevaluated" in str(schema))(schema, registry=Registry())
 
     def problem(self, arguments: JsonObject) -> str | None:
@@ -35,6 +36,28 @@ class Schema:
         except Exception as error:  # Such as a number too large to divide, or a pattern that only `re` can read.
             return f"the schema cannot check them ({type(error).__name__}: {str(error)[:200]})"
         return "; ".join(map(_worded, errors)) or None
+
+    def typed(self, arguments: JsonObject) -> JsonObject:
+        """Arguments that fit, with an `int` for each integer that was spelled like 2.0, as JSON Schema allows."""
+        typed: JsonObject = _with_integers(arguments, [self._schema])
+        return typed
+
+
+def _with_integers(value: Any, schemas: list[Any]) -> Any:
+    if not isinstance(value, float | list | dict):
+        return value
+    schemas = [schema for schema in schemas if isinstance(schema, dict)]
+    schemas += [each for schema in schemas for each in schema.get("anyOf", ()) if isinstance(each, dict)]
+    if isinstance(value, list):
+        items = [schema["items"] for schema in schemas if "items" in schema]
+        return [_with_integers(each, items) for each in value] if items else value
+    if isinstance(value, dict):
+        shapes = [(schema.get("properties", {}), schema.get("additionalProperties")) for schema in schemas]
+        return {
+            key: _with_integers(each, [named.get(key, rest) for named, rest in shapes]) for key, each in value.items()
+        }
+    kinds = str([schema.get("type") for schema in schemas])
+    return int(value) if value.is_integer() and "integer" in kinds and "number" not in kinds else value
 
 
 def _worded(error: Any) -> str:

@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from driving import events, extension, install
+from powers import outcomes
 from sayso import Code, ToolCall, ToolResult
 from sayso.policy import Rule
 from sayso.providers.scripted import call
@@ -127,3 +128,23 @@ async def test_a_spare_supervisor_serves_the_next_command_and_ends_with_the_sess
     assert parent != killed.pid
     await session.close()
     assert not last.is_running()
+
+
+async def test_an_integer_that_is_spelled_with_a_point_arrives_as_an_int(session):
+    source = extension("""
+        from typing import Literal
+
+        @tool
+        def kinds(a: int, b: list[int | None], c: dict[str, Literal[1, 2]], d: float, e: int | float, f) -> str:
+            return repr([a, b, c, d, e, f])
+    """)
+    await install(session, "kinds", source)
+    arguments = {"a": 2.0, "b": [2.0, None], "c": {"k": 2.0}, "d": 2.0, "e": 2.0, "f": [2.0]}
+    results = await outcomes(
+        session,
+        call("kinds", **arguments),
+        call("kinds", **arguments | {"a": 2.5}),
+        call("session_search", text="x", limit=2.0),
+    )
+    assert results[0].text == "[2, [2, None], {'k': 2}, 2.0, 2.0, [2.0]]"
+    assert [result.code for result in results] == [None, Code.INVALID_ARGUMENTS, None]

@@ -208,3 +208,20 @@ def test_a_session_resumes_only_in_its_own_workspace(sayso_home, workspace):
     with pytest.raises(SaysoError, match=f"--fork {SESSION}") as caught:
         Session(workspace, resume=SESSION)
     assert caught.value.code is Code.WORKSPACE_MISMATCH
+
+
+async def test_a_copy_of_a_ledger_is_listed_as_such_and_never_continued(session, store, workspace):
+    await session.add_constraint("short", "Be brief.")
+    await session.close()
+    session.ledger.with_stem("copy").write_bytes(session.ledger.read_bytes())
+    assert store.summary("copy").problem == f"line 1: it is the ledger of {session.id}"
+    assert store.latest(workspace) == session.id
+
+
+async def test_a_session_whose_workspace_is_gone_says_how_to_go_on(session, workspace):
+    await session.close()
+    workspace.rmdir()
+    with pytest.raises(SaysoError, match=f"is gone: {workspace}\nCreate that folder again"):
+        Session(resume=session.id)
+    workspace.mkdir()
+    await Session(resume=session.id).close()

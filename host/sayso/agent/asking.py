@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from sayso.messages import Reply
+from sayso.messages import Reply, Text
 from sayso.providers.model import Model, ModelError, Request
 from sayso.updates import Emit, Notice
 from sayso_approvals.errors import Code, SaysoError
@@ -18,12 +18,18 @@ _LONGEST_WAIT_SECONDS = 60
 
 async def ask(model: Model, request: Request, emit: Emit = lambda update: None) -> Reply:
     """Pass on the pieces of one answer as they arrive, and return it whole."""
+    streamed: list[str] = []
     try:
         pieces = model.stream(request)
         try:
             async for piece in pieces:
                 if isinstance(piece, Reply):
+                    text, shown = piece.text, "".join(streamed)
+                    if text != shown and text.startswith(shown):  # A refusal, for one, comes only with the reply.
+                        emit(Text(text=text.removeprefix(shown)))
                     return piece
+                if isinstance(piece, Text):
+                    streamed.append(piece.text)
                 emit(piece)
         finally:
             if close := getattr(pieces, "aclose", None):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sayso.agent.clipping import clipped
 from sayso.extensions.host import ExtensionHost
@@ -33,6 +34,8 @@ class Calls:
     """Runs the tool calls of one session."""
 
     def __init__(self, host: ExtensionHost, overflow: Path) -> None:
+        self.tasks: set[asyncio.Task[Any] | None] = set()
+        """The tasks in which tools are running."""
         self._host = host
         self._journal = host.journal
         self._policy = host.policy
@@ -90,15 +93,17 @@ class Calls:
             self._host.emit(Progress(id=flight.call.id, text=self._host.mask(text)))
 
         began = time.monotonic()
+        self.tasks.add(task := asyncio.current_task())
         try:
             return await action.run(Invocation(flight.call.id, self._journal.state.open_turn, progress))
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # As argparse raises it, over arguments that a model chose.
             return _failure(error)
         except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():
+            if task and task.cancelling():
                 raise
             return _failure(SaysoError(Code.TOOL_FAILED, f"something that {flight.call.name} waited for was cancelled"))
         finally:
+            self.tasks.remove(task)
             flight.milliseconds = round((time.monotonic() - began) * 1000)
 
     async def _objection(self, call: ToolCall, action: Action) -> Output | None:
@@ -181,7 +186,7 @@ def _plan(call: ToolCall, tool: Tool) -> Action | Output:
         code = Code.INVALID_ARGUMENTS if tool.target else Code.TOOL_INVALID_ARGUMENTS
         return _failure(SaysoError(code, f"the arguments of {call.name} are not valid: {problem}", "Correct them."))
     try:
-        return tool.plan(call.arguments)
+        return tool.plan(tool.schema.typed(call.arguments))
     except Exception as error:
         return _failure(error)
 
@@ -190,7 +195,7 @@ def _clash(action: Action, other: Action | None) -> bool:
     return other is not None and (conflict(action.uses, other.uses) or action.lane == other.lane is not None)
 
 
-def _failure(error: Exception) -> Output:
+def _failure(error: BaseException) -> Output:
     """The model hears of any failure, even a fault in the tool's own code, and the session goes on."""
     if not isinstance(error, SaysoError):
         error = SaysoError(Code.TOOL_FAILED, f"{type(error).__name__}: {error}")

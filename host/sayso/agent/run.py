@@ -68,6 +68,7 @@ class HostRun:
         try:
             while not isinstance(update := await self._updates.get(), Result):
                 yield update
+            self._updates.put_nowait(update)  # So that any other iteration ends too.
             yield await self._task
         finally:
             await self._finish()
@@ -93,6 +94,8 @@ class HostRun:
 
     async def queue(self, kind: Literal["steering", "follow-up"], text: str) -> bool:
         """Make a message for this turn durable, unless the turn is over."""
+        if not text.strip():
+            raise SaysoError(Code.USAGE, "the message is empty", "Say what you want done.")
         await self._begun.wait()
         if not self._turn or not self._turn.open:
             return False

@@ -119,7 +119,11 @@ class History:
         raise SaysoError(Code.TOOL_FAILED, f"the answer is over the limit of {room:,} bytes", "Narrow the question.")
 
     def _sized(self, query: Query, session: str) -> tuple[int, Callable[[int], Value]]:
-        if vars(query).get("session") == "current":
+        named = (query.session or "current") if isinstance(query, Lineage) else vars(query).get("session")
+        if named in ("current", session) and session not in self._store:
+            hint = "Only sessions on disk have one. Search without naming a session."
+            raise SaysoError(Code.SESSION_NOT_FOUND, "this session is in memory, so it has no history to ask", hint)
+        if named == "current":
             query = query.model_copy(update={"session": session})
         if isinstance(query, Search):
             return min(query.limit, _MAX_HITS), lambda limit: self.search(query.model_copy(update={"limit": limit}))
@@ -127,7 +131,7 @@ class History:
             return _CHARACTERS, partial(self.window, query)
         if isinstance(query, Trace):
             return _LINKS, partial(self.trace, query)
-        return _RELATIVES, partial(self.lineage, vars(query)["session"] or session)
+        return _RELATIVES, partial(self.lineage, vars(query)["session"])
 
 
 def _without_nulls(value: Any) -> Any:

@@ -79,14 +79,16 @@ class Store:
             raise SaysoError(Code.FILE_UNREADABLE, f"{self.home.key} is not a signing key", hint)
         return Signer(seed)
 
+    def __contains__(self, session: str) -> bool:
+        return bool(_ID.fullmatch(session)) and os.path.lexists(self.home.sessions / f"{session}.jsonl")
+
     def path(self, session: str) -> Path:
         """The ledger of an existing session."""
-        path = self.home.sessions / f"{session}.jsonl"
-        if not _ID.fullmatch(session) or not os.path.lexists(path):
+        if session not in self:
             raise SaysoError(
                 Code.SESSION_NOT_FOUND, f"there is no session {session[:80]!r}", "See: sayso sessions list"
             )
-        return path
+        return self.home.sessions / f"{session}.jsonl"
 
     def ids(self) -> list[str]:
         """The ids of all sessions."""
@@ -239,6 +241,8 @@ class Store:
             problem = error.message
         if header is None:
             return Summary(session, path, updated, problem=problem or "line 1: it has no header")
+        if header.id != session:
+            return Summary(session, path, updated, problem=f"line 1: it is the ledger of {header.id}")
         parent = header.parent.session if header.parent else None
         return Summary(session, path, updated, header.workspace, header.time, title, parent, empty, problem)
 

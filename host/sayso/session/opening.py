@@ -33,6 +33,9 @@ def open_journal(
         return Opened(draft(Signer(os.urandom(32)), folder) if memory else store.create(folder), new=True)
 
     home = store.summary(old).workspace
+    if home and not workspace and not os.path.lexists(home):
+        hint = f"Create that folder again, or carry the session into another, from there: sayso --fork {old}"
+        raise SaysoError(Code.FILE_UNREADABLE, f"the workspace of session {old} is gone: {home}", hint)
     folder = _folder(workspace or home or ".")
     if home is not None and str(folder) != home and fork is None:
         hint = f"Resume it from there, or carry it over without its approvals: sayso --fork {old}"

@@ -40,9 +40,14 @@ def host_tool(
     if schema.get("type") != "object":
         raise _refusal(name, "it has parameters that cannot be passed by keyword", "Drop the / or the *args.")
 
+    def call(arguments: JsonObject) -> Any:
+        try:
+            return adapter.validate_python(arguments)  # Validating a function calls it.
+        except StopIteration as error:  # A future cannot carry this one, and would never be done.
+            raise RuntimeError(f"{name} raised StopIteration") from error
+
     async def run(arguments: JsonObject, invocation: Invocation) -> Output:
-        call = partial(adapter.validate_python, arguments)  # Validating a function calls it.
-        value = call() if inspect.iscoroutinefunction(function) else await asyncio.to_thread(call)
+        value = call(arguments) if inspect.iscoroutinefunction(function) else await asyncio.to_thread(call, arguments)
         value = to_jsonable_python(await value if inspect.isawaitable(value) else value)
         return Output(value if isinstance(value, str) else to_json(value).decode(), value=value)
 

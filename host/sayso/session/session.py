@@ -230,6 +230,7 @@ class Session:
         return self._begin(PROCEED, "host", follow_on)
 
     def _begin(self, text: str, origin: str, follow_on: bool) -> Run:
+        self._host.gate.require_open()
         self._host.gate.require_idle()
         if not text.strip():
             raise SaysoError(Code.USAGE, "the prompt is empty", "Say what you want done.")
@@ -279,8 +280,9 @@ class Session:
             gate.turns -= 1
 
     def _require_outside_turn(self) -> None:
-        if self._turn_task is asyncio.current_task():  # It would wait for itself.
-            raise SaysoError(Code.SESSION_BUSY, "this task is inside a turn", "Leave its `async with` block first.")
+        if asyncio.current_task() in (self._turn_task, *self._calls.tasks):  # It would wait for itself.
+            hint = "Do this after the turn: outside its `async with` block, and not from a tool."
+            raise SaysoError(Code.SESSION_BUSY, "this task is inside a turn", hint)
 
     async def _call(self, name: str, arguments: JsonObject) -> Any:
         tools = {tool.spec.name: tool for tool in self._host.runner.tools()}
