@@ -105,6 +105,8 @@ class Extension:
     """The revision that is running or suspended."""
     guard: bool = False
     """Whether tool calls need its consent. Only the person's word clears this, so a dead guard still blocks."""
+    missed: r.Denied | None = None
+    """Why a guard that should have started has not. That blocks too, until the person decides."""
 
     @property
     def running(self) -> Revision | None:
@@ -181,6 +183,8 @@ class Lifecycle:
             for each in self.extension(receipt.extension).revisions.values():
                 if each.status in (Status.RUNNING, Status.SUSPENDED):
                     raise SaysoError(Code.WRONG_STATUS, f"{each.target} is {each.status}, so it cannot be removed")
+        elif isinstance(receipt, r.Denied) and receipt.blocks:
+            self.exactly(_target(receipt))
         elif _reserves(receipt):
             self._check_number(receipt)
 
@@ -240,12 +244,16 @@ class Lifecycle:
             extension.revisions[target.revision] = Revision(target, receipt.actor)
         elif isinstance(receipt, r.Removed):
             del self.extensions[receipt.extension]
+        elif isinstance(receipt, r.Denied) and receipt.blocks:
+            self.extensions[receipt.extension].missed = receipt
         elif step := _step(receipt):
             self._apply_step(receipt, step)
 
     def _apply_step(self, receipt: r.Receipt, step: Step) -> None:
         extension, revision = self.extensions[receipt.extension], self.exactly(_target(receipt))
         revision.status = revision.require(step)
+        if extension.missed and _settles(receipt, extension.missed):
+            extension.missed = None
         match receipt:
             case r.Approved():
                 revision.approval = receipt
@@ -266,6 +274,13 @@ def _step(receipt: r.Receipt) -> Step | None:
         case r.Stopped(resumable=True):
             return Step.SUSPEND
     return _STEPS.get(type(receipt))
+
+
+def _settles(receipt: r.Receipt, missed: r.Denied) -> bool:
+    """Whether the person refuses the guard that is missed, or starts it, another guard or something newer."""
+    if isinstance(receipt, r.Launch) and receipt.actor == "person":
+        return receipt.guard or number(receipt.revision or "") >= number(missed.revision or "")
+    return isinstance(receipt, r.Rejected | r.Revoked) and receipt.revision == missed.revision
 
 
 def _reserves(receipt: r.Receipt) -> bool:

@@ -142,6 +142,8 @@ class Denied(Setback):
     """A request was refused."""
 
     type: Literal["extension/denied"] = "extension/denied"
+    blocks: bool | None = None
+    """Whether the person counted on this extension as a guard, so that tool calls now wait for their decision."""
 
 
 class Failed(Setback):

@@ -191,7 +191,7 @@ async def test_an_approved_guard_whose_check_fails_blocks_every_call(open_sessio
 async def test_editing_the_file_of_an_approved_guard_does_not_lift_it(open_session, edited, decision):
     session = await open_session(approve=ahead(GUARD))
     await session.extensions.define("guard", edited)
-    assert "guard r1 does not have the hash given to --approve" in notices(session)[0]
+    assert "guard r1: it does not have the hash given to --approve" in notices(session)[0]
     lifts = [call("extension_remove", id="guard"), call("extension_update", id="guard", source=HARMLESS + "#")]
     assert await codes(session, write(), *lifts) == [Code.TOOL_BLOCKED] * 3
     if decision == "run":
@@ -214,7 +214,7 @@ async def test_in_a_fork_and_its_forks_calls_stay_blocked_until_the_person_decid
     await outcomes(session, call("extension_update", id="guard", source=HARMLESS))
     for _ in range(2):
         session = await open_session(resume=await session.fork())
-        assert "guard r1 guarded the session that this one was forked from" in notices(session)[0]
+        assert "guard r1: it guarded the session that this one was forked from" in notices(session)[0]
         assert await codes(session, write(), call("extension_remove", id="guard")) == [Code.TOOL_BLOCKED] * 2
     if decision == "run":
         await install(session, "guard", GUARD)
@@ -234,3 +234,37 @@ async def test_a_fork_has_the_guards_of_the_turn_that_it_was_made_at(session, op
     assert await codes(await open_session(fork=session.id), write()) == [None]
     given = await open_session(resume=await session.fork(0), approve=ahead(GUARD))
     assert await codes(given, write(), write("'no'")) == [None, Code.TOOL_BLOCKED]
+
+
+FAILING = extension(f"{BODY}\ndef test_it():\n    assert False")
+
+
+@pytest.mark.parametrize(("approved", "file"), [(FAILING, FAILING), (GUARD, GUARD + "\n")], ids=["fails", "edited"])
+@pytest.mark.parametrize("earlier", ["nothing", "pin", "kept"])
+async def test_a_missed_guard_blocks_whatever_came_before_and_after(open_session, approved, file, earlier):
+    if earlier != "nothing":
+        first = await open_session()
+        await install(first, "guard", HARMLESS if earlier == "pin" else file.replace("assert False", "pass"))
+        await first.extensions.keep("guard", always=earlier == "pin")
+    session = await open_session(approve=ahead(approved))
+    await session.extensions.define("guard", file)
+    assert await codes(session, write()) == [Code.TOOL_BLOCKED]
+    await session.close()
+
+    session = await open_session(resume=session.id)
+    assert "tool calls wait for guard" in notices(session)[0]
+    await session.extensions.restore()
+    assert await codes(session, write()) == [Code.TOOL_BLOCKED]
+    assert await codes(await open_session(resume=await session.fork()), write()) == [Code.TOOL_BLOCKED]
+    await session.extensions.remove("guard")
+    assert await codes(session, write()) == [None]
+
+
+async def test_keeping_other_bytes_does_not_disarm_a_pinned_guard(session, open_session):
+    await install(session, "guard", GUARD)
+    await session.extensions.keep("guard", always=True)
+    await install(session, "guard", HARMLESS)
+    assert "this would disarm it" in (await failure(session.extensions.keep("guard"))).message
+    assert await codes(await open_session(), write("'no'")) == [Code.TOOL_BLOCKED]
+    await session.extensions.keep("guard", always=True)
+    assert await codes(await open_session(), write("'no'")) == [None]

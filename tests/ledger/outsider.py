@@ -109,6 +109,8 @@ class Reader:
             extension.revisions[line["revision"]] = SimpleNamespace(hash=line["hash"], status="pending")
         elif kind == "removed":  # Rule 10.
             assert not {each.status for each in self.extensions.pop(name).revisions.values()} & {"running", "suspended"}
+        elif line.get("blocks"):  # Rule 8.
+            assert self.extensions[name].revisions[line["revision"]].hash == line["hash"]
         elif step in STEPS:
             self.step(kind, step, line, self.extensions[name])
 

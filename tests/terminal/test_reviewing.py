@@ -219,3 +219,17 @@ def test_a_stale_review_does_not_overturn_a_rejection(terminal, sayso, workspace
     assert stale.end() == 1
     stale.see("one r1 was decided in another terminal, so nothing was changed.")
     assert recorded("extension/approved") == []
+
+
+def test_the_question_about_what_is_kept_does_not_overturn_a_revocation(terminal, sayso, workspace):
+    (workspace / "one.py").write_text(extension("@tool\ndef one(): pass"))
+    first = sayso.script()
+    first.install("one.py")
+    first.ok("/extension keep one")
+    second = terminal()
+    second.asked("kept extensions")
+    first.ok("/extension revoke one r1")
+    second.send("run")
+    second.see("one r1 was decided in another terminal, so nothing was changed.")
+    second.quit()
+    assert "one r1 started" not in second.text

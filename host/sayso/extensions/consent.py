@@ -13,11 +13,12 @@ from sayso.extensions.runner import Runner
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
 from sayso.messages import ToolCall
-from sayso.settings import Settings
+from sayso.settings import Settings, load_settings
 from sayso.updates import Emit, Notice
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Revision, Status
+from sayso_approvals.reading import read_manifest
 from sayso_approvals.revision import Target, check_hash, check_id, digest
 
 
@@ -54,7 +55,7 @@ class Consent:
         pins = (pin for pin in settings.pins if pin.workspace == str(revisions.workspace))
         self._pinned = {(pin.extension, pin.hash) for pin in pins}
         self._given = dict.fromkeys(approvals)
-        runner.hooks.absent_guards = self._absent_guards
+        runner.hooks.offers_approved = self._offers_given
 
     async def bring_back(self) -> None:
         """Define what the person has kept, for a new session. Only what is pinned here is approved."""
@@ -80,50 +81,42 @@ class Consent:
         self._revisions.admit(target := self._revisions.reserve(kept.id, kept.source), HOST)
         return target
 
-    def _absent_guards(self, call: ToolCall) -> dict[Target, str]:
+    def _miss(self, target: Target, code: Code, why: str) -> None:
         """A model that can keep a guard from starting, by planting a link or editing its file, must gain nothing."""
-        state = self._journal.state
-        absent = {
-            target: "it is to guard tool calls and has not started"
-            for target in self._unstarted([*self._given, *self._pinned, *state.inherited_guards.items()])
-            if self._revisions.manifest(target).guards
-        }
-        # Of these it is not known that they guard, so the person's own calls go on.
-        if state.open_turn is not None and (changed := self._changed()) and not self._offers_given(call):
-            absent |= dict.fromkeys(changed, "its file is not the one given to --approve, which may be a guard")
-        return absent
+        missed = self._lifecycle.extension(target.extension).missed
+        if not missed or missed.revision != target.revision:
+            self._warn(self._revisions.receipts.write(r.Denied, target, HOST, code=code, message=why, blocks=True))
+
+    def _warn(self, missed: r.Denied) -> None:
+        news = f"The model's tool calls wait for {missed.subject}: {missed.message}."
+        self._emit(Notice(message=f"{news} Decide with: {ways_out(missed)}"))
+
+    def check_file(self, revision: Revision) -> None:
+        """Notice if what the person defines is not what they approved ahead of time under its id."""
+        extension = revision.target.extension
+        hashes = [hash for id, hash in self._given if id == extension]
+        if (
+            hashes
+            and revision.status is Status.PENDING
+            and not any(self._revisions.with_hash(extension, each) for each in hashes)
+        ):
+            why = "it does not have the hash given to --approve, which may be a guard's"
+            self._miss(revision.target, Code.HASH_MISMATCH, why)
 
     def _offers_given(self, call: ToolCall) -> bool:
-        """Whether the model is defining the very bytes that the person approved."""
         if call.name not in ("extension_define", "extension_update"):
             return False
         return (call.arguments["id"], digest(call.arguments["source"].encode(errors="replace"))) in self._given
 
-    def _unstarted(self, named: Iterable[tuple[str, str]]) -> list[Target]:
-        """The revisions with these ids and hashes, unless the person refused them or has run their extension."""
-        launched, refused = self._journal.state.launches, self._lifecycle.refused
-        found = (
-            self._revisions.with_hash(id, hash) for id, hash in named if id not in launched and hash not in refused
-        )
-        return [revision.target for revision in found if revision]
-
-    def _changed(self) -> list[Target]:
-        """The person's own files that wait, because no revision has the bytes that they approved under that id."""
-        missed = {id for id, _ in self._given} - {id for id, hash in self._given if self._revisions.with_hash(id, hash)}
-        missed -= self._journal.state.launches.keys()
-        pending = self._lifecycle.revisions(Status.PENDING) if missed else []
-        return [each.target for each in pending if each.target.extension in missed and each.author == "person"]
-
-    def _warn(self, guard: Target, why: str) -> None:
-        self._emit(Notice(message=f"{why}, so the model's tool calls are blocked until you decide: {ways_out(guard)}"))
-
     async def honour_given(self) -> None:
         """Act on `--approve` for the revisions that a resumed or forked session has already."""
+        before = [each.missed for each in self._lifecycle.extensions.values()]
         for extension, hash in self._given:
             if revision := self._revisions.with_hash(extension, hash):
                 await self.honour(revision)
-        for guard in self._unstarted(self._journal.state.inherited_guards.items()):
-            self._warn(guard, f"{guard} guarded the session that this one was forked from")
+        for each in self._lifecycle.extensions.values():
+            if each.missed and each.missed in before:
+                self._warn(each.missed)
 
     def unused(self) -> list[str]:
         """The approvals given ahead of time that match no revision."""
@@ -133,8 +126,6 @@ class Consent:
         """Approve and run a revision, if the person named its id and hash ahead of time."""
         target = revision.target
         named = (target.extension, target.hash)
-        if target in self._changed() and named not in self._pinned:
-            self._warn(target, f"{target} does not have the hash given to --approve ({Code.HASH_MISMATCH})")
         if (named not in self._given and named not in self._pinned) or revision.status is Status.RUNNING:
             return
         try:
@@ -152,6 +143,16 @@ class Consent:
             self._emit(
                 Notice(message=f"{target} was approved ahead of time, but did not start: {error} ({error.code})")
             )
+            if self._is_wanted_guard(target):
+                self._miss(target, Code.NOT_RUNNING, "it is to guard tool calls and has not started")
+
+    def _is_wanted_guard(self, target: Target) -> bool:
+        if target.hash in self._lifecycle.refused:
+            return False
+        try:
+            return self._revisions.manifest(target).guards
+        except SaysoError:  # Its stored source is damaged, so it may be one.
+            return True
 
     def _check_unseen(self, revision: Revision) -> None:
         """Nobody is reading a review, so refuse whatever the hash does not speak for."""
@@ -204,6 +205,19 @@ class Consent:
         if unpinned:
             self._emit(Notice(message=f"The pin of {target.extension} was removed from {self._home.config}."))
         return unpinned
+
+    def require_replaceable(self, target: Target, *, repinning: bool) -> None:
+        """Refuse to keep other bytes in place of a pinned guard, whose pin would then start nothing."""
+        kept = next((each for each in self.library.entries() if each.id == target.extension), None)
+        if kept is None or kept.hash == target.hash:
+            return
+        pins = load_settings({}, home=self._home).pins
+        places = {pin.workspace for pin in pins if (pin.extension, pin.hash) == (kept.id, kept.hash)}
+        places -= {str(self._revisions.workspace)} if repinning else set()
+        if places and read_manifest(kept.id, kept.source, RESERVED).guards:
+            message = f"the kept {kept.id} is a guard that is pinned in {min(places)}, and this would disarm it"
+            hint = f"Keep it there with --always, or first run: sayso extension forget {kept.id}"
+            raise SaysoError(Code.NAME_CONFLICT, message, hint)
 
     def familiar(self) -> list[Revision]:
         """The kept revisions that are waiting, and unchanged since the person last approved them."""

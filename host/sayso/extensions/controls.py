@@ -99,7 +99,8 @@ class Extensions:
         data = source.encode(errors="surrogatepass") if isinstance(source, str) else source
         async with self._command():
             target = self._host.revisions.define(extension, data, PERSON)
-            await self._host.consent.honour(self._revision(extension, target.revision))
+            await self._host.consent.honour(revision := self._revision(extension, target.revision))
+            self._host.consent.check_file(revision)
             self._host.runner.warm()
         return target
 
@@ -193,6 +194,7 @@ class Extensions:
             if always and not approved:
                 hint = f"A pin approves it in every session here. Review it first with: /extension inspect {target}"
                 raise SaysoError(Code.NOT_APPROVED, f"{target} is not approved, so it cannot be pinned", hint)
+            self._host.consent.require_replaceable(target, repinning=always)
             self._host.consent.library.keep(extension, self._host.journal.source(target), approved=approved)
             if always:
                 pin(self._host.settings.home, self._host.revisions.workspace, extension, target.hash)

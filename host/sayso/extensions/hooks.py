@@ -13,23 +13,23 @@ from sayso.tool import Invocation
 from sayso.updates import Emit, Notice
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Handler
+from sayso_approvals.receipts import Denied
 from sayso_approvals.record import JsonObject
-from sayso_approvals.revision import Target
 
 MAX_ADDED_PROMPT_BYTES = 64 * 1024
 
 
-def ways_out(guard: Target) -> str:
+def ways_out(missed: Denied) -> str:
     """What the person can do about a guard that has not started."""
-    return f"/extension inspect {guard} and run it, or /extension remove {guard.extension}"
+    return f"/extension inspect {missed.subject} and run it, or /extension remove {missed.extension}"
 
 
 class Hooks:
     """Runs hooks in the order in which their extensions started. Only a guard's failure stops anything."""
 
     def __init__(self, running: Mapping[str, Running], journal: Journal, mask: Mask, emit: Emit) -> None:
-        self.absent_guards: Callable[[ToolCall], dict[Target, str]] = lambda call: {}
-        """The revisions that the person counts on as guards and that have not started, each with a reason to block."""
+        self.offers_approved: Callable[[ToolCall], bool] = lambda call: False
+        """Whether a call defines the very bytes that the person approved ahead of time."""
         self._running = running
         self._journal = journal
         self._mask = mask
@@ -90,8 +90,8 @@ class Hooks:
             if extension.guard and (running is None or running.fault):
                 ways = f"/extension restore, or /extension stop {extension.id}"
                 return extension.id, f"it guards tool calls and is not running. The person must decide: {ways}"
-        for target, reason in self.absent_guards(call).items():
-            return target.extension, f"{reason}. The person must decide: {ways_out(target)}"
+            if extension.missed and self._waits_for(extension.missed, call):
+                return extension.id, f"{extension.missed.message}. The person must decide: {ways_out(extension.missed)}"
         for running, hook in self._listening("tool_call"):
             try:
                 event = {"tool": call.name, "tool_call": call.id, "arguments": call.arguments}
@@ -102,3 +102,9 @@ class Hooks:
             except SaysoError as error:
                 return running.target.extension, self._mask(f"its hook failed: {error.message} ({error.code})")
         return None
+
+    def _waits_for(self, missed: Denied, call: ToolCall) -> bool:
+        """A file that has changed may be no guard at all. So the person's own calls go on, as does putting it right."""
+        if missed.code != Code.HASH_MISMATCH:
+            return True
+        return self._journal.state.open_turn is not None and not self.offers_approved(call)

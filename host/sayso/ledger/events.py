@@ -19,8 +19,6 @@ class Parent(Value):
 
     session: str
     seq: int
-    guards: dict[str, str] | None = None
-    """The ids and hashes of the guards that it had then. They are not approved here, yet must not just vanish."""
 
 
 class Header(Event):

@@ -1,6 +1,6 @@
 """Begin a new session from part of another: its conversation, constraints and revisions, and none of its approvals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from sayso_approvals import receipts as r
 from sayso_approvals.approval import Signer
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Status
-from sayso_approvals.record import Event
+from sayso_approvals.record import Event, JsonObject
 
 _CARRIED = (
     *(e.TurnStarted, e.TurnEnded, e.Prompted, e.Briefed, e.Replied, e.ToolStarted, e.ToolFinished, e.Compacted),
@@ -34,9 +34,7 @@ def fork(lines: Iterable[bytes], signer: Signer, workspace: Path, turn: int | No
         later = (event.seq for event in events if isinstance(event, e.TurnStarted) and event.turn > turn)
         events = events[: next(later, None)]
 
-    header = parent.state.header
-    origin = e.Parent(session=header.id, seq=events[-1].seq, guards=_guards(header, events) or None)
-    child = draft(signer, workspace, parent=origin)
+    child = draft(signer, workspace, parent=e.Parent(session=parent.state.header.id, seq=events[-1].seq))
     places: dict[int, int] = {}
     for event in events:
         if isinstance(event, _CARRIED):
@@ -46,6 +44,12 @@ def fork(lines: Iterable[bytes], signer: Signer, workspace: Path, turn: int | No
             child.record(event.model_copy(update={"session": child.session} | dict.fromkeys(("intent", "tool_call"))))
     for event in turn_ending(child.state, Code.TURN_ABORTED, "the session was forked here"):
         child.record(event)
+    # A guard is not approved here, yet it must not just vanish.
+    for guard in _guards(parent.state.header, events):
+        why = "it guarded the session that this one was forked from, and is not approved here"
+        child.record(
+            r.Denied(**guard, session=child.session, actor="host", code=Code.NOT_APPROVED, message=why, blocks=True)
+        )
     # What the person refused stays refused, so that no approval given ahead of time brings it back in the fork.
     for revision in child.state.lifecycle.revisions(Status.PENDING):
         if revision.target.hash in parent.state.lifecycle.refused:
@@ -66,14 +70,15 @@ def _intact(parent: Verifier, lines: Iterable[bytes]) -> tuple[list[Event], str]
     return events, ""
 
 
-def _guards(header: e.Header, events: Iterable[Event]) -> dict[str, str]:
-    """The guards that a session had after these events, with those that it inherited and was still waiting for."""
-    state = State(header)
+def _guards(header: e.Header, events: Iterable[Event]) -> Iterator[JsonObject]:
+    """The revisions that guarded a session after these events, or that it was waiting for."""
+    lifecycle = State(header).lifecycle
     for event in events:
         if isinstance(event, r.Receipt):
-            state.apply(event, 0, 0)
-    running = (each.current.target for each in state.lifecycle.extensions.values() if each.guard and each.current)
-    return state.inherited_guards | {target.extension: target.hash for target in running}
+            lifecycle.apply(event)
+    for each in lifecycle.extensions.values():
+        if guard := each.missed or (each.guard and each.current and each.current.target):
+            yield {"extension": each.id, "revision": guard.revision, "hash": guard.hash}
 
 
 def _moved(event: Event, places: dict[int, int]) -> Event:

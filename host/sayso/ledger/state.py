@@ -107,12 +107,6 @@ class State:
         """The number of the turn in progress."""
         return self.turn if self.lifecycle.in_turn else None
 
-    @property
-    def inherited_guards(self) -> dict[str, str]:
-        """The ids and hashes of the parent's guards, for those extensions that have never started here."""
-        guards = (self.header.parent and self.header.parent.guards) or {}
-        return {extension: hash for extension, hash in guards.items() if extension not in self.launches}
-
     def check(self, event: Event) -> None:
         """Raise unless `event` may come next."""
         lifecycle = self.lifecycle

@@ -68,5 +68,8 @@ async def offer_kept(screen: Screen, session: Session) -> tuple[Target, ...]:
         frame += frames.brief(desk.review(target.extension, target.revision), width)
     word, _ = await screen.ask(frame, Question("kept extensions", _KEPT, yields=True)) or ("later", "")
     for target in targets if word == "run" else ():
-        await approve(screen, desk, target, run=True)
+        if target in session.extensions.familiar():
+            await approve(screen, desk, target, run=True)
+        else:
+            screen.say(f"{target} was decided in another terminal, so nothing was changed.", "yellow")
     return targets if word == "review" else ()
