@@ -174,3 +174,19 @@ async def test_a_failed_compaction_is_visible_and_history_stands(session, model,
     await chat(session, model, 1, "x" * 32_000)
     assert any(isinstance(each, Notice) and "compaction failed" in each.message for each in session.seen)
     assert session.messages[: len(before)] == before
+
+
+@pytest.mark.parametrize(("characters", "kept"), [(14_000, True), (36_000, False)])
+async def test_results_that_the_model_has_yet_to_read_are_kept_or_it_is_told_why_not(
+    open_session, model, characters, kept
+):
+    def fetch() -> str:
+        return "x" * characters
+
+    session = await open_session(tools=[fetch], builtin_tools=False)
+    await chat(session, model, 1, "word " * 3000)
+    model.lines += [call("fetch"), "Done."]
+    assert (await session.prompt("Fetch.")).ok and events(session.ledger, "context/compacted")
+    summary, *rest = model.request.messages
+    assert [each.text for each in rest[-1:]] == ["x" * characters] * kept
+    assert ("ask for less at a time" in summary.text) != kept
