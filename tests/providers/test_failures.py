@@ -24,6 +24,7 @@ from sayso_approvals.errors import Code
         (400, "request (9000 tokens) exceeds the available context size (8192 tokens)", Code.MODEL_OVERFLOW),
         (400, "prompt is too long: 300000 tokens", Code.MODEL_OVERFLOW),
         (400, "This model's maximum context length is 8192 tokens", Code.MODEL_OVERFLOW),
+        (400, "input length and `max_tokens` exceed context limit: 188240 + 21333 > 200000", Code.MODEL_OVERFLOW),
         (413, "too large", Code.MODEL_OVERFLOW),
         (400, "no", Code.MODEL_REJECTED),
         (408, "late", Code.MODEL_UNAVAILABLE),
@@ -81,3 +82,11 @@ async def test_the_context_size_in_an_overflow_is_remembered(chat):
     error = {"message": "request exceeds the available context size", "n_ctx": 2048}
     await chat.failure(Raw(400, {"Content-Type": "application/json"}, [json.dumps({"error": error}).encode()]))
     assert chat.model.context_window == 2048
+
+
+async def test_a_prompt_that_is_refused_inside_the_stream_is_not_retried(wire):
+    error = {"type": "invalid_request_error", "code": "invalid_prompt", "message": "Flagged."}
+    response = {"id": "r", "object": "response", "model": "m", "created_at": 1, "output": [], "error": error}
+    ending = [{"type": f"response.{how}", "response": response | {"status": how}} for how in ("created", "failed")]
+    events = ending if wire.model.name == "openai:gpt-5.2" else [{"type": "error", "error": error}]
+    assert (await wire.failure(raw(sse(*events)))).code == Code.MODEL_REJECTED

@@ -113,7 +113,8 @@ async def test_lone_surrogates_become_replacement_characters(wire):
 
 async def test_a_refusal_is_shown_and_a_filtered_reply_is_an_error(chat):
     assert (await chat.step(raw(sse(chunk(refusal="No."), chunk("stop"))))).text == "No."
-    assert (await chat.failure(raw(sse(chunk("content_filter"))))).code == Code.MODEL_REJECTED
+    for begun in ([], [chunk(content="Half of")]):
+        assert (await chat.failure(raw(sse(*begun, chunk("content_filter"))))).code == Code.MODEL_REJECTED
 
 
 async def test_cancelling_closes_the_http_stream(wire):

@@ -4,7 +4,7 @@ import os
 import warnings
 from typing import Any
 
-from pydantic_ai.exceptions import UnsupportedSettingWarning
+from pydantic_ai.exceptions import DeprecatedModelWarning, UnsupportedSettingWarning
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
@@ -16,6 +16,7 @@ def build(endpoint: Endpoint, max_tokens: int | None) -> tuple[Model, ModelSetti
     """The model and the settings for each of its requests. This imports an SDK, so it belongs in a thread."""
     # The same settings go to every provider, and one that has no use for a setting is right to skip it.
     warnings.filterwarnings("ignore", category=UnsupportedSettingWarning)
+    warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # The provider will say so.
     # The announcement is a paragraph that the library would put before the system prompt, changing a cached prefix.
     settings = ModelSettings(cache=True, max_retries=0, framing_announcement="never")
     if max_tokens:

@@ -14,7 +14,7 @@ _LONGEST_MESSAGE = 600
 
 # The library knows the hosted providers' wording. These are the words of other servers and of proxies.
 _OVERFLOW = re.compile(
-    r"exceeds? the (available |maximum |model's )?context|context (size|length|window) (has been |is )?exceeded"
+    r"exceeds? (the )?(available |maximum |model's )?context|context (size|length|window) (has been |is )?exceeded"
     r"|maximum (context|prompt|model) length|(prompt|input) is too long|greater than the context length",
     re.IGNORECASE,
 )
@@ -61,6 +61,7 @@ def _kind(error: Exception, said: str, endpoint: Endpoint) -> tuple[Code, str]:
         what = "that the server is running at the base URL" if endpoint.local else "the network connection"
         return Code.MODEL_UNAVAILABLE, f"Check {what}, then try again."
     rejected = isinstance(error, library.ModelRequestRejectedError | library.UserError | library.ContentFilterError)
+    rejected |= "invalid_prompt" in f"{_body(error)} {said}"  # Inside a stream, where there is no status to go by.
     if rejected or (status is not None and status < 500 and status != 409):
         return Code.MODEL_REJECTED, "The same request would fail again. Try /compact, or another model with /model."
     # What is left is a fault of the server, or a stream that could not be read. Another sample may be fine.

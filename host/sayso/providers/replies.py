@@ -37,10 +37,11 @@ def read_reply(response: ModelResponse, origin: str, *, priced: bool) -> Reply:
             call_id = valid.call_id(str(part.tool_call_id), ids, len(ids))
             ids.add(call_id)
             parts.append(_call(part, call_id, may_be_cut=may_be_cut, finished=finished, truncated=truncated))
-    if refusal := details.get("refusal"):
+    refusal = details.get("refusal")
+    if response.finish_reason == "content_filter" and (parts or not refusal):  # Half a reply must not pass for one.
+        raise ModelError(Code.MODEL_REJECTED, "the provider's content filter stopped the reply", "Reword the request.")
+    if refusal:
         parts.append(Text(text=valid.text(str(refusal))))
-    if not parts and response.finish_reason == "content_filter":
-        raise ModelError(Code.MODEL_REJECTED, "the provider's content filter withheld the reply", "Reword the request.")
     if not parts and not finished and not response.usage.input_tokens:
         raise _cut_short()
 
