@@ -323,3 +323,9 @@ def test_a_context_under_another_name_is_told_its_name():
 def test_an_import_that_only_a_script_would_make_is_no_fault():
     assert read('if __name__ == "__main__":\n    import pytest').tools == ()
     assert "pytest will not be there" in refusal('if __name__ != "__main__":\n    import pytest')
+
+
+def test_a_check_that_would_not_run_is_refused_or_pointed_out():
+    assert "line 2: there is already a check named test_a" in refusal("def test_a(): assert False\ndef test_a(): pass")
+    [warning] = read("class TestA:\n    def test_a(self): assert False").warnings
+    assert warning == "line 2: test_a is not at the top level of the file, so it is no check"

@@ -110,3 +110,9 @@ async def test_a_denial_in_a_check_suggests_no_permission(session):
     error = await failure(install(session, "x", checked("os.listdir('.')")))
     assert error.message.startswith("x r1 failed at test_it: x r1 may not read .")
     assert error.hint.startswith("Checks, and the import before them, have scratch space and no other permission.")
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+async def test_a_generator_is_no_check_that_passed(session, kind):
+    error = await failure(install(session, "x", extension(f"{kind} test_it():\n    assert False\n    yield")))
+    assert "is a generator" in error.message

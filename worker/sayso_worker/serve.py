@@ -130,7 +130,7 @@ class _Server:
                 result = self._await(result)
         finally:
             call.end()
-        if kind == "check" and hasattr(result, "gi_frame"):
+        if kind == "check" and (hasattr(result, "gi_frame") or hasattr(result, "ag_frame")):
             raise TypeError(f"{name} is a generator, so none of its assertions ran")
         return None if kind == "check" else result
 

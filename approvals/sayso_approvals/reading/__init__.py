@@ -7,7 +7,7 @@ import warnings
 from sayso_approvals.manifest import Manifest, Reserved
 from sayso_approvals.problems import Problem, refuse
 from sayso_approvals.reading.block import Block, read_block
-from sayso_approvals.reading.declarations import Declarations
+from sayso_approvals.reading.declarations import Declarations, idle_checks
 from sayso_approvals.reading.names import doomed_calls, missing_imports, undefined_names
 from sayso_approvals.revision import MAX_SOURCE_BYTES
 from sayso_approvals.visible import well_formed
@@ -45,7 +45,7 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
         hooks=tuple(found.hooks),
         commands=tuple(found.commands),
         checks=tuple(found.checks),
-        warnings=tuple(doomed_calls(tree)),
+        warnings=(*doomed_calls(tree), *idle_checks(tree)),
     )
 
 

@@ -91,6 +91,8 @@ class Declarations:
 
     def _function(self, function: _Function, uses: Sequence[ast.expr]) -> None:
         if not uses and function.name.startswith("test_"):
+            if any(check.name == function.name for check in self.checks):
+                raise Problem(function.lineno, f"there is already a check named {function.name}", "Rename one.")
             self.checks.append(_handler(function, function.name, ()))
         for use in uses:
             kind = self._kind(use)
@@ -168,6 +170,13 @@ class Declarations:
                 with contextlib.suppress(Problem):  # A computed default still works; the model is just not shown it.
                     properties[name]["default"] = literal(default, "the default")
         return object_schema(properties, required, closed=function.args.kwarg is None)
+
+
+def idle_checks(tree: ast.Module) -> Iterator[str]:
+    """Warnings about functions that look like checks, and would never be run as such."""
+    for node in ast.walk(tree):
+        if isinstance(node, _Function) and node.name.startswith("test_") and node.col_offset:
+            yield f"line {node.lineno}: {node.name} is not at the top level of the file, so it is no check"
 
 
 def _arguments(use: ast.expr, kind: str, required: Sequence[str], optional: Sequence[str] = ()) -> JsonObject:
