@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from sayso.extensions.network import MAX_REPLY_BYTES, Network, is_public
+from sayso.extensions.network import MAX_REPLY_BYTES, Network, _spellings, is_public
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.permissions import Permissions
 
@@ -296,3 +296,8 @@ async def test_the_next_address_is_tried_when_one_refuses(serve):
     assert "no address" in (await Client(server.url, addresses=[]).fails(Code.HANDLER_FAILED, server.url)).message
     await Client(server.url, addresses=["127.0.0.2"]).fails(Code.HANDLER_FAILED, server.url)
     assert (await Client(server.url, addresses=["127.0.0.2", "127.0.0.1"])(server.url))["content"] == b"ok"
+
+
+@pytest.mark.parametrize("echo", [b"a\\u0026b/0123", b"a%26b%2f0123", "a&b/0123".encode("utf-16-le")])
+def test_other_everyday_spellings_of_a_secret_are_known(echo):
+    assert echo in _spellings("a&b/0123")

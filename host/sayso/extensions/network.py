@@ -265,7 +265,7 @@ async def _content(response: "httpx2.Response", origin: Origin) -> bytes:
     encoding = response.headers.get("content-encoding", "").lower()
     if not raw or encoding in ("", "identity"):
         return bytes(raw)
-    if encoding != "gzip":  # A secret could not be masked in it.
+    if encoding not in ("gzip", "x-gzip"):  # A secret could not be masked in it.
         raise _failed(
             f"{origin} replied in an encoding that was not asked for", "Only gzip and plain replies are read."
         )
@@ -279,8 +279,12 @@ def _spellings(secret: str) -> set[bytes]:
     """How a server or an error message may quote a secret."""
     raw = secret.encode(errors="replace")
     in_json = json.dumps(secret)[1:-1]
-    texts = (in_json, in_json.replace("/", "\\/"), repr(raw)[2:-1], quote(raw), quote(raw, ""), quote_plus(raw))
-    return {raw, html.escape(raw.decode()).encode(), base64.b64encode(raw), *(text.encode() for text in texts)}
+    texts = [in_json, in_json.replace("/", "\\/"), re.sub("[&<>]", lambda each: f"\\u{ord(each[0]):04x}", in_json)]
+    for in_url in (quote(raw), quote(raw, ""), quote_plus(raw)):
+        texts += [in_url, re.sub("%..", lambda each: each[0].lower(), in_url)]
+    texts += [repr(raw)[2:-1], html.escape(raw.decode())]
+    wide = (raw.decode().encode(order) for order in ("utf-16-le", "utf-16-be"))
+    return {raw, base64.b64encode(raw), *wide, *(text.encode() for text in texts)}
 
 
 def _placeholder(name: str) -> str:
