@@ -5,7 +5,7 @@ from typing import Any
 
 from sayso_worker import Context, hook
 
-WORDS = r"(\s+[^\s;&|]+)*?\s+"  # Any further words of the same command.
+WORDS = r"([ \t]+[^\s;&|]+)*?[ \t]+"  # Any further words of the same command.
 RISKS = {
     "deletes a folder": rf"\brm{WORDS}(-[a-z]*[rR]|--recursive)",
     "discards changes": rf"\bgit{WORDS}(clean|restore|reset{WORDS}--hard)\b",
@@ -14,6 +14,7 @@ RISKS = {
 
 
 def risk(command: str) -> str | None:
+    command = command.replace("\\\n", " ")  # A continued line is one command.
     return next((name for name, pattern in RISKS.items() if re.search(pattern, command)), None)
 
 
@@ -33,4 +34,4 @@ def test_risky_commands_are_noticed() -> None:
 
 
 def test_everyday_commands_pass() -> None:
-    assert not any(map(risk, ["rm a.txt; ls -r", "git reset HEAD~", "git push origin main"]))
+    assert not any(map(risk, ["rm a.txt; ls -r", "rm a.txt\nls -r", "git reset HEAD~", "git push origin main"]))

@@ -64,5 +64,6 @@ class Question(NamedTuple):
     def reminder(self) -> str:
         """How to answer."""
         *others, last = [choice.word for choice in self.choices]
-        words = f"{others[0]} to {last}" if len(others) > 5 else " or ".join(filter(None, [", ".join(others), last]))
+        others = [f"{others[0]} to {others[-1]}"] if len(others) > 5 else others
+        words = " or ".join(filter(None, [", ".join(others), last]))
         return f"Type {words}, then Enter."
