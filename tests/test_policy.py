@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
+from powers import outcomes
 from sayso.policy import Policy, Rule, conflict
+from sayso.providers.scripted import call
 from sayso.tool import Effect, Use
 
 NETWORK = Use(Effect.NETWORK, confined=False)
@@ -195,3 +197,19 @@ def test_a_rule_that_could_never_match_is_refused(keys):
 )
 def test_calls_conflict_when_their_order_could_matter(a, b, expected):
     assert conflict(a, b) is conflict(b, a) is expected
+
+
+@pytest.mark.parametrize("pattern", [".env*", "**/.env", "**/keys"])
+async def test_a_glob_that_denies_also_matches_the_name_of_a_link(open_session, workspace, pattern):
+    (workspace / "src/prod.txt").write_text("secret")
+    (workspace / ".env").symlink_to("src/prod.txt")
+    (workspace / "keys").symlink_to("src")
+    session = await open_session({"rules": [Rule(action="deny", tool="read", path=pattern)]})
+    [result] = await outcomes(session, call("read", path="keys/prod.txt" if "keys" in pattern else "./.env"))
+    assert result.code == "TOOL_DENIED" and "could reach" not in result.text
+
+
+@pytest.mark.parametrize(("keys", "words"), [({"tool": "Bash"}, 'called "bash"'), ({"path": "*.{pem,key}"}, "braces")])
+def test_a_rule_that_would_silently_match_nothing_is_refused(keys, words):
+    with pytest.raises(ValidationError, match=words):
+        Rule(action="deny", **keys)

@@ -5,6 +5,8 @@ from typing import Any
 
 from sayso_approvals.visible import well_formed
 
+_MASK = "[masked]"
+
 
 class Mask:
     """Makes untrusted text fit to store: it is well formed, and holds no known key."""
@@ -26,5 +28,23 @@ class Mask:
 
     def __call__(self, text: str) -> str:
         for key in self._keys:
-            text = text.replace(key, "[masked]")
+            text = text.replace(key, _MASK)
         return well_formed(text)
+
+
+class MaskedStream:
+    """Masks bytes that come in pieces. `held` is the end of the latest, for as long as it could begin a key."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self.held = b""
+        self._keys = sorted((key.encode(errors="replace") for key in keys), key=len, reverse=True)
+
+    def feed(self, piece: bytes) -> bytes:
+        """What can be passed on by now."""
+        data = self.held + piece
+        for key in self._keys:
+            data = data.replace(key, _MASK.encode())
+        begun = (size for key in self._keys for size in range(1, len(key)) if data.endswith(key[:size]))
+        cut = len(data) - max(begun, default=0)
+        self.held = data[cut:]
+        return data[:cut]

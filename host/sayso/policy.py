@@ -23,6 +23,7 @@ from sayso_approvals.visible import visible
 
 SHELL = "bash"
 
+_CODING_TOOLS = ("read", "write", "edit", SHELL)
 _WILDCARD = re.compile(r"[*?[]")
 _WITHOUT_PATH = {
     Effect.READ: "read files",
@@ -44,8 +45,12 @@ class Rule(Value):
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
+        if self.tool and self.tool not in _CODING_TOOLS and self.tool.lower() in _CODING_TOOLS:
+            raise ValueError(f'the tool is called "{self.tool.lower()}"')
         if self.path is None:
             return self
+        if re.search(r"\{[^{}]*,[^{}]*\}", self.path):
+            raise ValueError("a path cannot list choices in braces: write a rule for each")
         if self.effect is Effect.NETWORK:
             raise ValueError('a rule with effect = "network" cannot have a path')
         if "\0" in self.path:
@@ -122,7 +127,11 @@ class Policy:
             # Such as a shell, which could run the program that the rule names.
             return rule.action != "allow" and rule.effect is use.effect
         inside, reaches = self._locate(use.path, rule.path, follow=rule.action != "allow")
-        return inside if rule.action == "allow" else inside or reaches
+        return inside if rule.action == "allow" else inside or reaches or self._names(use, rule.path)
+
+    def _names(self, use: Use, pattern: str) -> bool:
+        """Whether the call spelled a path that `pattern` names, wherever a link then led it."""
+        return use.named is not None and self._locate(use.named, pattern, follow=False)[0]
 
     def _locate(self, path: Path, pattern: str, *, follow: bool) -> tuple[bool, bool]:
         """Whether `path` is inside what `pattern` names, and whether it could contain some of that.
@@ -153,7 +162,11 @@ class Policy:
         assert finding.rule is not None  # Nothing is denied by default.
         rule, use = self._rules[finding.rule - 1], finding.use
         hint = f"Rule {finding.rule} in config.toml denies it:\n{_toml(rule)}"
-        if rule.path and use and not (use.path and self._locate(use.path, rule.path, follow=True)[0]):
+        if (
+            rule.path
+            and use
+            and not (use.path and (self._locate(use.path, rule.path, follow=True)[0] or self._names(use, rule.path)))
+        ):
             hint += (
                 f"\nThe rule applies because {tool} could reach that path. To keep it for other tools only,"
                 ' name them with `tool`, such as tool = "read".'

@@ -5,7 +5,7 @@ ledger can all have their say. `run` then does exactly what was planned.
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +38,8 @@ class Use:
     path: Path | None = None
     confined: bool = True
     """Whether it stays inside the sandbox, or inside what a person approved."""
+    named: Path | None = field(default=None, compare=False)
+    """The path as the call spelled it, before links were followed."""
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,13 @@ import shutil
 import socket
 import subprocess
 import uuid
+from pathlib import Path
 
 import psutil
 import pytest
 
+from powers import outcomes
+from sayso.providers import scripted
 from sayso.sandbox import Budget, Sandbox
 from sayso.tool import MAX_SHOWN_LINES, Effect, Invocation, Use
 from sayso_approvals.errors import Code, SaysoError
@@ -146,3 +149,23 @@ async def test_a_command_that_the_kernel_would_refuse_is_explained(call):
         with pytest.raises(SaysoError, match=said):
             call.plan("bash", command=command)
     assert (await call("bash", command="#" * 131_071)).code is None
+
+
+async def test_a_key_is_masked_in_the_saved_output_too_however_it_arrives(open_session):
+    session = await open_session({"api_key": "sk-0123456789"})
+    command = "printf sk-01; sleep 0.1; echo 23456789; seq 20000; printf sk-0"
+    [result] = await outcomes(session, scripted.call("bash", command=command))
+    saved = Path(re.search(r"All of it is in (.*)]", result.text)[1]).read_text()
+    assert saved.startswith("[masked]\n1\n") and saved.endswith("20000\nsk-0")
+
+
+async def test_git_in_part_of_a_checkout_says_why_it_finds_no_repository(call, workspace):
+    assert "Do not run git init" not in (await call("bash", command="git status")).text
+    subprocess.run(["git", "init", "--quiet", workspace.parent], check=True)
+    assert "Do not run git init" in (await call("bash", command="git status")).text
+
+
+async def test_a_file_tool_does_not_take_a_shell_variable_for_a_folder(call, workspace):
+    with pytest.raises(SaysoError, match="only bash expands variables"):
+        await call("write", path="$TMPDIR/a.py", content="")
+    assert list(workspace.iterdir()) == []

@@ -35,7 +35,9 @@ def system(workspace: Path, text: str | None) -> Component:
 def coding(host: ExtensionHost, sandbox: Sandbox, instructions: Instructions) -> list[Component]:
     """Files and a shell, and the workspace's instructions for using them."""
     settings = host.settings
-    tools = CodingTools(host.revisions.workspace, sandbox, settings.home, host.journal.session, settings.environ)
+    tools = CodingTools(
+        host.revisions.workspace, sandbox, settings.home, host.journal.session, settings.environ, settings.keys
+    )
     said: set[str] = set()
 
     def say_once(notes: Iterable[str]) -> None:

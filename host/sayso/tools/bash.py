@@ -1,12 +1,14 @@
 """The bash tool: run one command in the sandbox."""
 
 import asyncio
+import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
 from sayso.home import private_folder
+from sayso.masking import MaskedStream
 from sayso.messages import ToolSpec
 from sayso.sandbox import Access, Sandbox
 from sayso.tool import Action, Effect, Invocation, Output, Use
@@ -23,6 +25,10 @@ _MAX_COMMAND_BYTES = 128 * 1024 - 1  # The kernel's limit for one argument.
 _PROGRESS_SECONDS = 0.1
 # One pipe for both streams keeps them in order, and the second shell sees the command exactly as it was written.
 _MERGE_STREAMS = 'exec -a bash "$0" -c "$1" 2>&1'
+_OUTSIDE = (
+    " The repository is outside the workspace, and so outside the sandbox. Do not run git init: tell the person that "
+    "git needs a session at the top of the main checkout."
+)
 
 SPEC = ToolSpec(
     name="bash",
@@ -55,7 +61,8 @@ SPEC = ToolSpec(
 class Shell:
     """Plans and runs the commands of one session. Output that is too long to show goes to the folder `output`."""
 
-    def __init__(self, reach: Reach, sandbox: Sandbox, home: ShellHome, output: Path) -> None:
+    def __init__(self, reach: Reach, sandbox: Sandbox, home: ShellHome, output: Path, keys: Collection[str]) -> None:
+        self._keys = keys
         self._reach = reach
         self._sandbox = sandbox
         self._home = home
@@ -83,11 +90,11 @@ class Shell:
         if bash is None:
             raise SaysoError(Code.TOOL_FAILED, "there is no bash on PATH outside the workspace", "Install bash.")
         access = await self._access()
-        capture = Capture(self._output)
+        capture, masking = Capture(self._output), MaskedStream(self._keys)
         progress = _Progress(lambda: invocation.progress(capture.latest()))
 
         def output(descriptor: int, chunk: bytes) -> None:
-            capture.add(chunk)
+            capture.add(masking.feed(chunk))
             progress.changed()
 
         try:
@@ -109,9 +116,12 @@ class Shell:
             ending, code = f"{error.message}. Do less at once.", Code.TOOL_FAILED
         finally:
             progress.stop()
+            capture.add(masking.held)
             text = capture.finish()
         if text and not text.endswith("\n"):
             text += "\n"
+        if "not a git repository" in text and _repository_is_outside(workspace):
+            ending += _OUTSIDE
         return Output(f"{text}[{ending}]", code)
 
     async def _access(self) -> Access:
@@ -142,6 +152,13 @@ class _Progress:
     def _fire(self) -> None:
         self._timer = None
         self._report()
+
+
+def _repository_is_outside(workspace: Path) -> bool:
+    """Whether the workspace is a linked worktree, a submodule, or a folder within a checkout."""
+    if os.path.lexists(workspace / ".git"):
+        return os.path.isfile(workspace / ".git")
+    return any(os.path.lexists(folder / ".git") for folder in workspace.parents)
 
 
 def _ending(status: int) -> str:

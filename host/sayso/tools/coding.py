@@ -1,6 +1,6 @@
 """The four coding tools of one session."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -15,13 +15,21 @@ from sayso.tools.shell_home import ShellHome
 class CodingTools:
     """read, write, edit and bash, all behind one boundary."""
 
-    def __init__(self, workspace: Path, sandbox: Sandbox, home: Home, session: str, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        workspace: Path,
+        sandbox: Sandbox,
+        home: Home,
+        session: str,
+        environ: Mapping[str, str],
+        keys: Collection[str] = (),
+    ) -> None:
         self._workspace = workspace.resolve()
         self._sandbox = sandbox
         self._shell_home = ShellHome(home.scratch / f"{session}.shell", self._workspace, sandbox, environ)
         output = home.output / session
         reach = Reach(self._workspace, home, sandbox.boundary, own_read=(output,), own_write=self._shell_home.folders)
-        shell = bash.Shell(reach, sandbox, self._shell_home, output)
+        shell = bash.Shell(reach, sandbox, self._shell_home, output, keys)
         self.tools = [
             Tool(read.SPEC, partial(read.plan, reach)),
             Tool(write.SPEC, partial(write.plan, reach)),

@@ -62,7 +62,7 @@ class Reach:
         if any(map(path.is_relative_to, _KERNEL)) and not (confined and path.is_relative_to(_SHARED_MEMORY)):
             message = f"{name} is in /{path.parts[1]}, which the file tools never open"
             raise SaysoError(Code.TOOL_DENIED, message, "Use bash for what the sandbox lets it see there.")
-        return path, Use(effect, path, confined)
+        return path, Use(effect, path, confined, Path(os.path.normpath(self.workspace / os.path.expanduser(name))))
 
     def label(self, path: Path) -> str:
         """`path` as the model would write it."""
@@ -97,6 +97,8 @@ class Reach:
         try:
             if len(os.fsencode(name)) >= _PATH_MAX:
                 raise ValueError(f"it has over {_PATH_MAX - 1} bytes")
+            if str(name).startswith(("$HOME/", "$TMPDIR/", "${")):
+                raise ValueError("only bash expands variables")
             return Path(os.path.realpath(self.workspace / os.path.expanduser(name)))
         except (ValueError, OSError, RecursionError) as error:
             message = f"{str(name)[:200]!r} is not a usable path: {error}"
