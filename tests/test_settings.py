@@ -195,3 +195,26 @@ def test_start_up_loads_no_library_that_only_editing_or_requests_need():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "sayso.settings" in loaded
     assert {"httpx2", "tomlkit", "dotenv", "pydantic_ai", "uv"}.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize(
+    ("named", "flags", "sent"),
+    [
+        ('model = "anthropic:a"', {"model": "anthropic:b"}, True),
+        ('model = "anthropic:a"', {"model": "openai:b"}, False),
+        ('model = "anthropic:a"', {"base_url": "http://127.0.0.1:9"}, False),
+        ('base_url = "http://127.0.0.1:9"', {"model": "any"}, True),
+        ('base_url = "http://127.0.0.1:9"', {"base_url": "http://127.0.0.1:7"}, False),
+        ('model = "qwen3:8b"', {"base_url": "http://127.0.0.1:9"}, True),
+        ("", {"model": "openai:b"}, True),
+    ],
+)
+def test_the_files_key_goes_only_where_the_file_meant_it_to(home, named, flags, sent):
+    home.config.write_text(f'api_key = "{KEY}"\n{named}\n')
+    settings = load_settings({}, home=home, **flags)
+    assert (settings.api_key, settings.keys) == (KEY if sent else None, {KEY})
+
+
+def test_a_link_to_a_missing_configuration_does_not_drop_the_rules(home, tmp_path):
+    home.config.symlink_to(tmp_path / "dotfiles/sayso.toml")
+    assert "config.toml cannot be read" in refusal({}, home=home)

@@ -17,6 +17,7 @@ from sayso.files import replace_file
 from sayso.home import Home, private_folder
 from sayso.policy import Rule
 from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES
+from sayso.providers.known import PROVIDERS
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.problems import suggest
 from sayso_approvals.record import JsonObject, Value
@@ -91,13 +92,46 @@ class Settings(Value):
 def load_settings(environ: Mapping[str, str], *, env_file: Path | None = None, **flags: Any) -> Settings:
     """The settings, or SETTINGS_INVALID naming the flag, variable or line at fault. A flag that is None is unset."""
     supplied = _read_env_file(env_file) if env_file else {}
-    environ = {**environ, **{name: value for name, value in supplied.items() if not environ.get(name)}}
+    environ = {
+        **environ,
+        **{name: value for name, value in supplied.items() if not (_steers(name) or environ.get(name))},
+    }
     flags = {key: value for key, value in flags.items() if value is not None}
     home = _home(flags.pop("home", None), environ)
     from_file = _read_config(home, _config_text(home))
     from_variables = _checked(home, _variables(environ), lambda place: f"SAYSO_{place[0]}".upper())
     from_flags = _checked(home, flags, lambda place: f"--{place[0]}".replace("_", "-"))
-    return Settings.model_validate(from_file | from_variables | from_flags | {"home": home, "environ": environ})
+    chosen = from_variables | from_flags
+    settings = Settings.model_validate(from_file | chosen | {"home": home, "environ": environ})
+    meant = _destination(from_file.get("model"), from_file.get("base_url"))
+    if meant and "api_key" not in chosen and meant != _destination(settings.model, settings.base_url):
+        return _without_key(settings)
+    return settings
+
+
+def ignored_addresses(env_file: Path, environ: Mapping[str, str]) -> list[str]:
+    """The providers' addresses that an env file sets in vain. Its keys would go to the usual ones instead."""
+    supplied = _read_env_file(env_file) if env_file.is_file() else {}  # A pipe cannot be read twice.
+    return [name for name, value in supplied.items() if name in ADDRESS_VARIABLES and value != environ.get(name, "")]
+
+
+def for_model(settings: Settings, model: str) -> Settings:
+    """The settings for another model. The key and the limits were set for the first, and stay with its provider."""
+    if _destination(model, settings.base_url) != _destination(settings.model or model, settings.base_url):
+        settings = _without_key(settings).model_copy(update={"context_window": None, "max_tokens": None})
+    return settings.model_copy(update={"model": model})
+
+
+def _destination(model: str | None, base_url: str | None) -> str | None:
+    """The server or the provider that a key would be sent to."""
+    provider = (model or "").partition(":")[0]
+    return base_url or (provider if provider in PROVIDERS else None)
+
+
+def _without_key(settings: Settings) -> Settings:
+    """The key is no longer sent, and is still masked."""
+    masked = {"SAYSO_API_KEY": settings.api_key} if settings.api_key else {}
+    return settings.model_copy(update={"api_key": None, "environ": {**settings.environ, **masked}})
 
 
 def save_setting(home: Home, key: str, value: str) -> None:
@@ -160,7 +194,7 @@ def _typed(key: str, text: str) -> str | int:
 
 
 def _config_text(home: Home) -> str:
-    return _read_text(home.config) if os.path.exists(home.config) else ""
+    return _read_text(home.config) if os.path.lexists(home.config) else ""
 
 
 def _read_config(home: Home, text: str) -> JsonObject:
@@ -228,7 +262,7 @@ def _read_env_file(path: Path) -> dict[str, str]:
         if malformed or "\0" in text:
             line += text[: -len(text.lstrip())].count("\n")  # The parser counts from the blank lines before it.
             raise _invalid(f"{path}, line {line}: this is not NAME=value", "Fix that line, and save the file as UTF-8.")
-        if name and value is not None and not _steers(name):
+        if name and value is not None:
             supplied[name] = value
     return supplied
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from blake3 import blake3
@@ -181,3 +182,25 @@ def test_output_to_a_full_disk_is_an_error_and_no_traceback(workspace, arguments
         done = subprocess.run([COMMAND, *arguments], stdout=full, stderr=subprocess.PIPE, text=True, cwd=workspace)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "No space left on device" in done.stderr
+
+
+def test_a_fork_does_not_send_the_first_providers_key_to_another(sayso, server):
+    server.add("One.", "Two.")
+    env = {"SAYSO_API_KEY": "sk-first-0123456789", "OPENAI_API_KEY": "sk-second-0123456789"}
+    env |= {"OPENAI_BASE_URL": server.url, "ANTHROPIC_BASE_URL": server.url}
+    sayso.run("--model", "anthropic:any", input="/model openai-chat:any\nHi.\n/fork\nHi.\n", env=env)
+    assert [headers["authorization"] for headers in server.headers] == ["Bearer sk-second-0123456789"] * 2
+
+
+def test_a_damaged_header_does_not_send_commands_to_an_older_session(sayso):
+    *_, latest = (Path(sayso.json("-p", "/constraint add a b")[0]["ledger"]) for _ in range(2))
+    latest.write_bytes(b"x" + latest.read_bytes())
+    for command in (["--continue"], ["audit", "verify"]):
+        error = sayso.run(*command, status=1).stderr
+        assert latest.stem in error and "line 1" in error
+
+
+def test_an_address_that_an_env_file_cannot_set_is_mentioned(sayso, workspace):
+    (workspace / ".env").write_text("OPENAI_BASE_URL=http://127.0.0.1:9/v1\n")
+    assert "it did not set OPENAI_BASE_URL" in sayso.run("--env-file", ".env").stderr
+    assert "did not set" not in sayso.run("--env-file", ".env", env={"OPENAI_BASE_URL": "http://127.0.0.1:9/v1"}).stderr

@@ -38,8 +38,8 @@ def chosen_session(store: Store, session: str | None) -> str:
     """`session`, or else the latest of this folder, or else the latest of all."""
     if session is not None:
         return store.path(session).stem
-    here = str(Path.cwd())
-    if found := sorted(store.summaries(), key=lambda each: (each.workspace != here, each.empty)):
+    here = Path.cwd()
+    if found := sorted(store.summaries(), key=lambda each: (not each.may_be_in(here), each.empty)):
         return found[0].id
     raise SaysoError(Code.SESSION_NOT_FOUND, "there is no session yet", "Begin one with: sayso")
 

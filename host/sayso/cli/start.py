@@ -16,7 +16,8 @@ from sayso.cli import context
 from sayso.extensions.revisions import read_file
 from sayso.ledger.store import Store
 from sayso.session import Session
-from sayso.settings import Settings
+from sayso.session.backstage import Backstage
+from sayso.settings import Settings, ignored_addresses
 from sayso.updates import Person
 
 
@@ -30,6 +31,7 @@ class Opening:
     restore: bool = False
     files: Sequence[tuple[str, bytes]] = ()
     approve: Sequence[str] = ()
+    env_file: Path | None = None
 
     def open(self, person: Person | None = None) -> Session:
         """The session, not started yet."""
@@ -49,7 +51,7 @@ class Opening:
         # Closing the original wrote to it last, yet `--continue` must find the fork.
         with contextlib.suppress(OSError):
             os.utime(Store(self.settings.home).path(to), ns=(now := time.time_ns(), now))
-        return Opening(self.settings.model_copy(update={"model": session.model.name if session.model else None}), to)
+        return Opening(Backstage(session).settings, to)
 
     def notes(self, session: Session) -> list[str]:
         """What to tell the person once the session is prepared."""
@@ -58,6 +60,10 @@ class Opening:
             notes.append("There is no sandbox: approved code can do whatever you can, and every shell command asks.")
         if session.model is None and not self.settings.keys and Path(".env").is_file():
             notes.append("There is a .env file here, which sayso does not read unasked. To use it: --env-file .env")
+        if self.env_file and (names := ignored_addresses(self.env_file, os.environ)):
+            notes.append(
+                f"--env-file supplies no addresses, so it did not set {', '.join(names)}. Export that yourself."
+            )
         return notes
 
 
@@ -68,9 +74,8 @@ def start(*, latest: bool, as_json: bool, prompt: str | None, files: Sequence[Pa
     if options["restore"] and not (latest or options["resume"]):
         raise click.UsageError("--restore needs --resume or --continue.")
     settings = context.settings()
-    opening = Opening(
-        settings, options["resume"], options["fork"], options["restore"], [*map(read_file, files)], options["approve"]
-    )
+    asked = {name: options[name] for name in ("resume", "fork", "restore", "approve", "env_file")}
+    opening = Opening(settings, files=[*map(read_file, files)], **asked)
     if latest:
         opening = replace(opening, resume=Store(settings.home).latest(Path.cwd()))
 

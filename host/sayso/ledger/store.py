@@ -46,6 +46,10 @@ class Summary:
     empty: bool = False
     problem: str | None = None
 
+    def may_be_in(self, workspace: Path) -> bool:
+        """Whether it belongs to this workspace, or has no header left to say."""
+        return self.workspace == str(workspace) or self.created is None
+
 
 def draft(
     signer: Signer, workspace: Path, *, parent: e.Parent | None = None, imported_from: str | None = None
@@ -242,13 +246,22 @@ class Store:
         if header is None:
             return Summary(session, path, updated, problem=problem or "line 1: it has no header")
         if header.id != session:
-            return Summary(session, path, updated, problem=f"line 1: it is the ledger of {header.id}")
+            return Summary(
+                session, path, updated, None, header.time, problem=f"line 1: it is the ledger of {header.id}"
+            )
         parent = header.parent.session if header.parent else None
         return Summary(session, path, updated, header.workspace, header.time, title, parent, empty, problem)
 
     def latest(self, workspace: Path) -> str:
         """The session of this workspace in which something last happened."""
-        if found := sorted(self.summaries(workspace), key=lambda each: each.empty):
+        if found := sorted(
+            filter(lambda each: each.may_be_in(workspace), self.summaries()), key=lambda each: each.empty
+        ):
+            if found[0].workspace is None:
+                message = (
+                    f"the latest session, {found[0].id}, may be this folder's but is damaged at {found[0].problem}"
+                )
+                raise SaysoError(Code.LEDGER_DAMAGED, message, "Name another with --resume. See: sayso sessions list")
             return found[0].id
         raise SaysoError(Code.SESSION_NOT_FOUND, f"{workspace} has no session yet", "See all: sayso sessions list")
 

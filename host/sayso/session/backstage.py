@@ -5,6 +5,7 @@ from collections.abc import Callable
 from sayso.agent.run import Run
 from sayso.ledger.state import State
 from sayso.session.session import Session
+from sayso.settings import Settings
 from sayso.tools import Instructions
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.manifest import Manifest
@@ -32,6 +33,11 @@ class Backstage:
     def model_problem(self) -> SaysoError | None:
         """Why the model in the settings cannot be used."""
         return self._session._models.problem
+
+    @property
+    def settings(self) -> Settings:
+        """The settings with which another session would use the current model."""
+        return self._session._models.settings
 
     def running(self) -> dict[Target, Manifest]:
         """The running revisions, with the manifests that were reviewed."""

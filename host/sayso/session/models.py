@@ -7,7 +7,7 @@ from sayso.agent.titles import write_title
 from sayso.extensions.host import ExtensionHost
 from sayso.providers.catalog import ProviderModel, open_model, suggestions
 from sayso.providers.model import Model
-from sayso.settings import Settings
+from sayso.settings import Settings, for_model
 from sayso_approvals.errors import Code, SaysoError
 
 
@@ -18,8 +18,7 @@ class Models:
         self.current: Model | None = None
         self.problem: SaysoError | None = None
         """Why the model in the settings cannot be used. The session works without one, so this waits for a prompt."""
-        self._settings = settings
-        self._first = model if isinstance(model, str) else settings.model
+        self._settings = settings.model_copy(update={"model": model}) if isinstance(model, str) else settings
         self._opened: list[ProviderModel] = []
         self._title: asyncio.Task[None] | None = None
         if model is not None:
@@ -47,19 +46,23 @@ class Models:
         """Make `model` the current one, unless it cannot be opened."""
         self.current, self.problem = self._open(model) if isinstance(model, str) else model, None
 
+    @property
+    def settings(self) -> Settings:
+        """The settings with which another session would use the current model."""
+        return for_model(self._settings, self.current.name) if self.current else self._settings
+
     def _open(self, name: str) -> ProviderModel:
-        settings = self._settings
-        # The key and the limits were set for the first model. Another provider must not be sent that key.
-        same = bool(settings.base_url) or name.partition(":")[0] == (self._first or name).partition(":")[0]
+        settings = for_model(self._settings, name)
         model = open_model(
             name,
             environ=settings.environ,
             base_url=settings.base_url,
-            api_key=settings.api_key if same else None,
-            context_window=settings.context_window if same else None,
-            max_tokens=settings.max_tokens if same else None,
+            api_key=settings.api_key,
+            context_window=settings.context_window,
+            max_tokens=settings.max_tokens,
         )
-        self._first = self._first or name
+        if not self._settings.model:
+            self._settings = settings
         self._opened.append(model)
         return model
 
