@@ -506,3 +506,13 @@ async def test_a_session_in_memory_is_told_why_it_has_no_history_of_its_own(open
     own = [call("session_lineage"), call("session_search", text="x", session="current")]
     *refused, others = await outcomes(session, *own, call("session_search", text="x"))
     assert ["is in memory" in result.text for result in refused] == [True, True] and others.code is None
+
+
+async def test_a_model_named_in_code_is_not_sent_another_providers_key(open_session, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-second-0123456789")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    server.add("Hello.")
+    settings = {"model": "anthropic:any", "api_key": "sk-first-0123456789", "context_window": 50_000}
+    session = await open_session(settings, model="openai-chat:any")
+    assert (await session.prompt("Hi.")).ok and session.model.context_window == 50_000
+    assert server.headers[0]["authorization"] == "Bearer sk-second-0123456789"

@@ -202,6 +202,8 @@ def test_start_up_loads_no_library_that_only_editing_or_requests_need():
     [
         ('model = "anthropic:a"', {"model": "anthropic:b"}, True),
         ('model = "anthropic:a"', {"model": "openai:b"}, False),
+        ('model = "openai:a"', {"model": "openai-chat:b"}, True),
+        ('base_url = "http://127.0.0.1:9"', {"base_url": "http://127.0.0.1:9/"}, True),
         ('model = "anthropic:a"', {"base_url": "http://127.0.0.1:9"}, False),
         ('base_url = "http://127.0.0.1:9"', {"model": "any"}, True),
         ('base_url = "http://127.0.0.1:9"', {"base_url": "http://127.0.0.1:7"}, False),

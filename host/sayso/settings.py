@@ -123,9 +123,11 @@ def for_model(settings: Settings, model: str) -> Settings:
 
 
 def _destination(model: str | None, base_url: str | None) -> str | None:
-    """The server or the provider that a key would be sent to."""
-    provider = (model or "").partition(":")[0]
-    return base_url or (provider if provider in PROVIDERS else None)
+    """The server or the provider that a key would be sent to. Prefixes that share a key's variable are one provider."""
+    if base_url:
+        return base_url.rstrip("/")
+    prefix = (model or "").partition(":")[0]
+    return next(iter(PROVIDERS[prefix].keys), prefix) if prefix in PROVIDERS else None
 
 
 def _without_key(settings: Settings) -> Settings:

@@ -18,7 +18,11 @@ class Models:
         self.current: Model | None = None
         self.problem: SaysoError | None = None
         """Why the model in the settings cannot be used. The session works without one, so this waits for a prompt."""
-        self._settings = settings.model_copy(update={"model": model}) if isinstance(model, str) else settings
+        if isinstance(model, str):  # It is the first model, so the limits are its own, though the key may not be.
+            settings = for_model(settings, model).model_copy(
+                update=settings.model_dump(include={"context_window", "max_tokens"})
+            )
+        self._settings = settings
         self._opened: list[ProviderModel] = []
         self._title: asyncio.Task[None] | None = None
         if model is not None:
