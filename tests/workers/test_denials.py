@@ -113,6 +113,8 @@ async def test_a_search_still_skips_what_it_only_comes_across(rig, tmp_path):
         "import glob; assert glob.glob('*.txt', dir_fd=os.open('data', os.O_RDONLY)) == ['a.txt']",
         f"assert [*os.walk({str(tmp_path)!r})] == []",
         "import pathlib\ntry: [*pathlib.Path('secret').iterdir()]\nexcept PermissionError: pass",
+        "import glob, tempfile\nwith tempfile.TemporaryDirectory() as gone: os.chdir(gone)\n"
+        f"assert glob.glob({str(rig.workspace / 'data/*.txt')!r})",
     ):
         await running.call("run", text=text)
 

@@ -28,10 +28,17 @@ _NOTED = frozenset({"sqlite3.connect", *_FILES, *_WITHOUT_FILE})
 # More than one, because a `finally` block or another thread may try something else before the error arrives.
 _attempts: deque[tuple[str, tuple[Any, ...]]] = deque(maxlen=32)
 forget = _attempts.clear
+_workspace = ""
 
 
-def note(event: str, arguments: tuple[Any, ...]) -> None:
-    """The audit hook."""
+def watch(workspace: str) -> None:
+    """Begin to note what the extension attempts."""
+    global _workspace
+    _workspace = workspace
+    sys.addaudithook(_note)
+
+
+def _note(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _NOTED:
         # Keeping a socket here would keep it open.
         _attempts.append((event, () if event == "socket.__new__" else arguments))
@@ -47,7 +54,7 @@ def _require_searchable(folder: str) -> None:
     That is left alone below a folder that can be listed, and outside the workspace, where libraries look around.
     """
     path = os.path.abspath(folder)
-    if f"{path}/".startswith(os.getcwd() + "/") and _unlistable(path) and _unlistable(os.path.dirname(path)):
+    if f"{path}/".startswith(_workspace + "/") and _unlistable(path) and _unlistable(os.path.dirname(path)):
         denial = PermissionError(errno.EACCES, os.strerror(errno.EACCES), folder)
         raise RuntimeError(f"{folder} cannot be searched") from denial  # They would swallow an OSError.
 

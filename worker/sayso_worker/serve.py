@@ -106,7 +106,7 @@ class _Server:
         loader = _Source(source)
         vars(self._module).update(__file__=self._filename, __loader__=loader)
         sys.modules[self._module.__name__] = self._module
-        sys.addaudithook(denials.note)
+        denials.watch(identity["workspace"])
         exec(compile(loader.text, self._filename, "exec", dont_inherit=True), vars(self._module))
         return registry.registration
 
