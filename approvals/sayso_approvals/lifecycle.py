@@ -105,8 +105,8 @@ class Extension:
     """The revision that is running or suspended."""
     guard: bool = False
     """Whether tool calls need its consent. Only the person's word clears this, so a dead guard still blocks."""
-    missed: r.Denied | None = None
-    """Why a guard that should have started has not. That blocks too, until the person decides."""
+    missed: list[r.Denied] = field(default_factory=list)
+    """Why revisions that were counted on as guards have not started. That blocks too, until the person decides."""
 
     @property
     def running(self) -> Revision | None:
@@ -245,15 +245,14 @@ class Lifecycle:
         elif isinstance(receipt, r.Removed):
             del self.extensions[receipt.extension]
         elif isinstance(receipt, r.Denied) and receipt.blocks:
-            self.extensions[receipt.extension].missed = receipt
+            self.extensions[receipt.extension].missed.append(receipt)
         elif step := _step(receipt):
             self._apply_step(receipt, step)
 
     def _apply_step(self, receipt: r.Receipt, step: Step) -> None:
         extension, revision = self.extensions[receipt.extension], self.exactly(_target(receipt))
         revision.status = revision.require(step)
-        if extension.missed and _settles(receipt, extension.missed):
-            extension.missed = None
+        extension.missed = [each for each in extension.missed if not _settles(receipt, each)]
         match receipt:
             case r.Approved():
                 revision.approval = receipt

@@ -1,5 +1,7 @@
 """A guard that fails blocks, and the model cannot lift its own guard."""
 
+import asyncio
+
 import pytest
 
 from driving import EXAMPLES, extension, install, receipts
@@ -268,3 +270,41 @@ async def test_keeping_other_bytes_does_not_disarm_a_pinned_guard(session, open_
     assert await codes(await open_session(), write("'no'")) == [Code.TOOL_BLOCKED]
     await session.extensions.keep("guard", always=True)
     assert await codes(await open_session(), write("'no'")) == [None]
+
+
+async def test_rejecting_an_edited_file_leaves_the_real_guard_missed(open_session):
+    session = await open_session(approve=ahead(FAILING))
+    await session.extensions.define("guard", FAILING)
+    await session.close()
+    session = await open_session(resume=session.id, approve=ahead(GUARD))
+    await session.extensions.define("guard", HARMLESS)
+    for each in (await open_session(resume=await session.fork()), session):
+        await each.extensions.reject("guard", "r2")
+        assert await codes(each, write()) == [Code.TOOL_BLOCKED]
+
+
+async def test_in_a_fork_too_approve_does_not_let_the_model_replace_a_guard(session, open_session):
+    await install(session, "guard", GUARD)
+    await outcomes(session, call("extension_update", id="guard", source=HARMLESS))
+    fork = await open_session(resume=await session.fork(), approve=ahead(HARMLESS))
+    assert await codes(fork, write()) == [Code.TOOL_BLOCKED]
+
+
+async def test_a_guard_whose_update_does_not_start_goes_on_guarding(open_session):
+    session = await open_session(approve=[*ahead(GUARD), *ahead(FAILING)])
+    for source in (GUARD, FAILING):
+        await session.extensions.define("guard", source)
+    assert await codes(session, write(), write("'no'")) == [None, Code.TOOL_BLOCKED]
+
+
+async def test_a_guard_whose_start_was_cut_short_blocks_after_a_resume(open_session):
+    slow = extension(f"{BODY}\ntime.sleep(60)")
+    session = await open_session(approve=ahead(slow))
+    approved = asyncio.Event()
+    session.subscribe(lambda update: update.type == "extension/approved" and approved.set())
+    defining = asyncio.create_task(session.extensions.define("guard", slow))
+    await approved.wait()
+    defining.cancel()
+    await asyncio.wait([defining])
+    await session.close()
+    assert await codes(await open_session(resume=session.id), write()) == [Code.TOOL_BLOCKED]

@@ -1,5 +1,6 @@
 """Consent that outlasts a moment: approvals given ahead of time, pins, and the library of kept extensions."""
 
+import contextlib
 from collections.abc import Iterable
 
 from sayso.extensions.hooks import ways_out
@@ -83,8 +84,7 @@ class Consent:
 
     def _miss(self, target: Target, code: Code, why: str) -> None:
         """A model that can keep a guard from starting, by planting a link or editing its file, must gain nothing."""
-        missed = self._lifecycle.extension(target.extension).missed
-        if not missed or missed.revision != target.revision:
+        if all(each.revision != target.revision for each in self._lifecycle.extension(target.extension).missed):
             self._warn(self._revisions.receipts.write(r.Denied, target, HOST, code=code, message=why, blocks=True))
 
     def _warn(self, missed: r.Denied) -> None:
@@ -94,12 +94,8 @@ class Consent:
     def check_file(self, revision: Revision) -> None:
         """Notice if what the person defines is not what they approved ahead of time under its id."""
         extension = revision.target.extension
-        hashes = [hash for id, hash in self._given if id == extension]
-        if (
-            hashes
-            and revision.status is Status.PENDING
-            and not any(self._revisions.with_hash(extension, each) for each in hashes)
-        ):
+        matches = [self._revisions.with_hash(id, hash) for id, hash in self._given if id == extension]
+        if matches and not any(matches) and revision.status is Status.PENDING:
             why = "it does not have the hash given to --approve, which may be a guard's"
             self._miss(revision.target, Code.HASH_MISMATCH, why)
 
@@ -110,13 +106,21 @@ class Consent:
 
     async def honour_given(self) -> None:
         """Act on `--approve` for the revisions that a resumed or forked session has already."""
-        before = [each.missed for each in self._lifecycle.extensions.values()]
+        before = self._missed()
         for extension, hash in self._given:
             if revision := self._revisions.with_hash(extension, hash):
                 await self.honour(revision)
-        for each in self._lifecycle.extensions.values():
-            if each.missed and each.missed in before:
-                self._warn(each.missed)
+        for missed in filter(before.__contains__, self._missed()):
+            self._warn(missed)
+        # A crash may have cut a start short.
+        for revision in self._lifecycle.revisions(Status.PENDING, Status.APPROVED):
+            target, via = revision.target, revision.approval and revision.approval.via
+            ahead = via == "--approve" or (target.extension, target.hash) in self._pinned
+            if ahead and target.extension not in self._journal.state.launches:
+                self._miss_if_guard(target)
+
+    def _missed(self) -> list[r.Denied]:
+        return [missed for each in self._lifecycle.extensions.values() for missed in each.missed]
 
     def unused(self) -> list[str]:
         """The approvals given ahead of time that match no revision."""
@@ -143,16 +147,16 @@ class Consent:
             self._emit(
                 Notice(message=f"{target} was approved ahead of time, but did not start: {error} ({error.code})")
             )
-            if self._is_wanted_guard(target):
-                self._miss(target, Code.NOT_RUNNING, "it is to guard tool calls and has not started")
+            self._miss_if_guard(target)
 
-    def _is_wanted_guard(self, target: Target) -> bool:
-        if target.hash in self._lifecycle.refused:
-            return False
-        try:
-            return self._revisions.manifest(target).guards
-        except SaysoError:  # Its stored source is damaged, so it may be one.
-            return True
+    def _miss_if_guard(self, target: Target) -> None:
+        """A revision did not start. That matters if it is a guard, unless another of its revisions still guards."""
+        if target.hash in self._lifecycle.refused or self._lifecycle.extension(target.extension).guard:
+            return
+        with contextlib.suppress(SaysoError):  # If its stored source is damaged, it may be one.
+            if not self._revisions.manifest(target).guards:
+                return
+        self._miss(target, Code.NOT_RUNNING, "it is to guard tool calls and has not started")
 
     def _check_unseen(self, revision: Revision) -> None:
         """Nobody is reading a review, so refuse whatever the hash does not speak for."""
@@ -162,8 +166,12 @@ class Consent:
             raise SaysoError(
                 Code.NOT_APPROVED, f"the bytes of {target} were rejected or revoked in this session", review
             )
-        if revision.author == "model" and revision is not self._lifecycle.extension(target.extension).current:
+        extension = self._lifecycle.extension(target.extension)
+        if revision.author == "model" and revision is not extension.current:
             self._lifecycle.require_unguarded(target.extension)
+            awaited = [each.revision for each in extension.missed if each.code != Code.HASH_MISMATCH]
+            if awaited and target.revision not in awaited:
+                raise SaysoError(Code.PERMISSION_DENIED, f"it would take the place of the guard {awaited[0]}", review)
         if revision.approval:
             return
         subject = self._revisions.subject(target)

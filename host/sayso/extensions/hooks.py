@@ -90,8 +90,9 @@ class Hooks:
             if extension.guard and (running is None or running.fault):
                 ways = f"/extension restore, or /extension stop {extension.id}"
                 return extension.id, f"it guards tool calls and is not running. The person must decide: {ways}"
-            if extension.missed and self._waits_for(extension.missed, call):
-                return extension.id, f"{extension.missed.message}. The person must decide: {ways_out(extension.missed)}"
+            for missed in extension.missed:
+                if self._waits_for(missed, call):
+                    return extension.id, f"{missed.message}. The person must decide: {ways_out(missed)}"
         for running, hook in self._listening("tool_call"):
             try:
                 event = {"tool": call.name, "tool_call": call.id, "arguments": call.arguments}

@@ -15,7 +15,7 @@ from sayso_approvals import receipts as r
 from sayso_approvals.approval import Signer
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Status
-from sayso_approvals.record import Event, JsonObject
+from sayso_approvals.record import Event
 
 _CARRIED = (
     *(e.TurnStarted, e.TurnEnded, e.Prompted, e.Briefed, e.Replied, e.ToolStarted, e.ToolFinished, e.Compacted),
@@ -45,11 +45,8 @@ def fork(lines: Iterable[bytes], signer: Signer, workspace: Path, turn: int | No
     for event in turn_ending(child.state, Code.TURN_ABORTED, "the session was forked here"):
         child.record(event)
     # A guard is not approved here, yet it must not just vanish.
-    for guard in _guards(parent.state.header, events):
-        why = "it guarded the session that this one was forked from, and is not approved here"
-        child.record(
-            r.Denied(**guard, session=child.session, actor="host", code=Code.NOT_APPROVED, message=why, blocks=True)
-        )
+    for missed in _missed_guards(parent.state.header, events):
+        child.record(missed.model_copy(update={"session": child.session, "time": ""}))
     # What the person refused stays refused, so that no approval given ahead of time brings it back in the fork.
     for revision in child.state.lifecycle.revisions(Status.PENDING):
         if revision.target.hash in parent.state.lifecycle.refused:
@@ -70,15 +67,19 @@ def _intact(parent: Verifier, lines: Iterable[bytes]) -> tuple[list[Event], str]
     return events, ""
 
 
-def _guards(header: e.Header, events: Iterable[Event]) -> Iterator[JsonObject]:
-    """The revisions that guarded a session after these events, or that it was waiting for."""
+def _missed_guards(header: e.Header, events: Iterable[Event]) -> Iterator[r.Denied]:
+    """A receipt for each guard that a session had after these events, or was itself waiting for."""
     lifecycle = State(header).lifecycle
     for event in events:
         if isinstance(event, r.Receipt):
             lifecycle.apply(event)
+    why = "it guarded the session that this one was forked from, and is not approved here"
     for each in lifecycle.extensions.values():
-        if guard := each.missed or (each.guard and each.current and each.current.target):
-            yield {"extension": each.id, "revision": guard.revision, "hash": guard.hash}
+        if each.guard and each.current:
+            yield r.Denied(
+                **asdict(each.current.target), actor="host", code=Code.NOT_APPROVED, message=why, blocks=True
+            )
+        yield from each.missed
 
 
 def _moved(event: Event, places: dict[int, int]) -> Event:
