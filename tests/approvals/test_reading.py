@@ -329,3 +329,8 @@ def test_a_check_that_would_not_run_is_refused_or_pointed_out():
     assert "line 2: there is already a check named test_a" in refusal("def test_a(): assert False\ndef test_a(): pass")
     [warning] = read("class TestA:\n    def test_a(self): assert False").warnings
     assert warning == "line 2: test_a is not at the top level of the file, so it is no check"
+
+
+def test_arithmetic_in_the_first_line_is_no_computed_description():
+    assert read(f"{HEAD}@tool\ndef f():\n    1 / 0").tools[0].description == ""
+    assert "is computed" in refusal(f"{HEAD}@tool\ndef f():\n    'a' + 'b' + 'c'")

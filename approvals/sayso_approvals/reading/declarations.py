@@ -224,12 +224,16 @@ def _handler(function: _Function, name: str, takes: Sequence[str]) -> Handler:
 
 def _docstring(function: _Function) -> str:
     first = function.body[0]
-    if isinstance(first, ast.Expr) and isinstance(first.value, ast.JoinedStr | ast.BinOp | ast.Constant):
-        text = ast.get_docstring(function)
-        if text is not None or not isinstance(first.value, ast.Constant):
-            literal(first.value, f"the description of {function.name}")
-        return text or ""
-    return ""
+    if isinstance(first, ast.Expr) and _is_text(first.value):
+        literal(first.value, f"the description of {function.name}")
+    return ast.get_docstring(function) or ""
+
+
+def _is_text(node: ast.expr) -> bool:
+    """Whether it looks like a docstring, even if it is computed."""
+    if isinstance(node, ast.BinOp):
+        return _is_text(node.left) or _is_text(node.right)
+    return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
 
 
 def _split_docstring(doc: str, names: Collection[str]) -> tuple[str, dict[str, str]]:
