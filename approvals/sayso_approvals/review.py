@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sayso_approvals.manifest import HOOKS, Manifest, ToolHandler
-from sayso_approvals.permissions import Grants, Origin
+from sayso_approvals.permissions import Grants, Origin, Permissions
 from sayso_approvals.record import JsonObject
 from sayso_approvals.revision import Target
 from sayso_approvals.visible import hidden, visible
@@ -95,6 +95,9 @@ def review(
     manifest, permissions = subject.manifest, subject.manifest.permissions
     now, before = list(_powers(subject)), list(_powers(baseline)) if baseline else []
     powers = [Power(_line(text), new=baseline is not None and text not in before) for text in now]
+    warnings = [*_risks(subject, workspace), *notes, *_disguises(subject), *manifest.warnings]
+    if baseline and _allows_more(permissions, old := baseline.manifest.permissions):
+        warnings.append(f"It raises the limits of {baseline.target.revision}, which had {_limits(old)}.")
     return Review(
         target=subject.target,
         status=status,
@@ -102,8 +105,8 @@ def review(
         purpose=visible(manifest.purpose),
         powers=tuple(sorted(powers, key=lambda power: not power.new)),
         dropped=tuple(_line(text) for text in before if text not in now),
-        limits=f"{permissions.timeout_seconds:g} s a call, {permissions.memory_mib} MiB of memory",
-        warnings=tuple(map(_line, [*_risks(subject, workspace), *notes, *_disguises(subject), *manifest.warnings])),
+        limits=_limits(permissions),
+        warnings=tuple(map(_line, warnings)),
         tools=tuple(Item(_line(_signature(tool)), visible(_details(tool))) for tool in manifest.tools),
         prompts=tuple(Item(prompt.name, visible(prompt.text)) for prompt in manifest.prompts),
         hooks=tuple(Item(hook.name, HOOKS[hook.name]) for hook in manifest.hooks),
@@ -111,7 +114,7 @@ def review(
         checks=tuple(visible(check.name) for check in manifest.checks),
         source=shown(subject.source),
         baseline=baseline.target.revision if baseline else None,
-        diff=_diff(baseline, subject) if baseline else None,
+        diff=visible(_diff(baseline, subject)) if baseline else None,
         sandbox=tuple(sandbox),
         grants=subject.grants,
         lock=subject.lock,
@@ -120,8 +123,21 @@ def review(
 
 
 def shown(source: bytes) -> str:
+    """Source, with its hidden characters spelled out."""
+    return visible(_text(source))
+
+
+def _text(source: bytes) -> str:
     """Source as Python reads it. A lone CR ends a line there, so it does here too."""
-    return visible(source.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\r\n"))
+    return source.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\r\n")
+
+
+def _limits(permissions: Permissions) -> str:
+    return f"{permissions.timeout_seconds:g} s a call, {permissions.memory_mib} MiB of memory"
+
+
+def _allows_more(new: Permissions, old: Permissions) -> bool:
+    return new.timeout_seconds > old.timeout_seconds or new.memory_mib > old.memory_mib
 
 
 def _line(text: str) -> str:
@@ -129,7 +145,8 @@ def _line(text: str) -> str:
 
 
 def _diff(old: Subject, new: Subject) -> str:
-    before, after = shown(old.source).splitlines(), shown(new.source).splitlines()
+    """Lines are compared as they are: spelled out, a hidden character would equal the text that stands for it."""
+    before, after = (re.findall(r"(?!\Z)(.*)\n?", _text(each.source)) for each in (old, new))
     names = old.target.revision, new.target.revision
     if before == after or len(before) * len(after) <= _MOST_LINE_PAIRS:
         return "\n".join(difflib.unified_diff(before, after, *names, lineterm=""))

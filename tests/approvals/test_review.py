@@ -186,3 +186,16 @@ def test_an_origin_has_one_spelling(text, origin):
 def test_what_is_not_just_an_origin_is_refused(text):
     with pytest.raises(ValueError, match="not a host"):
         Origin.parse(text)
+
+
+def test_a_diff_tells_a_hidden_character_from_the_text_that_stands_for_it(reviewed):
+    diff = reviewed('a = "\u200b"\n\nb = 1', before='a = "<U+200B>"\n\nb = 1\n').diff
+    assert diff.split("\n")[3:] == ['-a = "<U+200B>"', '+a = "<U+200B>"', " ", " b = 1"]
+
+
+@pytest.mark.parametrize(
+    ("line", "raised"), [("timeout_seconds = 31", 1), ("memory_mib = 513", 1), ("memory_mib = 256", 0)]
+)
+def test_raised_limits_are_pointed_out(reviewed, line, raised):
+    warning = "It raises the limits of r1, which had 30 s a call, 512 MiB of memory."
+    assert reviewed(granting(line), before="").warnings == (warning,) * raised

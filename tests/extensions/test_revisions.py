@@ -247,3 +247,14 @@ async def test_after_a_resume_a_missing_tool_is_still_traced_to_its_revision(ses
         "It belongs to x r1, which is not running.",
         "It belongs to x r2, which is not approved.",
     ]
+
+
+async def test_a_path_that_has_moved_since_the_last_approval_is_marked_as_new(session, workspace):
+    (workspace / "data").mkdir()
+    await install(session, "x", extension("", read=["data"]))
+    (workspace / "data").rmdir()
+    (workspace / "data").symlink_to(".")
+    await session.extensions.define("x", extension("# typo", read=["data"]))
+    review = session.extensions.review("x")
+    assert [(power.text, power.new) for power in review.powers] == [(f"Read {workspace}", True)]
+    assert review.dropped == (f"Read {workspace / 'data'}",)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import pwd
 from collections.abc import Container
+from dataclasses import replace
 from pathlib import Path
 
 from sayso.extensions.packages import Lock
@@ -124,10 +125,12 @@ class Revisions:
         wanted = (*subject.manifest.permissions.env, *subject.manifest.permissions.secrets)
         if variables is not None and (unset := [name for name in wanted if name not in variables]):
             notes.append(f"Not set: {', '.join(unset)}. Set it before you start sayso, or pass --env-file.")
-        baseline = self._baseline(revision)
+        baseline = None
+        if (earlier := self._baseline(revision)) and earlier.approval:  # With the paths that it had, not today's.
+            baseline = replace(self.subject(earlier.target), grants=earlier.approval.grants)
         return review(
             subject,
-            self.subject(baseline.target) if baseline else None,
+            baseline,
             status=revision.status,
             author=revision.author,
             workspace=self.workspace,
