@@ -22,6 +22,8 @@ from sayso_approvals.record import Value
 from sayso_approvals.visible import visible
 
 SHELL = "bash"
+UNCONFINED = "run a command without a sandbox"
+"""The one question that is asked every time."""
 
 _CODING_TOOLS = ("read", "write", "edit", SHELL)
 _WILDCARD = re.compile(r"[*?[]")
@@ -98,7 +100,7 @@ class Policy:
             return Verdict("deny", _uses(denied), self._words(tool, denied), self._why_denied(tool, denied[0]))
         if tool == SHELL and not self._sandboxed:
             hint = "Without a sandbox every shell command asks, whatever the rules say. Leave out --no-sandbox."
-            return Verdict("ask", tuple(uses), "run a command without a sandbox", hint)
+            return Verdict("ask", tuple(uses), UNCONFINED, hint)
         if asked := [each for each in findings if each.action == "ask" and (tool, each.use) not in self._remembered]:
             return Verdict("ask", _uses(asked), self._words(tool, asked), _how_to_allow(tool, asked))
         return Verdict("allow", (), "", "")

@@ -2,10 +2,13 @@
 
 import pytest
 
-from driving import events, extension, install
+from driving import events, extension, install, receipts
 from powers import Answering, audit, failure, outcomes
 from sayso import Notice
+from sayso.ledger.audit import timeline
+from sayso.ledger.store import Store
 from sayso.providers.scripted import call
+from sayso.session.backstage import Backstage
 from sayso.session.commands import execute
 from sayso_approvals.errors import Code
 
@@ -97,3 +100,24 @@ def test_a_follow_up_is_a_message_and_never_a_command(sayso, server, workspace):
     assert script.ok("/extension inspect y")["extensions"][0]["revisions"][0]["status"] == "pending"
     prompts = [each for each in events(script.ledger) if "origin" in each]
     assert [(each["origin"], each["text"]) for each in prompts] == [("extension:x", text) for text in texts]
+
+
+async def test_the_audit_tells_who_ran_a_command_how_it_ended_and_who_then_asked(session, model):
+    source = """
+        @command("boom")
+        def boom(args): 1 / 0
+
+        @command("ask")
+        def ask(args, ctx): ctx.follow_up("Write a tool.")
+    """
+    await install(session, "c", extension(source))
+    await failure(execute(session, "/boom"))
+    assert receipts(session, 3) == ["failed r1 EXTENSION_HANDLER_FAILED"]
+    model.lines += ["Sunny.", call("extension_define", id="g", source=""), "Done."]
+    await session.prompt("What is the weather?")
+    [(text, origin)] = (await execute(session, "/ask")).prompts
+    await Backstage(session).send(text, origin, follow_on=False)
+    entries = list(timeline(Store(session.settings.home).events(session.id)))
+    assert [entry.actor for entry in entries if "used command" in entry.text] == ["person"] * 2
+    [request] = [entry for entry in entries if "define requested" in entry.text]
+    assert request.details == ("in turn 2, for: (extension c) Write a tool.",)

@@ -181,3 +181,14 @@ def test_an_export_overwrites_nothing_and_leaves_no_half_file(audit, store, tmp_
     with disk_with_room(store.path(SESSION), -1000):
         audit("export", SESSION, "-o", "half", status=1)
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("taken", "mine")]
+
+
+def test_a_call_shows_whose_it_is_and_shows_even_without_a_result(objects, audit, scribe):
+    [first, *_] = objects(SESSION, "--type", "tool/result")
+    assert [first[key] for key in ("session", "extension", "revision", "actor")] == [SESSION, "greeter", "r1", "model"]
+    session = scribe().save()
+    target = session.define()
+    launch = session.start(target, session.approve(target))
+    session.begin("count")
+    session.call("count_words", {"text": "a"}, launch=launch)
+    assert audit(session.journal.session).stdout.endswith("words r1 ran count_words: no result is recorded\n")

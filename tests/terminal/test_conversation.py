@@ -180,10 +180,11 @@ def test_dialogs_carry_the_extensions_name_and_a_command_can_be_stopped(terminal
 
 
 def test_without_a_model_commands_work_and_tab_completes_them(terminal, workspace, recorded):
-    (workspace / "tiny.py").write_text(source := extension(""))
+    (workspace / "my tools").mkdir()
+    (workspace / "my tools/tiny.py").write_text(source := extension(""))
     screen = terminal()
     screen.see("No model is set")
-    screen.type("hello\r/hlep\r/help\r/ext\tdef\tti\t\r")
+    screen.type("hello\r/hlep\r/help\r/ext\tdef\tmy\tti\t\r")
     for words in ("MODEL_NOT_CONFIGURED", "Did you mean /help?", "/review Decide", "Defined tiny r1"):
         screen.see(words)
     screen.send("/extension inspect tiny")
@@ -221,9 +222,22 @@ def test_the_session_closes_in_order_when_it_is(ending, terminal, workspace, rec
     assert [each["type"] for each in recorded()[-2:]] == ["extension/stopped", "seal"]
 
 
-def test_the_shell_completes_subcommands(sayso):
-    words = {"_SAYSO_COMPLETE": "bash_complete", "COMP_WORDS": "sayso rev", "COMP_CWORD": "1"}
-    assert sayso.run(env=words).stdout == "plain,review\n"
+def test_the_shell_completes_subcommands_options_files_and_sessions(sayso):
+    session = sayso.json()[0]["id"]
+    for line, offer in {
+        "rev": "plain,review",
+        "audit ver": "plain,verify",
+        "audit --js": "plain,--json",
+        f"audit {session} --js": "plain,--json",
+        **dict.fromkeys(("--extension a", "--env-file a", "extension check a", "extension add a"), "file,a"),
+        **dict.fromkeys(("--resume 2", "--fork 2", "audit 2", "review --session 2"), f"plain,{session}"),
+    }.items():
+        words = {
+            "_SAYSO_COMPLETE": "bash_complete",
+            "COMP_WORDS": f"sayso {line}",
+            "COMP_CWORD": str(len(line.split())),
+        }
+        assert (line, sayso.run(env=words).stdout) == (line, f"{offer}\n")
 
 
 def test_the_command_to_go_on_has_the_flags_that_the_session_needs(terminal, server, workspace):
@@ -242,3 +256,15 @@ def test_the_audit_breaks_its_rows_between_words_at_a_terminal(terminal, sayso, 
     rest = screen.text.partition("rejected: ")[2].split("\n")
     assert " ".join(rest).split() == ["much", "too", "long"] * 12
     assert all(row.startswith(" " * 8) for row in rest[1:])
+
+
+def test_a_question_says_when_the_call_is_out_of_sight_and_offers_only_what_holds(terminal, server, recorded):
+    server.add(call("bash", command="echo hidden" + "\n" * 200 + "echo hi"), "Done.")
+    screen = terminal("--no-sandbox", server=server)
+    screen.send("Go.")
+    screen.asked("bash")
+    screen.see("The call takes 202 rows. Scroll up to read all of it.")
+    assert "until this session closes" not in screen.text
+    screen.answer("bash", "deny")
+    screen.see("Done.")
+    screen.quit()

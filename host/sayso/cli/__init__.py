@@ -6,11 +6,11 @@ import io
 import os
 import sys
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import click
 
+from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import fail, json_line, result_object, say
 from sayso_approvals.errors import SaysoError
 
@@ -71,15 +71,17 @@ class _Main(click.Group):
 @click.group("sayso", cls=_Main, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("--model", metavar="MODEL", help="provider:name, or with --base-url any name on that server.")
 @click.option("--base-url", metavar="URL", help="The address of a Chat Completions server.")
-@click.option("--resume", metavar="ID", help="Go on with this session.")
+@click.option("--resume", metavar="ID", shell_complete=session_ids, help="Go on with this session.")
 @click.option("--continue", "latest", is_flag=True, help="Go on with the latest session of this folder.")
-@click.option("--fork", metavar="ID", help="Begin with a copy of this session, or of its intact part.")
+@click.option(
+    "--fork", metavar="ID", shell_complete=session_ids, help="Begin with a copy of this session, or of its intact part."
+)
 @click.option("--restore", is_flag=True, help="Start what was running when the session last ended.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @click.option("-p", "--prompt", metavar="PROMPT", help="Handle one prompt or command, and exit.")
-@click.option("--extension", "files", metavar="FILE", multiple=True, type=Path, help="Define this file. Repeatable.")
+@click.option("--extension", "files", metavar="FILE", multiple=True, type=PATH, help="Define this file. Repeatable.")
 @click.option("--approve", metavar="ID@HASH", multiple=True, help="Approve and run these bytes. Repeatable.")
-@click.option("--env-file", metavar="FILE", type=Path, help="Read keys and secrets from this file.")
+@click.option("--env-file", metavar="FILE", type=PATH, help="Read keys and secrets from this file.")
 @click.option("--no-sandbox", is_flag=True, help="Run approved code with all of your permissions.")
 @click.version_option(package_name="sayso", message="sayso %(version)s")
 @click.pass_context

@@ -11,10 +11,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
 from sayso.cli import context
+from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line, result_object, say
-from sayso.ledger.audit import Entry, receipt_object, timeline
+from sayso.ledger.audit import Entry, timeline
 from sayso.ledger.events import TYPES
 from sayso.ledger.export import export as write_export
 from sayso.ledger.export import verify_file
@@ -34,7 +36,11 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 class _Audit(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         named = args[:1] and args[0] in (*self.commands, "-h", "--help")
-        return super().parse_args(ctx, args if named or ctx.resilient_parsing else ["show", *args])
+        return super().parse_args(ctx, args if named or (ctx.resilient_parsing and not args) else ["show", *args])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        sessions = map(CompletionItem, session_ids(ctx, show.params[0], incomplete))
+        return [*super().shell_complete(ctx, incomplete), *show.shell_complete(ctx, incomplete), *sessions]
 
 
 @click.group(cls=_Audit)
@@ -66,7 +72,7 @@ def _types(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> 
 
 
 @audit.command()
-@click.argument("session", required=False, shell_complete=context.session_ids)
+@click.argument("session", required=False, shell_complete=session_ids)
 @click.option("--extension", metavar="ID", help="Only this extension.")
 @click.option("--type", "types", metavar="TYPE", multiple=True, callback=_types, help="Only this type. Repeatable.")
 @click.option("--since", metavar="TIME", callback=_moment, help="From this time (UTC), or this long ago: 2h.")
@@ -95,7 +101,7 @@ def show(
         if not as_json:
             say(("" if shown else "line  time (UTC)           who     what\n") + entry_text(entry, width))
         elif types or isinstance(event, Receipt):
-            json_line(receipt_object(event))
+            json_line(entry.as_json(session))
         shown += 1
     if not as_json and not shown:
         say("Nothing matches." if extension or types or since or until else "No extension was defined in it.")
@@ -112,7 +118,7 @@ def entry_text(entry: Entry, width: int | None = None) -> str:
 
 
 @audit.command()
-@click.argument("subject", metavar="[SESSION | FILE]", required=False, shell_complete=context.session_ids)
+@click.argument("subject", metavar="[SESSION | FILE]", required=False, shell_complete=session_ids)
 @click.option(
     "--key", "fingerprint", metavar="FINGERPRINT", help="Fail unless the key with this fingerprint signed it."
 )
@@ -157,8 +163,8 @@ def _verdict(store: Store, verified: Verifier) -> str:
 
 
 @audit.command()
-@click.argument("session", shell_complete=context.session_ids)
-@click.option("-o", "--output", metavar="FILE", type=Path, help="Where to write it. By default, SESSION.audit.jsonl.")
+@click.argument("session", shell_complete=session_ids)
+@click.option("-o", "--output", metavar="FILE", type=PATH, help="Where to write it. By default, SESSION.audit.jsonl.")
 def export(session: str, output: Path | None) -> None:
     """Write one file that `sayso audit verify FILE` checks on any machine. It holds the whole conversation."""
     store = Store(context.settings().home)

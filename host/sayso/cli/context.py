@@ -44,11 +44,6 @@ def chosen_session(store: Store, session: str | None) -> str:
     raise SaysoError(Code.SESSION_NOT_FOUND, "there is no session yet", "Begin one with: sayso")
 
 
-def session_ids(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
-    """Shell completion for a session's id."""
-    return [each for each in Store(load_settings(os.environ).home).ids() if each.startswith(incomplete)]
-
-
 def run(work: Coroutine[Any, Any, T], signals: Iterable[int] = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)) -> T:
     """Run `work`. The first signal cancels it, so that its session closes in order, and then sayso exits."""
     caught: list[int] = []

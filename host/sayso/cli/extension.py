@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from sayso.cli import context
+from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line, result_object, say
 from sayso.cli.review_text import review_text
 from sayso.extensions.commands import COMMANDS
@@ -50,7 +51,7 @@ def _report(as_json: bool, message: str, data: object = None) -> None:
 
 
 @extension.command()
-@click.argument("file", type=Path)
+@click.argument("file", type=PATH)
 @_json
 def check(file: Path, as_json: bool) -> None:
     """Show the review and the hash of a file. None of it runs."""
@@ -61,7 +62,7 @@ def check(file: Path, as_json: bool) -> None:
 
 
 @extension.command()
-@click.argument("source")
+@click.argument("source", type=click.Path(readable=False))
 @_json
 def add(source: str, as_json: bool) -> None:
     """Put a file, a folder or a git repository of extensions and skills in the library. It approves nothing."""
@@ -112,7 +113,7 @@ async def _command(remote: Remote, name: str, words: tuple[str, ...]) -> Outcome
 def _add_remote(name: str, command: Command) -> None:
     @extension.command(name, help=command.summary)
     @click.argument("words", metavar=command.arguments, nargs=-1)
-    @click.option("--session", metavar="ID", required=True, shell_complete=context.session_ids, help="The session.")
+    @click.option("--session", metavar="ID", required=True, shell_complete=session_ids, help="The session.")
     @_json
     def send(words: tuple[str, ...], session: str, as_json: bool) -> None:
         settings = context.settings()

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from sayso.cli import context
+from sayso.cli.arguments import session_ids
 from sayso.cli.output import say
 from sayso.mcp.sessions import open_session
 from sayso.mcp.tools import Tools
@@ -17,7 +18,7 @@ from sayso_approvals.receipts import Receipt
 
 
 @click.command()
-@click.option("--session", metavar="ID", shell_complete=context.session_ids, help="Serve this session.")
+@click.option("--session", metavar="ID", shell_complete=session_ids, help="Serve this session.")
 @click.option("--restore", is_flag=True, help="Start what was running when the session last ended.")
 def mcp(session: str | None, restore: bool) -> None:
     """Serve self-extension to an MCP client, over stdio. No model or key is needed.

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from sayso.cli import context
+from sayso.cli.arguments import session_ids
 from sayso.cli.output import error_text, say
 from sayso.cli.review_text import review_text
 from sayso.cli.terminal import interactive
@@ -19,7 +20,7 @@ _Waiting = list[tuple[Remote, Target]]
 
 
 @click.command()
-@click.option("--session", metavar="ID", shell_complete=context.session_ids, help="Only this session.")
+@click.option("--session", metavar="ID", shell_complete=session_ids, help="Only this session.")
 @click.pass_context
 def review(ctx: click.Context, session: str | None) -> None:
     """Decide about the revisions that are waiting.

@@ -7,7 +7,8 @@ from typing import Any, get_args
 
 import click
 
-from sayso.cli.context import session_ids, settings
+from sayso.cli.arguments import PATH, session_ids
+from sayso.cli.context import settings
 from sayso.cli.output import json_line
 from sayso.history import History
 from sayso.history.answers import Hit
@@ -80,7 +81,7 @@ def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> 
 
 
 @sessions.command("import")
-@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@click.argument("file", type=PATH)
 @_as_json
 def import_session(file: Path, as_json: bool) -> None:
     """Turn a Pi session into one that can be searched, viewed, and resumed in the current folder."""

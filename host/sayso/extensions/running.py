@@ -105,6 +105,16 @@ class Running:
             self._faults = 0
             return value
 
+    async def command(self, handler: Handler, args: str, caller: Caller) -> Any:
+        """Call a slash command. It has no result in the ledger, so a failure of its own gets a receipt too."""
+        faults = self._faults
+        try:
+            return await self.invoke(handler, {"args": args}, caller)
+        except SaysoError as error:
+            if self._faults <= faults and error is not self.fault and error.code is not Code.PERMISSION_DENIED:
+                self._setback(error, caller.invocation)
+            raise
+
     async def _restart(self, invocation: Invocation) -> Worker:
         if self.fault:
             raise self.fault

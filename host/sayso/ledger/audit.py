@@ -17,6 +17,14 @@ class Entry:
     extension: str | None
     text: str
     details: tuple[str, ...] = ()
+    revision: str | None = None
+    """The revision, where the event itself does not name it."""
+
+    def as_json(self, session: str) -> JsonObject:
+        """The event as scripts get it, with whose it is."""
+        known = {"session": session, "extension": self.extension, "revision": self.revision, "actor": self.actor}
+        fields = receipt_object(self.event)
+        return fields | {name: value for name, value in known.items() if fields.get(name) is None}
 
 
 def receipt_object(receipt: Event) -> JsonObject:
@@ -31,19 +39,19 @@ def timeline(events: Iterable[Event]) -> Iterator[Entry]:
     calls: dict[int | None, e.ToolStarted] = {}
     for event in events:
         match event:
-            case e.Prompted(origin="person"):
-                asked = " ".join(event.text[:400].split())[:100]
+            case e.Prompted() if event.origin != "host":  # The host only tells the model to go on with its task.
+                sender = "" if event.origin == "person" else f"({event.origin.replace(':', ' ')}) "
+                asked = sender + " ".join(event.text[:400].split())[:100]
             case r.Receipt():
                 first, *rest = f"{event.subject} {event.outcome()}".split("\n")
                 yield Entry(event, event.actor, event.extension, first, (*rest, *_details(event, asked)))
             case e.ToolStarted(extension=str()):
                 calls[event.seq] = event
             case e.ToolFinished() if call := calls.pop(event.started, None):
-                text = f"{call.extension} {call.revision} ran {call.tool}: {event.result.code or 'ok'}"
-                yield Entry(event, "model" if call.turn else "person", call.extension, text)
+                yield _ran(event, call, event.result.code or "ok")
             case e.PowerUsed():
                 text = f"{event.extension} {event.revision} used {event.power}: {' '.join(event.detail.split())}"
-                yield Entry(event, "worker", event.extension, text)
+                yield Entry(event, "person" if event.power == "command" else "worker", event.extension, text)
             case e.PromptAdded():
                 text = f"{event.extension} {event.revision} added to the prompt: {' '.join(event.text.split())[:200]}"
                 yield Entry(event, "worker", event.extension, text)
@@ -58,6 +66,12 @@ def timeline(events: Iterable[Event]) -> Iterator[Entry]:
                     f"repaired after an interruption: {event.unsealed} lines were unsealed, {event.dropped} bytes torn"
                 )
                 yield Entry(event, "host", None, text)
+    yield from (_ran(call, call, "no result is recorded") for call in calls.values())
+
+
+def _ran(event: Event, call: e.ToolStarted, ending: str) -> Entry:
+    text = f"{call.extension} {call.revision} ran {call.tool}: {ending}"
+    return Entry(event, "model" if call.turn else "person", call.extension, text, revision=call.revision)
 
 
 def _details(receipt: r.Receipt, asked: str) -> Iterator[str]:

@@ -30,7 +30,8 @@ class Commands(Completer):
         *before, begun = text[1:].split(" ")
         words = [word for word in before if word]
         words[:1] = [commands.ALIASES.get(word, word) for word in words[:1]]
-        if words == ["extension", "define"]:
+        if words[:2] == ["extension", "define"]:
+            begun = " ".join([*words[2:], begun])  # A path may hold spaces.
             for path in PathCompleter(expanduser=True).get_completions(Document(begun), complete_event):
                 if path.display_text.endswith((".py", "/")):
                     rest = path.text + "/" * path.display_text.endswith("/")

@@ -11,12 +11,14 @@ from sayso.cli.terminal.questions import Choice, Question
 from sayso.cli.terminal.rows import Rows, behind, clip, exact, fold, wrap
 from sayso.cli.terminal.screen import Screen
 from sayso.messages import ToolCall
+from sayso.policy import UNCONFINED
 
 _PERMISSION = (
     Choice("once", "Allow this call."),
     Choice("session", "Allow it, and calls like it until this session closes."),
     Choice("deny", "Refuse it. The model is told."),
 )
+_FRAME_ROWS = 8
 _LIGHT_EDGE, _LIGHT_FOOT = Text("│ ", "magenta"), Text("╰─ ", "magenta")
 
 
@@ -35,8 +37,11 @@ class AtTerminal:
             for line in exact(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split("\n"):
                 arguments += fold(Text(line), space, Text("│ ", "dim"), Text("↪ ", "bold"))
         asked = wrap(Text(exact(f"May {call.name} {what}?").replace("\n", "<U+000A>"), "bold"), space)
+        if len(arguments) + len(asked) + _FRAME_ROWS > self._screen.height:
+            asked += wrap(Text(f"The call takes {len(arguments)} rows. Scroll up to read all of it.", "yellow"), space)
         frame = [frames.top("PERMISSION", call.name, width), *frames.inside(arguments, asked)]
-        word = await self._ask(frame, Question(exact(call.name), _PERMISSION))
+        choices = [each for each in _PERMISSION if each.word != "session" or what != UNCONFINED]
+        word = await self._ask(frame, Question(exact(call.name), choices))
         return "once" if word == "once" else "session" if word == "session" else "denied"
 
     async def select(self, extension: str, title: str, options: Sequence[str]) -> str | None:

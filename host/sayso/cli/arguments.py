@@ -1,0 +1,17 @@
+"""Kinds of argument that several commands take. This imports little, because every start of sayso imports it."""
+
+import os
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path, readable=False)
+"""A path that the shell completes. Whoever opens it says what is wrong with it."""
+
+
+def session_ids(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    """Shell completion for a session's id."""
+    from sayso.ledger.store import Store
+    from sayso.settings import load_settings
+
+    return [each for each in Store(load_settings(os.environ).home).ids() if each.startswith(incomplete)]
