@@ -196,3 +196,16 @@ async def test_the_box_opens_a_citation_and_searches_for_a_time(page, viewer, sc
     await page.keyboard.press("/")
     await page.keyboard.type(f"{citation}\n")
     await expect(page.get_by_role("complementary", name="Event").locator(".cite")).to_have_text(citation)
+
+
+async def test_escape_closes_a_detail_pane_that_is_still_loading(page, viewer, scribe):
+    session = scribe()
+    session.chat("hello")
+    session.save()
+    await page.route("**/api/event?*", lambda route: None)  # It is never answered.
+    await page.goto(f"{viewer.url}#/s/{session.id}/trajectory/2")
+    await expect(page.locator(".event[aria-current] .seq")).to_have_text("2")
+    await expect(page.locator(".detail")).to_be_visible()
+    await page.keyboard.press("Escape")
+    await expect(page.locator(".detail")).to_be_hidden()
+    await expect(page.locator(".detail .cite")).to_have_count(0)

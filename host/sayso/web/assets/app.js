@@ -42,6 +42,11 @@ function step(by) {
   if (next?.href && main.querySelector(".detail:not([hidden])")) location.replace(next.href);
 }
 
+function closeDetail() {
+  const pane = main.querySelector(".detail:not([hidden])");
+  if (pane) location.assign(pane.dataset.back);
+}
+
 box.form.addEventListener("submit", (event) => {
   event.preventDefault();
   const filters = location.hash.startsWith("#/search") ? currentRoute().parameters : {};
@@ -53,7 +58,7 @@ document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   const typing = event.target.matches("input, select");
   const arrowScrolls = event.key.startsWith("Arrow") && !event.target.matches("a.row");
-  if (event.key === "Escape") typing ? main.focus() : main.querySelector(".detail:not([hidden]) .close")?.click();
+  if (event.key === "Escape") typing ? main.focus() : closeDetail();
   else if (typing || arrowScrolls) return;
   else if (event.key === "/") box.select(), box.focus();
   else if (event.key in STEPS) step(STEPS[event.key]);

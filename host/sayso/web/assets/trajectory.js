@@ -39,6 +39,7 @@ export function trajectoryTab(session) {
     pane.hidden = !seq;
     if (seq) {
       const back = href(["s", session, "trajectory"], filters);
+      pane.dataset.back = back; // For Esc, which must work before the pane has loaded.
       const close = h("a.close", { href: back, "aria-label": "Close", title: "Close (Esc)" }, "×");
       load(pane, async () => [close, await detail(`${session}:${seq}`)]).then(() => pane.scrollTo(0, 0));
     }
