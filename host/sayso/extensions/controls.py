@@ -217,7 +217,7 @@ class Extensions:
                     if handler.name == command:
                         caller = Caller(running.subject, "command", Invocation())
                         self._host.broker.note(caller, "command", f"/{command} {args}".strip())
-                        value = await running.command(handler, self._host.mask(args), caller)
+                        value = await running.invoke(handler, {"args": self._host.mask(args)}, caller)
                         return running.target.extension, self._host.mask.value(value), caller.follow_ups
         raise SaysoError(Code.UNKNOWN_COMMAND, f"there is no command /{command}", "See: /help")
 

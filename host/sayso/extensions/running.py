@@ -98,22 +98,12 @@ class Running:
                 if not worker.alive:
                     self._faulted(error, invocation)
                     raise
-                if error.code is Code.PERMISSION_DENIED and not caller.denied:
+                if _owed_a_receipt(error, caller):
                     self._setback(error, invocation)
                 self._faults = 0
                 raise
             self._faults = 0
             return value
-
-    async def command(self, handler: Handler, args: str, caller: Caller) -> Any:
-        """Call a slash command. It has no result in the ledger, so a failure of its own gets a receipt too."""
-        faults = self._faults
-        try:
-            return await self.invoke(handler, {"args": args}, caller)
-        except SaysoError as error:
-            if self._faults <= faults and error is not self.fault and error.code is not Code.PERMISSION_DENIED:
-                self._setback(error, caller.invocation)
-            raise
 
     async def _restart(self, invocation: Invocation) -> Worker:
         if self.fault:
@@ -154,6 +144,11 @@ class Running:
 
         spec = ToolSpec(name=handler.name, description=handler.description, input_schema=handler.input_schema)
         return Tool(spec, plan, self.target)
+
+
+def _owed_a_receipt(error: SaysoError, caller: Caller) -> bool:
+    """For an error that the worker survived. A denial gets one receipt, and so does a command, which has no result."""
+    return not caller.denied if error.code is Code.PERMISSION_DENIED else caller.phase == "command"
 
 
 def _uses(subject: Subject) -> list[Use]:
