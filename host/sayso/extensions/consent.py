@@ -1,10 +1,9 @@
 """Consent that outlasts a moment: approvals given ahead of time, pins, and the library of kept extensions."""
 
-import contextlib
 from collections.abc import Iterable
 
-from sayso.extensions.hooks import ways_out
 from sayso.extensions.library import Kept, Library
+from sayso.extensions.missed import MissedGuards
 from sayso.extensions.packages import Packages
 from sayso.extensions.pins import pinned, unpin
 from sayso.extensions.receipting import HOST, PERSON
@@ -53,6 +52,7 @@ class Consent:
         self._packages = packages
         self._home = settings.home
         self._emit = emit
+        self._missed = MissedGuards(self._lifecycle, revisions, emit)
         pins = (pin for pin in settings.pins if pin.workspace == str(revisions.workspace))
         self._pinned = {(pin.extension, pin.hash) for pin in pins}
         self._given = dict.fromkeys(approvals)
@@ -82,22 +82,12 @@ class Consent:
         self._revisions.admit(target := self._revisions.reserve(kept.id, kept.source), HOST)
         return target
 
-    def _miss(self, target: Target, code: Code, why: str) -> None:
-        """A model that can keep a guard from starting, by planting a link or editing its file, must gain nothing."""
-        if all(each.revision != target.revision for each in self._lifecycle.extension(target.extension).missed):
-            self._warn(self._revisions.receipts.write(r.Denied, target, HOST, code=code, message=why, blocks=True))
-
-    def _warn(self, missed: r.Denied) -> None:
-        news = f"The model's tool calls wait for {missed.subject}: {missed.message}."
-        self._emit(Notice(message=f"{news} Decide with: {ways_out(missed)}"))
-
     def check_file(self, revision: Revision) -> None:
         """Notice if what the person defines is not what they approved ahead of time under its id."""
         extension = revision.target.extension
         matches = [self._revisions.with_hash(id, hash) for id, hash in self._given if id == extension]
         if matches and not any(matches) and revision.status is Status.PENDING:
-            why = "it does not have the hash given to --approve, which may be a guard's"
-            self._miss(revision.target, Code.HASH_MISMATCH, why)
+            self._missed.changed(revision.target)
 
     def _offers_given(self, call: ToolCall) -> bool:
         if call.name not in ("extension_define", "extension_update"):
@@ -106,21 +96,18 @@ class Consent:
 
     async def honour_given(self) -> None:
         """Act on `--approve` for the revisions that a resumed or forked session has already."""
-        before = self._missed()
+        before = self._missed.standing()
         for extension, hash in self._given:
             if revision := self._revisions.with_hash(extension, hash):
                 await self.honour(revision)
-        for missed in filter(before.__contains__, self._missed()):
-            self._warn(missed)
+        for missed in filter(before.__contains__, self._missed.standing()):
+            self._missed.warn(missed)
         # A crash may have cut a start short.
         for revision in self._lifecycle.revisions(Status.PENDING, Status.APPROVED):
             target, via = revision.target, revision.approval and revision.approval.via
             ahead = via == "--approve" or (target.extension, target.hash) in self._pinned
             if ahead and target.extension not in self._journal.state.launches:
-                self._miss_if_guard(target)
-
-    def _missed(self) -> list[r.Denied]:
-        return [missed for each in self._lifecycle.extensions.values() for missed in each.missed]
+                self._missed.not_started(target)
 
     def unused(self) -> list[str]:
         """The approvals given ahead of time that match no revision."""
@@ -147,16 +134,7 @@ class Consent:
             self._emit(
                 Notice(message=f"{target} was approved ahead of time, but did not start: {error} ({error.code})")
             )
-            self._miss_if_guard(target)
-
-    def _miss_if_guard(self, target: Target) -> None:
-        """A revision did not start. That matters if it is a guard, unless another of its revisions still guards."""
-        if target.hash in self._lifecycle.refused or self._lifecycle.extension(target.extension).guard:
-            return
-        with contextlib.suppress(SaysoError):  # If its stored source is damaged, it may be one.
-            if not self._revisions.manifest(target).guards:
-                return
-        self._miss(target, Code.NOT_RUNNING, "it is to guard tool calls and has not started")
+            self._missed.not_started(target)
 
     def _check_unseen(self, revision: Revision) -> None:
         """Nobody is reading a review, so refuse whatever the hash does not speak for."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from sayso.extensions.caller import Caller, Phase
+from sayso.extensions.missed import ways_out
 from sayso.extensions.running import Running
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
@@ -17,11 +18,6 @@ from sayso_approvals.receipts import Denied
 from sayso_approvals.record import JsonObject
 
 MAX_ADDED_PROMPT_BYTES = 64 * 1024
-
-
-def ways_out(missed: Denied) -> str:
-    """What the person can do about a guard that has not started."""
-    return f"/extension inspect {missed.subject} and run it, or /extension remove {missed.extension}"
 
 
 class Hooks:
