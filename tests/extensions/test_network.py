@@ -11,7 +11,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from sayso.extensions.network import MAX_REPLY_BYTES, Network, _spellings, is_public
+from sayso.extensions.network import MAX_REPLY_BYTES, Network, is_public
+from sayso.extensions.secrets import Secrets, _spellings
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.permissions import Permissions
 
@@ -58,7 +59,8 @@ class Client:
     def __init__(self, *network, environ=None, addresses=("127.0.0.1",), **permissions):
         self.sent, self.lookups, self.addresses = [], [], addresses
         permissions = Permissions(network=network, **permissions)
-        self.network = Network(permissions, {"TOKEN": SECRET} if environ is None else environ, self.resolve)
+        environ = {"TOKEN": SECRET} if environ is None else environ
+        self.network, self.secrets = Network(permissions, environ, self.resolve), Secrets(permissions, environ)
 
     async def resolve(self, host, port):
         self.lookups.append(host)
@@ -176,7 +178,7 @@ async def test_a_307_keeps_the_method_and_body_and_a_loop_ends(serve):
 async def test_a_secret_goes_only_into_headers_for_its_origin(serve):
     own, other = await serve(reply()), await serve(reply())
     client = Client(own.url, other.url, secrets={"TOKEN": own.url})
-    assert client.network.placeholder("TOKEN") == MASK
+    assert client.secrets.placeholder("TOKEN") == MASK
     await client(f"{own.url}/{MASK}", {"Authorization": f"Bearer {MASK}"}, "POST", MASK.encode())
     [request] = own.seen
     assert request.headers["authorization"] == f"Bearer {SECRET}"

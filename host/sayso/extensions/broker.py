@@ -167,9 +167,9 @@ class Broker:
         return await network.request(http.method, http.url, http.headers, http.body, sent)
 
     async def _secret(self, request: "_Request", secret: _Secret) -> str:
-        from sayso.extensions.network import Network
+        from sayso.extensions.secrets import Secrets
 
-        placeholder = Network(request.caller.subject.manifest.permissions, self._environ).placeholder(secret.name)
+        placeholder = Secrets(request.caller.subject.manifest.permissions, self._environ).placeholder(secret.name)
         self._used(request, secret.name)
         return placeholder
 

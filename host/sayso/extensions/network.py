@@ -4,7 +4,6 @@ import asyncio
 import base64
 import functools
 import gzip
-import html
 import io
 import ipaddress
 import json
@@ -15,8 +14,8 @@ import zlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
-from urllib.parse import quote, quote_plus
 
+from sayso.extensions.secrets import PLACEHOLDER, Secrets
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.permissions import Origin, Permissions
 from sayso_approvals.record import JsonObject
@@ -33,7 +32,6 @@ Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
 
 _CONNECT_SECONDS = 10
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_PLACEHOLDER = re.compile(r"sayso-secret-(\w+)-placeholder", re.ASCII)
 _REDIRECTS = (301, 302, 303, 307, 308)
 # These describe the connection and the framing, which are the host's own.
 _HOP_HEADERS = {"accept-encoding", "connection", "content-length", "expect", "te", "transfer-encoding", "upgrade"}
@@ -60,7 +58,7 @@ class _Hop:
         hop = _Hop("GET" if as_get else self.method, _parse(location, self.url), {}, None if as_get else self.body)
         dropped = {"authorization", "cookie"} if hop.origin != self.origin else set()
         dropped |= {"content-type", "content-encoding"} if as_get else set()
-        hop.headers.update({k: v for k, v in self.headers.items() if k not in dropped and not _PLACEHOLDER.search(v)})
+        hop.headers.update({k: v for k, v in self.headers.items() if k not in dropped and not PLACEHOLDER.search(v)})
         return hop
 
 
@@ -72,21 +70,8 @@ class Network:
         self._resolver = resolver or _look_up
         self._declared = {Origin.parse(host) for host in permissions.network}
         self._spelled_out = {Origin.parse(host) for host in permissions.network if "://" in host}
-        self._secrets = {name: value for name in permissions.secrets if (value := environ.get(name, "").strip())}
+        self._secrets = Secrets(permissions, environ)
         self._authorities = environ.get("SSL_CERT_FILE") or None, environ.get("SSL_CERT_DIR") or None
-
-    def placeholder(self, name: str) -> str:
-        """What stands for a declared secret in a header."""
-        if name not in self._permissions.secrets:
-            host = next(iter(self._permissions.network), "api.example.com")
-            raise _denied(f"the secret {name[:80]} is not declared", self._secrets_line(name[:80], host))
-        if name not in self._secrets:
-            raise _failed(
-                f"the secret {name} has no value", f"Set {name}, or name a file that sets it with --env-file."
-            )
-        if not (self._secrets[name].isascii() and self._secrets[name].isprintable()):
-            raise _failed(f"the secret {name} holds a character that no header may", "Copy it again.")
-        return _placeholder(name)
 
     async def request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, sent: Callable[[str, str], None]
@@ -113,8 +98,8 @@ class Network:
         origin = hop.origin
         if origin not in self._declared:
             entry = str(origin).removeprefix("https://") if origin.port == 443 else str(origin)
-            raise _denied(f"{origin} is not declared", _network_line([*self._permissions.network, entry]))
-        headers = {name: self._filled(value, origin).encode() for name, value in hop.headers.items()}
+            raise _denied(f"{origin} is not declared", [*self._permissions.network, entry])
+        headers = {name: self._secrets.filled(value, origin).encode() for name, value in hop.headers.items()}
         addresses = await self._addresses(origin)
         sent(hop.method, f"{origin}{hop.url.raw_path.partition(b'?')[0].decode()}")
         try:
@@ -142,20 +127,8 @@ class Network:
         if origin not in self._spelled_out and (private := [each for each in addresses if not is_public(each)]):
             others = [host for host in self._permissions.network if Origin.parse(host) != origin]
             message = f"{origin.host} leads to the private address {private[0]}, which needs its origin spelled out"
-            raise _denied(message, _network_line([*others, str(origin)]))
+            raise _denied(message, [*others, str(origin)])
         return addresses
-
-    def _filled(self, text: str, origin: Origin) -> str:
-        for name in _PLACEHOLDER.findall(text):
-            self.placeholder(name)
-            if (own := Origin.parse(self._permissions.secrets[name])) != origin:
-                host = next(host for host in self._permissions.network if Origin.parse(host) == origin)
-                raise _denied(f"the secret {name} is for {own}, not {origin}", self._secrets_line(name, host))
-        return _PLACEHOLDER.sub(lambda match: self._secrets[match[1]], text)
-
-    def _secrets_line(self, name: str, host: str) -> str:
-        pairs = (f'{key} = "{value}"' for key, value in (self._permissions.secrets | {name: host}).items())
-        return f"secrets = {{ {', '.join(pairs)} }}"
 
     def _reply(self, response: "httpx2.Response", content: bytes, origin: Origin) -> JsonObject:
         headers: dict[str, str] = {}
@@ -172,13 +145,7 @@ class Network:
         return {"status": response.status_code, "headers": headers, "content": content}
 
     def _masked(self, data: bytes, origin: Origin) -> bytes:
-        """`data` with a placeholder for each secret. This stops echoes, not a server that sets out to disguise one."""
-        forms = {form: name for name, value in self._secrets.items() for form in _spellings(value)}
-        for form in sorted(forms, key=len, reverse=True):
-            mask = _placeholder(forms[form]).encode()
-            _check_size(len(data) + data.count(form) * (len(mask) - len(form)), origin)
-            data = data.replace(form, mask)
-        return data
+        return self._secrets.masked(data, lambda size: _check_size(size, origin))
 
 
 def is_public(address: str) -> bool:
@@ -275,34 +242,14 @@ async def _content(response: "httpx2.Response", origin: Origin) -> bytes:
     return content
 
 
-def _spellings(secret: str) -> set[bytes]:
-    """How a server or an error message may quote a secret."""
-    raw = secret.encode(errors="replace")
-    in_json = json.dumps(secret)[1:-1]
-    texts = [in_json, in_json.replace("/", "\\/"), re.sub("[&<>]", lambda each: f"\\u{ord(each[0]):04x}", in_json)]
-    for in_url in (quote(raw), quote(raw, ""), quote_plus(raw)):
-        texts += [in_url, re.sub("%..", lambda each: each[0].lower(), in_url)]
-    texts += [repr(raw)[2:-1], html.escape(raw.decode())]
-    wide = (raw.decode().encode(order) for order in ("utf-16-le", "utf-16-be"))
-    return {raw, base64.b64encode(raw), *wide, *(text.encode() for text in texts)}
-
-
-def _placeholder(name: str) -> str:
-    return f"sayso-secret-{name}-placeholder"
-
-
 def _check_size(size: int, origin: Origin) -> None:
     if size > MAX_REPLY_BYTES:
         message = f"the reply from {origin} is over the limit of {MAX_REPLY_BYTES // 2**20} MiB"
         raise SaysoError(Code.LIMIT_EXCEEDED, message, "Ask for less, such as one page or a range.")
 
 
-def _network_line(hosts: Sequence[str]) -> str:
-    return f"network = {json.dumps(hosts)}"
-
-
-def _denied(message: str, line: str) -> SaysoError:
-    return SaysoError(Code.PERMISSION_DENIED, message, f"Write under [tool.sayso]: {line}")
+def _denied(message: str, hosts: Sequence[str]) -> SaysoError:
+    return SaysoError(Code.PERMISSION_DENIED, message, f"Write under [tool.sayso]: network = {json.dumps(hosts)}")
 
 
 def _failed(message: str, hint: str) -> SaysoError:
