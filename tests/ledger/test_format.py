@@ -11,6 +11,7 @@ from ledger.forging import ANCHOR, CLOSING, LEDGER, SESSION, parsed, plant
 from ledger.outsider import first_bad_line
 from ledger.story import tell
 from sayso import Code, Receipt, SaysoError, Session, messages
+from sayso.ledger import listing
 from sayso.ledger.events import TYPES, Parent
 from sayso.ledger.export import export
 from sayso.providers.scripted import call
@@ -88,4 +89,4 @@ def test_a_newer_format_is_refused_as_such(sayso_home, audit):
             Session(**opening)
         assert caught.value.code is Code.LEDGER_TOO_NEW
     assert "LEDGER_TOO_NEW" in audit("verify", SESSION, status=1).stderr
-    assert "format 2" in store.summary(SESSION).problem
+    assert "format 2" in listing.summary(store, SESSION).problem

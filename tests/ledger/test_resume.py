@@ -10,7 +10,7 @@ from ledger.outsider import first_bad_line
 from ledger.story import KEY
 from sayso import Code, Notice, Reply, SaysoError, Session, ToolResult
 from sayso.ledger import events as e
-from sayso.ledger import verify
+from sayso.ledger import listing, verify
 from sayso.ledger.fork import fork
 from sayso.ledger.repair import repair
 from sayso.ledger.store import draft
@@ -214,8 +214,8 @@ async def test_a_copy_of_a_ledger_is_listed_as_such_and_never_continued(session,
     await session.add_constraint("short", "Be brief.")
     await session.close()
     session.ledger.with_stem("copy").write_bytes(session.ledger.read_bytes())
-    assert store.summary("copy").problem == f"line 1: it is the ledger of {session.id}"
-    assert store.latest(workspace) == session.id
+    assert listing.summary(store, "copy").problem == f"line 1: it is the ledger of {session.id}"
+    assert listing.latest(store, workspace) == session.id
 
 
 async def test_a_session_whose_workspace_is_gone_says_how_to_go_on(session, workspace):

@@ -16,6 +16,7 @@ from click.shell_completion import CompletionItem
 from sayso.cli import context
 from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line, result_object, say
+from sayso.ledger import listing
 from sayso.ledger.audit import Entry, timeline
 from sayso.ledger.events import TYPES
 from sayso.ledger.export import export as write_export
@@ -90,7 +91,7 @@ def show(
     store = Store(context.settings().home)
     session, shown = context.chosen_session(store, session), 0
     if not as_json:
-        say(f"session {session} in {store.summary(session).workspace}\n")
+        say(f"session {session} in {listing.summary(store, session).workspace}\n")
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     for entry in timeline(store.events(session)):
         event = entry.event

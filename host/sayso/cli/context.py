@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
+from sayso.ledger import listing
 from sayso.ledger.store import Store
 from sayso.settings import Settings, load_settings
 from sayso_approvals.errors import Code, SaysoError
@@ -39,7 +40,7 @@ def chosen_session(store: Store, session: str | None) -> str:
     if session is not None:
         return store.path(session).stem
     here = Path.cwd()
-    if found := sorted(store.summaries(), key=lambda each: (not each.may_be_in(here), each.empty)):
+    if found := sorted(listing.summaries(store), key=lambda each: (not each.may_be_in(here), each.empty)):
         return found[0].id
     raise SaysoError(Code.SESSION_NOT_FOUND, "there is no session yet", "Begin one with: sayso")
 

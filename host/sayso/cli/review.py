@@ -10,6 +10,7 @@ from sayso.cli.arguments import session_ids
 from sayso.cli.output import error_text, say
 from sayso.cli.review_text import review_text
 from sayso.cli.terminal import interactive
+from sayso.ledger import listing
 from sayso.ledger.store import Store
 from sayso.session.remote import Remote
 from sayso.settings import Settings
@@ -59,7 +60,7 @@ def _search(settings: Settings, store: Store) -> _Waiting:
 
 def _places(store: Store) -> Iterator[list[str]]:
     """The groups of sessions to look in, the likeliest first."""
-    summaries = [each for each in store.summaries() if not each.problem]
+    summaries = [each for each in listing.summaries(store) if not each.problem]
     here = [each for each in summaries if each.workspace == str(Path.cwd())]
     live = [each.id for each in summaries if store.is_live(each.id)]
     yield [each.id for each in here if each.id in live]
@@ -69,7 +70,8 @@ def _places(store: Store) -> Iterator[list[str]]:
 
 
 def _whereabouts(store: Store, remote: Remote) -> str:
-    return f"Session {remote.id} ({'live' if remote.live else 'closed'}) in {store.summary(remote.id).workspace}"
+    workspace = listing.summary(store, remote.id).workspace
+    return f"Session {remote.id} ({'live' if remote.live else 'closed'}) in {workspace}"
 
 
 def _as_text(store: Store, remote: Remote, target: Target) -> str:

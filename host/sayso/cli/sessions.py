@@ -14,6 +14,7 @@ from sayso.history import History
 from sayso.history.answers import Hit
 from sayso.history.pi import import_pi
 from sayso.history.queries import Role, Search, Surface
+from sayso.ledger import listing
 from sayso.ledger.store import Store
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.visible import inert
@@ -32,7 +33,7 @@ def sessions() -> None:
 @_as_json
 def list_sessions(here: bool, as_json: bool) -> None:
     """List the sessions, the latest first."""
-    summaries = _store().summaries(Path.cwd() if here else None)
+    summaries = listing.summaries(_store(), Path.cwd() if here else None)
     for each in summaries:
         if as_json:
             json_line(asdict(each) | {"ledger": str(each.ledger)})

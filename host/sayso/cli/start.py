@@ -14,6 +14,7 @@ import click
 
 from sayso.cli import context
 from sayso.extensions.revisions import read_file
+from sayso.ledger import listing
 from sayso.ledger.store import Store
 from sayso.session import Session
 from sayso.session.backstage import Backstage
@@ -77,7 +78,7 @@ def start(*, latest: bool, as_json: bool, prompt: str | None, files: Sequence[Pa
     asked = {name: options[name] for name in ("resume", "fork", "restore", "approve", "env_file")}
     opening = Opening(settings, files=[*map(read_file, files)], **asked)
     if latest:
-        opening = replace(opening, resume=Store(settings.home).latest(Path.cwd()))
+        opening = replace(opening, resume=listing.latest(Store(settings.home), Path.cwd()))
 
     gc.freeze()  # What is imported so far lives as long as the process, and one search of it for garbage takes 40 ms.
     if prompt is None and not as_json and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():

@@ -4,6 +4,7 @@ from sayso.history.answers import Family, Relative
 from sayso.history.indexing import header_of
 from sayso.history.queries import Citation
 from sayso.history.snapshot import no_session
+from sayso.ledger import listing
 from sayso.ledger.store import Store
 
 
@@ -31,7 +32,7 @@ def lineage(store: Store, workspace: str | None, session: str, most: int) -> Fam
     def relative(name: str) -> Relative:
         if name not in headers:
             return Relative(id=name[:64], missing=True)
-        summary, parent = store.summary(name), parents.get(name)
+        summary, parent = listing.summary(store, name), parents.get(name)
         if not headers[name]:
             return Relative(id=name, problem=summary.problem or "line 1: it is the ledger of another session")
         return Relative(

@@ -1,4 +1,4 @@
-"""The sessions of one home: create, open and find their ledgers."""
+"""The sessions of one home: create, open and verify their ledgers."""
 
 import contextlib
 import fcntl
@@ -10,7 +10,6 @@ import stat
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +19,7 @@ from sayso.files import publish
 from sayso.home import Home
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal, stamp
-from sayso.ledger.lines import START, Damage, chain_of, encode, kind_of, parse, scan
+from sayso.ledger.lines import START, Damage, chain_of, encode
 from sayso.ledger.state import State
 from sayso.ledger.storage import FileStorage, MemoryStorage
 from sayso.ledger.verify import Anchor, Verifier, replay
@@ -29,26 +28,6 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-_GLANCE = 256 * 1024
-
-
-@dataclass(frozen=True)
-class Summary:
-    """A session at a glance. It is `empty` if nothing happened in it, and has a `problem` if it cannot be read."""
-
-    id: str
-    ledger: Path
-    updated: str
-    workspace: str | None = None
-    created: str | None = None
-    title: str = ""
-    parent: str | None = None
-    empty: bool = False
-    problem: str | None = None
-
-    def may_be_in(self, workspace: Path) -> bool:
-        """Whether it belongs to this workspace, or has no header left to say."""
-        return self.workspace == str(workspace) or self.created is None
 
 
 def draft(
@@ -215,55 +194,6 @@ class Store:
         """Whether some process is the session's writer."""
         with self.reader(session) as file:
             return not _lock(file.fileno(), fcntl.LOCK_SH, tries=1)
-
-    def summaries(self, workspace: Path | None = None) -> list[Summary]:
-        """The sessions, of one workspace or of all, the latest first."""
-        found = []
-        for session in self.ids():
-            with contextlib.suppress(SaysoError, OSError):  # It has been deleted since it was listed.
-                found.append(self.summary(session))
-        mine = (each for each in found if workspace is None or each.workspace == str(workspace))
-        return sorted(mine, key=lambda each: each.updated, reverse=True)
-
-    def summary(self, session: str) -> Summary:
-        """What the beginning of a ledger says about its session."""
-        path = self.path(session)
-        updated = datetime.fromtimestamp(path.lstat().st_mtime, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
-        header, title, problem, empty = None, "", None, True
-        try:
-            with self.reader(session) as file:
-                for seq, line in enumerate(scan(io.BytesIO(file.read(_GLANCE)))):
-                    kind = kind_of(line)
-                    empty = empty and (kind in (b"session", b"seal", b"source/stored") or b'"actor":"host"' in line)
-                    if kind in (b"session", b"session/titled") or (kind == b"message/user" and not title):
-                        match parse(line, seq):
-                            case e.Header() as event:
-                                header = event
-                            case e.Titled(title=text) | e.Prompted(text=text):
-                                title = " ".join(text[:400].split())[:100]
-        except SaysoError as error:
-            problem = error.message
-        if header is None:
-            return Summary(session, path, updated, problem=problem or "line 1: it has no header")
-        if header.id != session:
-            return Summary(
-                session, path, updated, None, header.time, problem=f"line 1: it is the ledger of {header.id}"
-            )
-        parent = header.parent.session if header.parent else None
-        return Summary(session, path, updated, header.workspace, header.time, title, parent, empty, problem)
-
-    def latest(self, workspace: Path) -> str:
-        """The session of this workspace in which something last happened."""
-        if found := sorted(
-            filter(lambda each: each.may_be_in(workspace), self.summaries()), key=lambda each: each.empty
-        ):
-            if found[0].workspace is None:
-                message = (
-                    f"the latest session, {found[0].id}, may be this folder's but is damaged at {found[0].problem}"
-                )
-                raise SaysoError(Code.LEDGER_DAMAGED, message, "Name another with --resume. See: sayso sessions list")
-            return found[0].id
-        raise SaysoError(Code.SESSION_NOT_FOUND, f"{workspace} has no session yet", "See all: sayso sessions list")
 
 
 def _own(session: str, verified: Verifier) -> Verifier:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from sayso.ledger import listing
 from sayso.ledger.fork import fork as fork_draft
 from sayso.ledger.journal import Journal
 from sayso.ledger.store import Store, draft
@@ -32,7 +33,7 @@ def open_journal(
         folder = _folder(workspace or ".")
         return Opened(draft(Signer(os.urandom(32)), folder) if memory else store.create(folder), new=True)
 
-    home = store.summary(old).workspace
+    home = listing.summary(store, old).workspace
     if home and not workspace and not os.path.lexists(home):
         hint = f"Create that folder again, or carry the session into another, from there: sayso --fork {old}"
         raise SaysoError(Code.FILE_UNREADABLE, f"the workspace of session {old} is gone: {home}", hint)

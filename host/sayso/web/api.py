@@ -14,6 +14,7 @@ from sayso.history import History
 from sayso.history.queries import Citation, Listing, Search, Trace, Window
 from sayso.history.snapshot import Found
 from sayso.ledger import events as e
+from sayso.ledger import listing
 from sayso.ledger.store import Store
 from sayso.web.chronicle import Chronicle
 from sayso_approvals.errors import Code, SaysoError
@@ -56,7 +57,7 @@ class Api:
         ]
 
     def _sessions(self, request: Request) -> Response:
-        return _json(self._store.summaries())
+        return _json(listing.summaries(self._store))
 
     def _search(self, request: Request) -> Response:
         query = Search.read(request.query_params, from_text=True)

@@ -1,0 +1,79 @@
+"""Tell sessions apart at a glance, from the beginning of each ledger. Nothing here is verified."""
+
+import contextlib
+import io
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sayso.ledger import events as e
+from sayso.ledger.lines import kind_of, parse, scan
+from sayso.ledger.store import Store
+from sayso_approvals.errors import Code, SaysoError
+
+_GLANCE = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A session at a glance. It is `empty` if nothing happened in it, and has a `problem` if it cannot be read."""
+
+    id: str
+    ledger: Path
+    updated: str
+    workspace: str | None = None
+    created: str | None = None
+    title: str = ""
+    parent: str | None = None
+    empty: bool = False
+    problem: str | None = None
+
+    def may_be_in(self, workspace: Path) -> bool:
+        """Whether it belongs to this workspace, or has no header left to say."""
+        return self.workspace == str(workspace) or self.created is None
+
+
+def summaries(store: Store, workspace: Path | None = None) -> list[Summary]:
+    """The sessions, of one workspace or of all, the latest first."""
+    found = []
+    for session in store.ids():
+        with contextlib.suppress(SaysoError, OSError):  # It has been deleted since it was listed.
+            found.append(summary(store, session))
+    mine = (each for each in found if workspace is None or each.workspace == str(workspace))
+    return sorted(mine, key=lambda each: each.updated, reverse=True)
+
+
+def summary(store: Store, session: str) -> Summary:
+    """What the beginning of a ledger says about its session."""
+    path = store.path(session)
+    updated = datetime.fromtimestamp(path.lstat().st_mtime, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+    header, title, problem, empty = None, "", None, True
+    try:
+        with store.reader(session) as file:
+            for seq, line in enumerate(scan(io.BytesIO(file.read(_GLANCE)))):
+                kind = kind_of(line)
+                empty = empty and (kind in (b"session", b"seal", b"source/stored") or b'"actor":"host"' in line)
+                if kind in (b"session", b"session/titled") or (kind == b"message/user" and not title):
+                    match parse(line, seq):
+                        case e.Header() as event:
+                            header = event
+                        case e.Titled(title=text) | e.Prompted(text=text):
+                            title = " ".join(text[:400].split())[:100]
+    except SaysoError as error:
+        problem = error.message
+    if header is None:
+        return Summary(session, path, updated, problem=problem or "line 1: it has no header")
+    if header.id != session:
+        return Summary(session, path, updated, None, header.time, problem=f"line 1: it is the ledger of {header.id}")
+    parent = header.parent.session if header.parent else None
+    return Summary(session, path, updated, header.workspace, header.time, title, parent, empty, problem)
+
+
+def latest(store: Store, workspace: Path) -> str:
+    """The session of this workspace in which something last happened."""
+    if found := sorted(filter(lambda each: each.may_be_in(workspace), summaries(store)), key=lambda each: each.empty):
+        if found[0].workspace is None:
+            message = f"the latest session, {found[0].id}, may be this folder's but is damaged at {found[0].problem}"
+            raise SaysoError(Code.LEDGER_DAMAGED, message, "Name another with --resume. See: sayso sessions list")
+        return found[0].id
+    raise SaysoError(Code.SESSION_NOT_FOUND, f"{workspace} has no session yet", "See all: sayso sessions list")
