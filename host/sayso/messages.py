@@ -76,6 +76,15 @@ class Reply(Value):
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
 
+IMAGE_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
+"""The media types that every major provider takes, and a pattern for how each file begins."""
+
+
 class Image(Value):
     """A picture in a tool result. `data` is base64."""
 

@@ -16,16 +16,14 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from sayso.tool import Effect, Use
+from sayso.tool import CODING_TOOLS, SHELL, Effect, Use
 from sayso_approvals.permissions import real_path
 from sayso_approvals.record import Value
 from sayso_approvals.visible import visible
 
-SHELL = "bash"
 UNCONFINED = "run a command without a sandbox"
 """The one question that is asked every time."""
 
-_CODING_TOOLS = ("read", "write", "edit", SHELL)
 _WILDCARD = re.compile(r"[*?[]")
 _WITHOUT_PATH = {
     Effect.READ: "read files",
@@ -47,7 +45,7 @@ class Rule(Value):
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
-        if self.tool and self.tool not in _CODING_TOOLS and self.tool.lower() in _CODING_TOOLS:
+        if self.tool and self.tool not in CODING_TOOLS and self.tool.lower() in CODING_TOOLS:
             raise ValueError(f'the tool is called "{self.tool.lower()}"')
         if self.path is None:
             return self

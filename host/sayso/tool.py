@@ -20,6 +20,9 @@ from sayso_approvals.revision import Target
 MAX_SHOWN_BYTES = 50 * 1024
 MAX_SHOWN_LINES = 2000
 
+SHELL = "bash"
+CODING_TOOLS = frozenset({"read", "write", "edit", SHELL})
+
 
 class Effect(StrEnum):
     """A kind of thing that a call does to the world."""

@@ -1,17 +1,16 @@
 """The names that no extension may take."""
 
 from sayso.providers.catalog import KEY_VARIABLES
+from sayso.tool import CODING_TOOLS
 from sayso_approvals.manifest import Reserved
 
 _EXTENSION_TOOLS = ("define", "update", "inspect", "run", "rollback", "stop", "remove", "list", "call")
 _SESSION_TOOLS = ("search", "event_window", "trace", "lineage")
 
 RESERVED = Reserved(
-    tools=frozenset(
-        {"read", "write", "edit", "bash"}
-        | {f"extension_{name}" for name in _EXTENSION_TOOLS}
-        | {f"session_{name}" for name in _SESSION_TOOLS}
-    ),
+    tools=CODING_TOOLS
+    | {f"extension_{name}" for name in _EXTENSION_TOOLS}
+    | {f"session_{name}" for name in _SESSION_TOOLS},
     commands=frozenset(
         {"extension", "extensions", "ext", "constraint", "constraints", "compact", "fork", "model", "skill"}
         | {"review", "approve", "help", "h", "quit", "exit", "q"}

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 from typing import BinaryIO
 
-from sayso.messages import Image, ToolSpec
+from sayso.messages import IMAGE_SIGNATURES, Image, ToolSpec
 from sayso.tool import MAX_SHOWN_BYTES, MAX_SHOWN_LINES, Action, Effect, Output
 from sayso.tools.blocking import in_thread
 from sayso.tools.reach import PATH_SCHEMA, Reach
@@ -38,12 +38,6 @@ _PAGE_BYTES = MAX_SHOWN_BYTES - 512
 _PAGE_LINES = MAX_SHOWN_LINES - 2
 _CHUNK_BYTES = 1024 * 1024
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the most that every major provider takes.
-_IMAGES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"RIFF....WEBP",
-}
 
 
 def plan(reach: Reach, arguments: JsonObject) -> Action:
@@ -65,7 +59,7 @@ def _read(reach: Reach, path: Path, offset: int, limit: int, cancelled: threadin
     label = reach.label(path)
     with reach.folder_of(path) as folder, reach.open(folder, path) as file:
         start = file.read(8192)
-        for media_type, signature in _IMAGES.items():
+        for media_type, signature in IMAGE_SIGNATURES.items():
             if re.match(signature, start, re.DOTALL):
                 return _image(start + file.read(_MAX_IMAGE_BYTES), media_type, label)
         require_text(start, label)

@@ -81,6 +81,11 @@ def is_pending(desk: Desk, target: Target) -> bool:
     return any((each.hash, each.status) == (target.hash, "pending") for view in views for each in view.revisions)
 
 
+def say_overtaken(screen: Screen, target: Target) -> None:
+    """Explain why the person's word was not acted on."""
+    screen.say(f"{target} was decided in another terminal, so nothing was changed.", "yellow")
+
+
 async def decide(screen: Screen, desk: Desk, target: Target) -> Decision:
     """Put one pending revision to the person. Failures are shown, not raised."""
     named = (target.extension, target.revision)
@@ -90,7 +95,7 @@ async def decide(screen: Screen, desk: Desk, target: Target) -> Decision:
         while True:
             word, why = await screen.ask(frame, question_about(review, live=desk.live)) or (_LATER.word, "")
             if not is_pending(desk, target):  # A word typed at a stale screen must not overturn a rejection.
-                screen.say(f"{target} was decided in another terminal, so nothing was changed.", "yellow")
+                say_overtaken(screen, target)
                 return Decision.REFUSED
             if word == _SOURCE.word:
                 frame = frames.source_rows(review, screen.width)

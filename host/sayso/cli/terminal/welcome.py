@@ -5,7 +5,7 @@ from pathlib import Path
 from rich.text import Text
 
 from sayso.cli.terminal import frames
-from sayso.cli.terminal.deciding import Here, approve
+from sayso.cli.terminal.deciding import Here, approve, say_overtaken
 from sayso.cli.terminal.questions import Choice, Question
 from sayso.cli.terminal.rows import Page, tame, wrap
 from sayso.cli.terminal.screen import Screen
@@ -71,5 +71,5 @@ async def offer_kept(screen: Screen, session: Session) -> tuple[Target, ...]:
         if target in session.extensions.familiar():
             await approve(screen, desk, target, run=True)
         else:
-            screen.say(f"{target} was decided in another terminal, so nothing was changed.", "yellow")
+            say_overtaken(screen, target)
     return targets if word == "review" else ()

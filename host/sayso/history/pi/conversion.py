@@ -11,12 +11,11 @@ from typing import Any
 from sayso.history.pi.entries import Block, Entry, Message, Tokens
 from sayso.history.pi.reading import Branch
 from sayso.ledger import events as e
-from sayso.messages import Image, Reply, Text, Thinking, ToolCall, ToolResult, Usage
+from sayso.messages import IMAGE_SIGNATURES, Image, Reply, Text, Thinking, ToolCall, ToolResult, Usage
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event
 
 _CUT_SHORT = {"aborted": Code.TURN_ABORTED, "error": Code.MODEL_REJECTED}
-_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _NOT_STARTED = "The reply that made this call was cut short, so it did not run."
 _UNKNOWN = "The imported session has no result for this call. Check its effects before repeating it."
 
@@ -189,7 +188,8 @@ class Conversion:
 def _is_picture(block: Block) -> bool:
     """Whether it is an image that can be sent to a model. Any other would fail each later request."""
     try:
-        return block.type == "image" and block.mime_type in _PICTURES and bool(b64decode(block.data, validate=True))
+        known = block.type == "image" and block.mime_type in IMAGE_SIGNATURES
+        return known and bool(b64decode(block.data, validate=True))
     except ValueError:
         return False
 
