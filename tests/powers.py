@@ -18,7 +18,7 @@ class Answering:
         self.answers, self.seconds, self.asked = list(answers), seconds, []
         self.thinking = asyncio.Event()
 
-    async def confirm(self, *question):
+    async def confirm(self, *question, **options):
         self.asked.append(question)
         self.thinking.set()
         await asyncio.sleep(self.seconds)

@@ -244,7 +244,7 @@ async def test_the_persons_rules_match_the_effects_of_own_tools(open_session, ac
         return len(calls)
 
     class Someone:
-        async def allow(self, call, what):
+        async def allow(self, call, what, *, once_only):
             return answer
 
     rules = {"rules": [{"action": action, "effect": "network"}]}

@@ -21,9 +21,6 @@ from sayso_approvals.permissions import real_path
 from sayso_approvals.record import Value
 from sayso_approvals.visible import visible
 
-UNCONFINED = "run a command without a sandbox"
-"""The one question that is asked every time."""
-
 _WILDCARD = re.compile(r"[*?[]")
 _WITHOUT_PATH = {
     Effect.READ: "read files",
@@ -71,6 +68,8 @@ class Verdict:
     """The same in plain words, to follow "may it" or "it may not"."""
     hint: str
     """Which rule denied the call, or the rule that would allow it."""
+    once_only: bool = False
+    """Whether it must be asked every time, so that no answer holds for the session."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ class Policy:
             return Verdict("deny", _uses(denied), self._words(tool, denied), self._why_denied(tool, denied[0]))
         if tool == SHELL and not self._sandboxed:
             hint = "Without a sandbox every shell command asks, whatever the rules say. Leave out --no-sandbox."
-            return Verdict("ask", tuple(uses), UNCONFINED, hint)
+            return Verdict("ask", tuple(uses), "run a command without a sandbox", hint, once_only=True)
         if asked := [each for each in findings if each.action == "ask" and (tool, each.use) not in self._remembered]:
             return Verdict("ask", _uses(asked), self._words(tool, asked), _how_to_allow(tool, asked))
         return Verdict("allow", (), "", "")

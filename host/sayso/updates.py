@@ -55,8 +55,8 @@ Emit = Callable[[Update], None]
 class Person(Protocol):
     """Whoever can be asked a question while something runs. No answer given here approves an extension."""
 
-    async def allow(self, call: ToolCall, what: str) -> Literal["once", "session", "denied"]:
-        """May this call do `what`, such as "reach the network"?"""
+    async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> Literal["once", "session", "denied"]:
+        """May this call do `what`, such as "reach the network"? If `once_only`, "session" counts as "once"."""
 
     async def select(self, extension: str, title: str, options: Sequence[str]) -> str | None:
         """An extension wants one of `options` picked."""

@@ -16,8 +16,8 @@ class Answering:
     def __init__(self, *answers):
         self.answers, self.asked = list(answers), []
 
-    async def allow(self, call, what):
-        self.asked.append(what)
+    async def allow(self, call, what, *, once_only):
+        self.asked.append(what + ", just once" * once_only)
         return self.answers.pop(0)
 
 
@@ -106,6 +106,7 @@ async def test_without_a_sandbox_every_shell_command_asks(open_session, model):
     session = await open_session({"sandbox": False, "rules": (Rule(action="allow"),)}, person=person)
     found = await results(session, model, call("bash", command="true"), call("bash", command="true"))
     assert [each.code for each in found] == [None, Code.TOOL_DENIED]
+    assert person.asked == ["run a command without a sandbox, just once"] * 2
 
 
 async def test_a_spare_supervisor_serves_the_next_command_and_ends_with_the_session(session, model):

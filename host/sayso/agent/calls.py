@@ -12,7 +12,7 @@ from sayso.extensions.host import ExtensionHost
 from sayso.ledger import events as e
 from sayso.ledger.repair import interrupted
 from sayso.messages import ToolCall, ToolResult
-from sayso.policy import UNCONFINED, conflict
+from sayso.policy import conflict
 from sayso.tool import Action, Invocation, Output, Tool
 from sayso.updates import Progress
 from sayso_approvals.errors import Code, SaysoError
@@ -120,12 +120,12 @@ class Calls:
                 message = f"{call.name} needs permission to {verdict.what}, and there is nobody to ask"
                 return self._deny(call, verdict.what, "nobody", message, verdict.hint)
             self._journal.sync()
-            answer = await person.allow(call, verdict.what)
+            answer = await person.allow(call, verdict.what, once_only=verdict.once_only)
             if answer not in ("once", "session"):
                 return self._deny(
                     call, verdict.what, "person", f"the person did not allow {call.name} to {verdict.what}"
                 )
-            answer = "once" if verdict.what == UNCONFINED else answer
+            answer = "once" if verdict.once_only else answer
             self._decided(call, verdict.what, answer, "person")
             if answer == "session":
                 self._policy.allow_for_session(call.name, verdict)

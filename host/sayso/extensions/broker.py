@@ -152,7 +152,9 @@ class Broker:
         answer: str | None = verdict.action
         if answer == "ask":
             asking = replace(request, name="permission")
-            answer = await self._dialog(asking, verdict.what, lambda person: person.allow(call, verdict.what))
+            answer = await self._dialog(
+                asking, verdict.what, lambda person: person.allow(call, verdict.what, once_only=verdict.once_only)
+            )
         if answer == "session":
             self._policy.allow_for_session(call.name, verdict)
         elif answer not in ("allow", "once"):

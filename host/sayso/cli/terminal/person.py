@@ -11,7 +11,6 @@ from sayso.cli.terminal.questions import Choice, Question
 from sayso.cli.terminal.rows import Rows, behind, clip, exact, fold, wrap
 from sayso.cli.terminal.screen import Screen
 from sayso.messages import ToolCall
-from sayso.policy import UNCONFINED
 
 _PERMISSION = (
     Choice("once", "Allow this call."),
@@ -28,7 +27,7 @@ class AtTerminal:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
 
-    async def allow(self, call: ToolCall, what: str) -> Literal["once", "session", "denied"]:
+    async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> Literal["once", "session", "denied"]:
         """Show the whole call, and ask whether it may go ahead."""
         width = self._screen.width
         space, arguments = width - frames.EDGE.cell_len, list[Text]()
@@ -40,7 +39,7 @@ class AtTerminal:
         if len(arguments) + len(asked) + _FRAME_ROWS > self._screen.height:
             asked += wrap(Text(f"The call takes {len(arguments)} rows. Scroll up to read all of it.", "yellow"), space)
         frame = [frames.top("PERMISSION", call.name, width), *frames.inside(arguments, asked)]
-        choices = [each for each in _PERMISSION if each.word != "session" or what != UNCONFINED]
+        choices = [each for each in _PERMISSION if each.word != "session" or not once_only]
         word = await self._ask(frame, Question(exact(call.name), choices))
         return "once" if word == "once" else "session" if word == "session" else "denied"
 
