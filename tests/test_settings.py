@@ -220,3 +220,8 @@ def test_the_files_key_goes_only_where_the_file_meant_it_to(home, named, flags, 
 def test_a_link_to_a_missing_configuration_does_not_drop_the_rules(home, tmp_path):
     home.config.symlink_to(tmp_path / "dotfiles/sayso.toml")
     assert "config.toml cannot be read" in refusal({}, home=home)
+
+
+def test_an_env_file_may_be_named_by_a_string(home, tmp_path):
+    (tmp_path / "keys").write_text("TOKEN=abc\n")
+    assert load_settings({}, home=home, env_file=str(tmp_path / "keys")).environ == {"TOKEN": "abc"}

@@ -11,7 +11,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import ConfigDict, Field, SkipValidation, ValidationError
+from pydantic import ConfigDict, Field, PrivateAttr, SkipValidation, ValidationError
 
 from sayso.files import replace_file
 from sayso.home import Home, private_folder
@@ -81,6 +81,7 @@ class Settings(Value):
         exclude=True,
         description="The process's variables, and those of `--env-file`.",
     )
+    _ignored: tuple[str, ...] = PrivateAttr(())
 
     @property
     def keys(self) -> frozenset[str]:
@@ -89,9 +90,11 @@ class Settings(Value):
         return frozenset(key for value in values if len(key := value.strip()) >= _SHORTEST_KEY)
 
 
-def load_settings(environ: Mapping[str, str], *, env_file: Path | None = None, **flags: Any) -> Settings:
+def load_settings(
+    environ: Mapping[str, str], *, env_file: str | os.PathLike[str] | None = None, **flags: Any
+) -> Settings:
     """The settings, or SETTINGS_INVALID naming the flag, variable or line at fault. A flag that is None is unset."""
-    supplied = _read_env_file(env_file) if env_file else {}
+    supplied = _read_env_file(Path(env_file)) if env_file else {}
     environ = {
         **environ,
         **{name: value for name, value in supplied.items() if not (_steers(name) or environ.get(name))},
@@ -103,16 +106,18 @@ def load_settings(environ: Mapping[str, str], *, env_file: Path | None = None, *
     from_flags = _checked(home, flags, lambda place: f"--{place[0]}".replace("_", "-"))
     chosen = from_variables | from_flags
     settings = Settings.model_validate(from_file | chosen | {"home": home, "environ": environ})
+    settings._ignored = tuple(
+        name for name, value in supplied.items() if name in ADDRESS_VARIABLES and value != environ.get(name, "")
+    )
     meant = _destination(from_file.get("model"), from_file.get("base_url"))
     if meant and "api_key" not in chosen and meant != _destination(settings.model, settings.base_url):
         return _without_key(settings)
     return settings
 
 
-def ignored_addresses(env_file: Path, environ: Mapping[str, str]) -> list[str]:
-    """The providers' addresses that an env file sets in vain. Its keys would go to the usual ones instead."""
-    supplied = _read_env_file(env_file) if env_file.is_file() else {}  # A pipe cannot be read twice.
-    return [name for name, value in supplied.items() if name in ADDRESS_VARIABLES and value != environ.get(name, "")]
+def ignored_addresses(settings: Settings) -> tuple[str, ...]:
+    """The providers' addresses that the env file set in vain. Its keys go to the usual ones instead."""
+    return settings._ignored
 
 
 def for_model(settings: Settings, model: str) -> Settings:

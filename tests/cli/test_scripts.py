@@ -204,3 +204,10 @@ def test_an_address_that_an_env_file_cannot_set_is_mentioned(sayso, workspace):
     (workspace / ".env").write_text("OPENAI_BASE_URL=http://127.0.0.1:9/v1\n")
     assert "it did not set OPENAI_BASE_URL" in sayso.run("--env-file", ".env").stderr
     assert "did not set" not in sayso.run("--env-file", ".env", env={"OPENAI_BASE_URL": "http://127.0.0.1:9/v1"}).stderr
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_an_address_in_an_env_file_is_reported_as_ignored(sayso, workspace, piped):
+    (workspace / "keys").write_text(text := "OPENAI_BASE_URL=http://127.0.0.1:1\nOTHER=1\n")
+    done = sayso.run("--env-file", "/dev/stdin" if piped else "keys", "-p", "/help", input=text * piped)
+    assert "did not set OPENAI_BASE_URL. Export" in done.stderr

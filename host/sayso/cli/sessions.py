@@ -86,7 +86,8 @@ def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> 
 @_as_json
 def import_session(file: Path, as_json: bool) -> None:
     """Turn a Pi session into one that can be searched, viewed, and resumed in the current folder."""
-    imported = import_pi(_store(), file, Path.cwd(), settings().keys)
+    loaded = settings()
+    imported = import_pi(Store(loaded.home), file, Path.cwd(), loaded.keys)
     if as_json:
         json_line({"type": "session"} | asdict(imported) | {"ledger": str(imported.ledger)})
         return

@@ -32,7 +32,6 @@ class Opening:
     restore: bool = False
     files: Sequence[tuple[str, bytes]] = ()
     approve: Sequence[str] = ()
-    env_file: Path | None = None
 
     def open(self, person: Person | None = None) -> Session:
         """The session, not started yet."""
@@ -61,7 +60,7 @@ class Opening:
             notes.append("There is no sandbox: approved code can do whatever you can, and every shell command asks.")
         if session.model is None and not self.settings.keys and Path(".env").is_file():
             notes.append("There is a .env file here, which sayso does not read unasked. To use it: --env-file .env")
-        if self.env_file and (names := ignored_addresses(self.env_file, os.environ)):
+        if names := ignored_addresses(self.settings):
             notes.append(
                 f"--env-file supplies no addresses, so it did not set {', '.join(names)}. Export that yourself."
             )
@@ -75,7 +74,7 @@ def start(*, latest: bool, as_json: bool, prompt: str | None, files: Sequence[Pa
     if options["restore"] and not (latest or options["resume"]):
         raise click.UsageError("--restore needs --resume or --continue.")
     settings = context.settings()
-    asked = {name: options[name] for name in ("resume", "fork", "restore", "approve", "env_file")}
+    asked = {name: options[name] for name in ("resume", "fork", "restore", "approve")}
     opening = Opening(settings, files=[*map(read_file, files)], **asked)
     if latest:
         opening = replace(opening, resume=listing.latest(Store(settings.home), Path.cwd()))
