@@ -1,6 +1,7 @@
 """Every test has a fresh home and workspace, and sees none of the machine's keys or settings."""
 
 import os
+import signal
 from contextlib import AsyncExitStack
 
 import pytest
@@ -13,6 +14,13 @@ from sayso.ledger.store import Store
 from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES
 from sayso.providers.scripted import ScriptedModel
 from scribe import Scribe
+
+
+@pytest.fixture(autouse=True, scope="session")
+def hangups():
+    """Under `nohup` the suite ignores SIGHUP, and so would its children. A handler is not inherited."""
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda number, frame: None)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Piped input, flags, exit status and bad input, through the installed command, with no model."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -211,3 +212,16 @@ def test_an_address_in_an_env_file_is_reported_as_ignored(sayso, workspace, pipe
     (workspace / "keys").write_text(text := "OPENAI_BASE_URL=http://127.0.0.1:1\nOTHER=1\n")
     done = sayso.run("--env-file", "/dev/stdin" if piped else "keys", "-p", "/help", input=text * piped)
     assert "did not set OPENAI_BASE_URL. Export" in done.stderr
+
+
+@pytest.mark.parametrize("arguments", ["audit", "sessions list --here", "--continue"])
+def test_a_deleted_current_folder_is_named_as_the_cause(sayso, arguments):
+    sayso.command = ["sh", "-c", 'rmdir "$PWD" && exec "$0" "$@"', COMMAND]
+    assert "the current folder cannot be used" in sayso.run(*arguments.split(), status=1).stderr
+
+
+def test_under_nohup_a_hangup_is_ignored(sayso):
+    sayso.command = ["nohup", COMMAND]
+    script = sayso.script()
+    script.process.send_signal(signal.SIGHUP)
+    assert script.send("/help")["ok"] and script.close() == 0

@@ -47,9 +47,10 @@ class _Main(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
         try:
             return super().main(*arguments, **options)
-        except OSError as error:  # Whatever sayso opens has its own message, so this is the output that it was given.
+        except OSError as error:  # A stream has no file name.
+            suspect = "that path can be used" if error.filename else "the output can be written"
             with contextlib.suppress(OSError):
-                say(f"error: {error}\n  Check that the output can be written, and that the disk has room.", err=True)
+                say(f"error: {error}\n  Check that {suspect}, and that the disk has room.", err=True)
             os._exit(1)  # An ordinary exit would flush, and fail again.
 
     def invoke(self, ctx: click.Context) -> Any:

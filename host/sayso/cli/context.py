@@ -35,12 +35,21 @@ def resume_command(session: str, *, restore: bool) -> str:
     return shlex.join(words)
 
 
+def here() -> Path:
+    """The current folder."""
+    try:
+        return Path.cwd()
+    except OSError as error:
+        message = f"the current folder cannot be used: {error.strerror}"
+        raise SaysoError(Code.FILE_UNREADABLE, message, "Change to a folder that exists.") from None
+
+
 def chosen_session(store: Store, session: str | None) -> str:
     """`session`, or else the latest of this folder, or else the latest of all."""
     if session is not None:
         return store.path(session).stem
-    here = Path.cwd()
-    if found := sorted(listing.summaries(store), key=lambda each: (not each.may_be_in(here), each.empty)):
+    folder = here()
+    if found := sorted(listing.summaries(store), key=lambda each: (not each.may_be_in(folder), each.empty)):
         return found[0].id
     raise SaysoError(Code.SESSION_NOT_FOUND, "there is no session yet", "Begin one with: sayso")
 
@@ -58,7 +67,8 @@ def run(work: Coroutine[Any, Any, T], signals: Iterable[int] = (signal.SIGINT, s
                 task.cancel()
 
         for number in signals:
-            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+            if (number, signal.getsignal(number)) != (signal.SIGHUP, signal.SIG_IGN):  # That is `nohup`.
+                asyncio.get_running_loop().add_signal_handler(number, stop, number)
         return await work
 
     try:

@@ -66,7 +66,7 @@ def check(file: Path, as_json: bool) -> None:
 @_json
 def add(source: str, as_json: bool) -> None:
     """Put a file, a folder or a git repository of extensions and skills in the library. It approves nothing."""
-    added = context.run(Library(context.settings().home, RESERVED).add(source, Path.cwd()))
+    added = context.run(Library(context.settings().home, RESERVED).add(source, context.here()))
     lines = [f"Added the extension {kept.id}, hash {kept.hash}" for kept in added.extensions]
     lines += [f"Added the skill {name}" for name in added.skills] + [f"Skipped {each}" for each in added.skipped]
     lines += ["New sessions will offer what was added. Nothing is approved yet."] if added.extensions else []

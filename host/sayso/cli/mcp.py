@@ -1,7 +1,6 @@
 """`sayso mcp`: serve a session to an MCP client. Standard output carries the protocol, so all else goes to the log."""
 
 import contextlib
-from pathlib import Path
 
 import click
 
@@ -32,7 +31,7 @@ def mcp(session: str | None, restore: bool) -> None:
 async def _serve(settings: Settings, wanted: str | None, restore: bool) -> None:
     from sayso.mcp.server import Connection  # The SDK takes a second to load, which --help need not wait for.
 
-    session, notes = open_session(settings, Path.cwd(), wanted)
+    session, notes = open_session(settings, context.here(), wanted)
     if not settings.sandbox:
         notes.append("There is no sandbox: approved code can do whatever the person can.")
 

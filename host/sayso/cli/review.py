@@ -1,7 +1,6 @@
 """`sayso review`: decide about what is waiting in a session that another process holds, or that is closed."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 
@@ -61,7 +60,7 @@ def _search(settings: Settings, store: Store) -> _Waiting:
 def _places(store: Store) -> Iterator[list[str]]:
     """The groups of sessions to look in, the likeliest first."""
     summaries = [each for each in listing.summaries(store) if not each.problem]
-    here = [each for each in summaries if each.workspace == str(Path.cwd())]
+    here = [each for each in summaries if each.workspace == str(context.here())]
     live = [each.id for each in summaries if store.is_live(each.id)]
     yield [each.id for each in here if each.id in live]
     # The library is offered to every session, so one in which nothing happened would always seem to be waiting.

@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import click
 
+from sayso.cli import context
 from sayso.cli.arguments import PATH, session_ids
-from sayso.cli.context import settings
 from sayso.cli.output import json_line
 from sayso.history import History
 from sayso.history.answers import Hit
@@ -33,7 +33,7 @@ def sessions() -> None:
 @_as_json
 def list_sessions(here: bool, as_json: bool) -> None:
     """List the sessions, the latest first."""
-    summaries = listing.summaries(_store(), Path.cwd() if here else None)
+    summaries = listing.summaries(_store(), context.here() if here else None)
     for each in summaries:
         if as_json:
             json_line(asdict(each) | {"ledger": str(each.ledger)})
@@ -62,7 +62,9 @@ def list_sessions(here: bool, as_json: bool) -> None:
 def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> None:
     """Find the events that hold every word of TEXT, the best first."""
     try:
-        found = History(_store(), Path.cwd() if here else None).search(Search.read(filters | {"text": " ".join(text)}))
+        found = History(_store(), context.here() if here else None).search(
+            Search.read(filters | {"text": " ".join(text)})
+        )
     except SaysoError as error:
         if error.code is Code.TOOL_INVALID_ARGUMENTS:
             raise SaysoError(Code.USAGE, error.message, "See: sayso sessions search --help") from None
@@ -86,8 +88,8 @@ def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> 
 @_as_json
 def import_session(file: Path, as_json: bool) -> None:
     """Turn a Pi session into one that can be searched, viewed, and resumed in the current folder."""
-    loaded = settings()
-    imported = import_pi(Store(loaded.home), file, Path.cwd(), loaded.keys)
+    loaded = context.settings()
+    imported = import_pi(Store(loaded.home), file, context.here(), loaded.keys)
     if as_json:
         json_line({"type": "session"} | asdict(imported) | {"ledger": str(imported.ledger)})
         return
@@ -102,7 +104,7 @@ def import_session(file: Path, as_json: bool) -> None:
 
 
 def _store() -> Store:
-    return Store(settings().home)
+    return Store(context.settings().home)
 
 
 def _note(text: str) -> None:

@@ -77,7 +77,7 @@ def start(*, latest: bool, as_json: bool, prompt: str | None, files: Sequence[Pa
     asked = {name: options[name] for name in ("resume", "fork", "restore", "approve")}
     opening = Opening(settings, files=[*map(read_file, files)], **asked)
     if latest:
-        opening = replace(opening, resume=listing.latest(Store(settings.home), Path.cwd()))
+        opening = replace(opening, resume=listing.latest(Store(settings.home), context.here()))
 
     gc.freeze()  # What is imported so far lives as long as the process, and one search of it for garbage takes 40 ms.
     if prompt is None and not as_json and sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
