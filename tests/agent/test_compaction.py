@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from driving import events
 from sayso import Code, ModelError, Notice, Reply, SaysoError, Text, ToolResult, Usage, UserMessage
 from sayso.agent.compaction import choose_cut
+from sayso.providers.model import REFUSAL
 from sayso.providers.scripted import ScriptedModel, call
 
 
@@ -161,6 +162,7 @@ async def test_a_transcript_that_is_too_long_is_summarised_in_pages(session, mod
     [
         Reply(parts=(Text(text=" \n"),)),
         Reply(parts=(Text(text="It began"),), truncated=True),
+        Reply(parts=(Text(text="I cannot help with that.", native=REFUSAL),)),
         ModelError(Code.MODEL_REJECTED, "no"),
     ],
 )

@@ -9,6 +9,7 @@ import pytest
 
 from model_server import Call, call, chunk, cut, raw, sse, thinking, truncated
 from sayso.messages import Text, Thinking
+from sayso.providers.model import is_refusal
 from sayso_approvals.errors import Code
 
 
@@ -112,7 +113,8 @@ async def test_lone_surrogates_become_replacement_characters(wire):
 
 
 async def test_a_refusal_is_shown_and_a_filtered_reply_is_an_error(chat):
-    assert (await chat.step(raw(sse(chunk(refusal="No."), chunk("stop"))))).text == "No."
+    refusal = await chat.step(raw(sse(chunk(refusal="No."), chunk("stop"))))
+    assert (refusal.text, is_refusal(refusal), is_refusal(await chat.step("Yes."))) == ("No.", True, False)
     for begun in ([], [chunk(content="Half of")]):
         assert (await chat.failure(raw(sse(*begun, chunk("content_filter"))))).code == Code.MODEL_REJECTED
 

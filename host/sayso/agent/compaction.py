@@ -8,7 +8,7 @@ from sayso.agent.asking import ask, patiently
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
 from sayso.messages import Message, Reply, ToolResult, Usage, UserMessage, estimate
-from sayso.providers.model import Model, ModelError, Request
+from sayso.providers.model import Model, ModelError, Request, is_refusal
 from sayso.updates import Emit, Notice
 from sayso_approvals.errors import Code, SaysoError
 
@@ -116,6 +116,8 @@ async def _summarise(model: Model, summary: str, transcript: str, emit: Emit) ->
             raise _failed(f"{error.message} ({error.code})", error.hint) from None
         if reply.truncated:
             raise _failed("the summary was cut off by the token limit", "Raise max_tokens, and try /compact.")
+        if is_refusal(reply):
+            raise _failed(f"the model declined: {reply.text[:200]}", "Choose another with /model, and try /compact.")
         if not reply.text.strip():
             raise _failed("the summary was empty", "Try /compact again.")
         summary, usage, transcript = reply.text.strip(), usage + reply.usage, transcript[size:]

@@ -6,7 +6,7 @@ from sayso.agent.asking import ask
 from sayso.extensions.host import ExtensionHost
 from sayso.ledger import events as e
 from sayso.messages import UserMessage
-from sayso.providers.model import Model, Request
+from sayso.providers.model import Model, Request, is_refusal
 from sayso_approvals.errors import SaysoError
 
 _INSTRUCTIONS = "Write a title of at most six words for a conversation that begins as follows. Reply with it alone."
@@ -16,6 +16,7 @@ async def write_title(host: ExtensionHost, model: Model, prompt: str) -> None:
     """Record a title for a session that began with `prompt`."""
     with contextlib.suppress(SaysoError):
         reply = await ask(model, Request(_INSTRUCTIONS, [UserMessage(text=host.mask(prompt)[:2000])]))
-        if title := " ".join(reply.text.strip().partition("\n")[0].split()).strip("\"'")[:80]:
+        title = " ".join(reply.text.strip().partition("\n")[0].split()).strip("\"'")[:80]
+        if title and not is_refusal(reply):
             host.journal.record(e.Titled(title=host.mask(title)))
             host.journal.seal()

@@ -32,6 +32,15 @@ class Model(Protocol):
         """Yield pieces of text and thinking as they arrive, then the whole reply. Raise ModelError on failure."""
 
 
+REFUSAL = {"refusal": True}
+"""The `native` of a text that the provider marks as a refusal."""
+
+
+def is_refusal(reply: Reply) -> bool:
+    """Whether the model declined. The person is shown its words, but they are no summary or title."""
+    return any(part.native == REFUSAL for part in reply.parts)
+
+
 class ModelError(SaysoError):
     """A request failed. The code says what kind of failure it was, and so what may help."""
 

@@ -7,7 +7,7 @@ from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCall
 
 from sayso.messages import Reply, Text, Thinking, ToolCall, Usage
 from sayso.providers import valid
-from sayso.providers.model import ModelError
+from sayso.providers.model import REFUSAL, ModelError
 from sayso_approvals.errors import Code
 from sayso_approvals.record import JsonObject
 
@@ -41,7 +41,7 @@ def read_reply(response: ModelResponse, origin: str, *, priced: bool) -> Reply:
     if response.finish_reason == "content_filter" and (parts or not refusal):  # Half a reply must not pass for one.
         raise ModelError(Code.MODEL_REJECTED, "the provider's content filter stopped the reply", "Reword the request.")
     if refusal:
-        parts.append(Text(text=valid.text(str(refusal))))
+        parts.append(Text(text=valid.text(str(refusal)), native=REFUSAL))
     if not parts and not finished and not response.usage.input_tokens:
         raise _cut_short()
 
