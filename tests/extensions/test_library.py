@@ -139,9 +139,16 @@ async def test_a_bundle_gives_its_extensions_and_skills_and_a_reason_for_the_res
         assert line.startswith(f"{name}: ") and words in line
     assert sorted(os.listdir(home.skills / "tidy")) == ["SKILL.md", "bin"]
     assert os.access(home.skills / "tidy/bin/go", os.X_OK)
-    write(workspace, {"flat/SKILL.md": b"other"})
+    write(workspace, {"flat/SKILL.md": SKILL + b"More."})
     assert (await library.add(".", workspace)).skills == ("tidy",)
     assert (home.skills / "flat/SKILL.md").read_bytes() == SKILL
+
+
+@pytest.mark.parametrize(("text", "words"), [(b"Tidy.", "header"), (SKILL.decode().encode("utf-16"), "UTF-8")])
+async def test_a_skill_that_no_session_could_load_is_not_added(library, home, workspace, text, words):
+    added = await library.add(".", write(workspace, {"tidy/SKILL.md": text}))
+    assert added.skills == () and words in added.skipped[0]
+    assert not (home.skills / "tidy").exists()
 
 
 async def test_no_link_in_a_bundle_is_followed(library, home, workspace, tmp_path):

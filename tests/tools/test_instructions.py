@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sayso.tools import Skill
+from sayso.skill import Skill
 from sayso_approvals.errors import SaysoError
 
 CLEAN = "---\nname: setup\ndescription: Set up: hooks and tools\n---\nStep one.\n\n---\nStep two.\n"

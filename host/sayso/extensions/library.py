@@ -17,6 +17,7 @@ from sayso.extensions.cloning import GIT_URL, clone, inside
 from sayso.extensions.pins import unpin
 from sayso.files import replace_file
 from sayso.home import Home, private_folder
+from sayso.skill import decode, parse
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
@@ -148,6 +149,8 @@ class Library:
 
     def _add_skill(self, folder: Path) -> str:
         files, target = _skill_files(folder), self._home.skills / folder.name
+        text, _ = files.get(Path("SKILL.md"), (b"", False))
+        parse(decode(text), target / "SKILL.md")  # Otherwise every later session would warn of it.
         if os.path.lexists(target):
             if _skill_files(target) != files:
                 message = f"a different skill {folder.name} is already there"

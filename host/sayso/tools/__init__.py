@@ -2,6 +2,5 @@
 
 from sayso.tools.coding import CodingTools
 from sayso.tools.instructions import Instructions
-from sayso.tools.skill import Skill
 
-__all__ = ["CodingTools", "Instructions", "Skill"]
+__all__ = ["CodingTools", "Instructions"]

@@ -1,19 +1,17 @@
 """What a workspace and the person tell the model: AGENTS.md, and skills."""
 
 import difflib
-import io
 import os
 from pathlib import Path
 
 from sayso.home import Home
 from sayso.sandbox import Boundary
+from sayso.skill import MAX_FILE_BYTES, Skill, decode, parse
 from sayso.tool import Effect
 from sayso.tools.reach import Reach
-from sayso.tools.skill import Skill, parse
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.visible import inert
 
-_MAX_FILE_BYTES = 256 * 1024
 _MAX_AGENTS_CHARACTERS = 64 * 1024
 _MAX_SKILLS = 200
 _ABOUT_SKILLS = (
@@ -113,16 +111,7 @@ class Instructions:
     def _text(self, path: Path) -> str:
         resolved = self._checked(path)
         with self._reach.folder_of(resolved) as folder, self._reach.open(folder, resolved) as file:
-            data = file.read(_MAX_FILE_BYTES + 1)
-        if len(data) > _MAX_FILE_BYTES:
-            raise SaysoError(Code.FILE_UNREADABLE, "it is over the limit of 256 KiB", "Move details to other files.")
-        try:
-            text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
-        except UnicodeDecodeError:
-            text = None
-        if text is None or "\0" in text:
-            raise SaysoError(Code.FILE_UNREADABLE, "it is not UTF-8 text", "Save it as UTF-8.")
-        return text
+            return decode(file.read(MAX_FILE_BYTES + 1))
 
     def _label(self, path: Path) -> str:
         return inert(self._reach.label(path))

@@ -1,5 +1,6 @@
 """Read one SKILL.md."""
 
+import io
 import re
 import textwrap
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.visible import inert
+
+MAX_FILE_BYTES = 256 * 1024
 
 _MAX_HEADER = 16 * 1024
 _MAX_DESCRIPTION = 1024
@@ -23,6 +26,19 @@ class Skill:
     name: str
     description: str
     path: Path
+
+
+def decode(data: bytes) -> str:
+    """The text of a file of instructions."""
+    if len(data) > MAX_FILE_BYTES:
+        raise SaysoError(Code.FILE_UNREADABLE, "it is over the limit of 256 KiB", "Move details to other files.")
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text:
+        raise SaysoError(Code.FILE_UNREADABLE, "it is not UTF-8 text", "Save it as UTF-8.")
+    return text
 
 
 def parse(text: str, path: Path) -> tuple[Skill, str]:
