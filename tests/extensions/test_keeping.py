@@ -8,6 +8,8 @@ from driving import EXAMPLES, events, extension, install, receipts
 from powers import failure, notices, outcomes
 from sayso import Session
 from sayso.extensions import library
+from sayso.extensions.pins import pin
+from sayso.home import Home
 from sayso.providers.scripted import call
 from sayso.session.commands import execute
 from sayso_approvals.errors import Code
@@ -167,3 +169,9 @@ async def test_a_revocation_that_could_not_remove_its_pin_says_so_and_can_be_rep
     await first.extensions.revoke("greeting", "r1")
     assert running(await open_session()) == []
     assert (await failure(first.extensions.revoke("greeting", "r1"))).code is Code.WRONG_STATUS
+
+
+def test_the_list_warns_of_a_pin_whose_bytes_are_not_kept(sayso, sayso_home, workspace):
+    pin(Home.locate(sayso_home), workspace, "gone", "a" * 64)
+    listed = sayso.run("extension", "list", "--json")
+    assert listed.stdout == "" and f"gone is pinned in {workspace} to bytes that are not kept" in listed.stderr

@@ -88,6 +88,13 @@ def list_(as_json: bool) -> None:
             state = "approved before" if kept.approved else "not approved"
             lines = [f"{kept.id} ({state}): {' '.join(kept.purpose.split())[:100]}", f"hash {kept.hash}"]
             say("\n  ".join([*lines, *(f"pinned in {workspace}" for workspace in pins)]))
+    named = {(kept.id, kept.hash) for kept in entries}
+    for pin in (pin for pin in settings.pins if (pin.extension, pin.hash) not in named):
+        say(
+            f"{pin.extension} is pinned in {pin.workspace} to bytes that are not kept, and that run if they are "
+            f"defined there: {pin.hash}\n  To drop it, delete its [[pins]] table from {settings.home.config}.",
+            err=True,
+        )
     if not entries and not as_json:
         say("The library is empty. Fill it with `/extension keep ID` or `sayso extension add SOURCE`.")
 
