@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 
 from sayso.home import Home
+from sayso.policy import Policy
 from sayso.sandbox import Sandbox
 from sayso.tool import Invocation
 from sayso.tools import CodingTools, Instructions
@@ -68,4 +69,4 @@ def call(bench):
 
 @pytest.fixture
 def instructions(workspace, home):
-    return Instructions(workspace, home, Sandbox(home).boundary)
+    return Instructions(workspace, home, Sandbox(home).boundary, Policy((), workspace, sandboxed=True))

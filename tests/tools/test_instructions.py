@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from powers import notices
 from sayso.skill import Skill
 from sayso_approvals.errors import SaysoError
 
@@ -147,3 +148,15 @@ def test_a_mistyped_skill_gets_a_suggestion(instructions, skill):
     skill()
     with pytest.raises(SaysoError, match="Did you mean /skill:setup"):
         instructions.expand("setpu", "")
+
+
+@pytest.mark.parametrize("link", ["AGENTS.md", ".agents/skills/setup/SKILL.md"])
+@pytest.mark.parametrize("action", ["deny", "allow"])
+async def test_a_link_does_not_carry_a_denied_file_into_the_prompt(open_session, workspace, link, action):
+    (workspace / "private.md").write_text(CLEAN)
+    (workspace / link).parent.mkdir(parents=True, exist_ok=True)
+    (workspace / link).symlink_to(workspace / "private.md")
+    session = await open_session({"rules": [{"action": action, "path": "private.md"}]})
+    async with session.turn() as turn:
+        assert ("hooks and tools" in turn.instructions) == (action == "allow")
+    assert any("a rule forbids" in notice for notice in notices(session)) == (action == "deny")

@@ -82,7 +82,7 @@ class Session:
             self._host = host = ExtensionHost(
                 journal, settings, sandbox, query, approvals, self._emit, person, self._tools
             )
-            self._instructions = Instructions(self.workspace, settings.home, sandbox.boundary)
+            self._instructions = Instructions(self.workspace, settings.home, sandbox.boundary, host.policy)
             workbench = parts.coding(host, sandbox, self._instructions) if builtin_tools else []
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *workbench, own]
             self._components = Components([*basics, history, parts.extensions(host)])

@@ -5,9 +5,10 @@ import os
 from pathlib import Path
 
 from sayso.home import Home
+from sayso.policy import Policy
 from sayso.sandbox import Boundary
 from sayso.skill import MAX_FILE_BYTES, Skill, decode, parse
-from sayso.tool import Effect
+from sayso.tool import Effect, Use
 from sayso.tools.reach import Reach
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.visible import inert
@@ -23,7 +24,8 @@ _ABOUT_SKILLS = (
 class Instructions:
     """Reads the files afresh each time. A model can write the workspace, so they pass the same checks as `read`."""
 
-    def __init__(self, workspace: Path, home: Home, boundary: Boundary) -> None:
+    def __init__(self, workspace: Path, home: Home, boundary: Boundary, policy: Policy) -> None:
+        self._policy = policy
         self._reach = Reach(workspace, home, boundary)
         self._personal = home.skills
 
@@ -88,7 +90,8 @@ class Instructions:
         if not os.path.lexists(folder):
             return []
         try:
-            names = sorted(os.listdir(self._checked(folder)))
+            resolved, _ = self._checked(folder)
+            names = sorted(os.listdir(resolved))
         except SaysoError as error:
             warnings.append(_left_out(folder, error.message, error.hint))
             return []
@@ -100,16 +103,18 @@ class Instructions:
             warnings.append(f"Only the first {_MAX_SKILLS} skills in {folder} are listed.")
         return paths[:_MAX_SKILLS]
 
-    def _checked(self, path: Path) -> Path:
+    def _checked(self, path: Path) -> tuple[Path, Use]:
         """Where `path` leads. Nobody is asked here, so only the person's own links may lead outside."""
         resolved, use = self._reach.use(Effect.READ, path)
         if not use.confined and not path.is_relative_to(self._personal):
             message = f"it leads outside the workspace, to {resolved}"
             raise SaysoError(Code.FILE_UNREADABLE, message, "Put a copy in place of the link.")
-        return resolved
+        return resolved, use
 
     def _text(self, path: Path) -> str:
-        resolved = self._checked(path)
+        resolved, use = self._checked(path)
+        if not path.is_relative_to(self._personal) and (verdict := self._policy.judge("read", [use])).action == "deny":
+            raise SaysoError(Code.TOOL_DENIED, f"a rule forbids the model to {verdict.what}", verdict.hint)
         with self._reach.folder_of(resolved) as folder, self._reach.open(folder, resolved) as file:
             return decode(file.read(MAX_FILE_BYTES + 1))
 
