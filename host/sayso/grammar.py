@@ -50,7 +50,7 @@ class Command:
         """The arguments in `text`."""
         names = self.parameters
         words = text.split(maxsplit=len(names) - 1 if names and names[-1] in _REST else -1)
-        if words and names[len(words) - 1 :] == ["FILE"] and words[-1][0] in "'\"":
+        if words and names[len(words) - 1 :] == ["FILE"] and (words[-1][0] in "'\"" or "\\ " in words[-1]):
             words[-1:] = _unquoted(words[-1])
         return [word.rstrip() for word in words]
 
@@ -62,6 +62,7 @@ class Command:
 
 
 def _unquoted(text: str) -> list[str]:
+    """A path as a shell spells it, which is also how a terminal pastes a file that is dropped on it."""
     try:
         return shlex.split(text)
     except ValueError:

@@ -225,3 +225,22 @@ def test_under_nohup_a_hangup_is_ignored(sayso):
     script = sayso.script()
     script.process.send_signal(signal.SIGHUP)
     assert script.send("/help")["ok"] and script.close() == 0
+
+
+def test_what_last_ran_is_mentioned_only_if_it_is_not_restored(sayso):
+    sayso.run("--extension", GREETING, "--approve", f"greeting@{HASH}")
+    assert "Last running: greeting r1" in sayso.run("--continue").stderr
+    assert "Last running" not in sayso.run("--continue", "--restore").stderr
+
+
+def test_packages_are_to_be_resolved_before_the_approve_command(sayso, workspace):
+    (workspace / "d.py").write_text('# /// script\n# dependencies = ["leaf"]\n# ///\n"""Needs one."""\n')
+    assert "with: /extension resolve d r1, and then /extension approve d r1 " in sayso.run("--extension", "d.py").stderr
+
+
+def test_a_path_with_spaces_may_be_bare_quoted_or_escaped(sayso, workspace):
+    (workspace / "mes outils").mkdir()
+    (workspace / "mes outils/my-tool.py").write_bytes(GREETING.read_bytes())
+    script = sayso.script()
+    for path in ("mes outils/my-tool.py", "'mes outils/my-tool.py' ", r"mes\ outils/my-tool.py "):
+        assert script.ok(f"/extension define {path}") == {"extension": "my-tool", "revision": "r1", "hash": HASH}

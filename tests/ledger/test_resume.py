@@ -78,7 +78,8 @@ async def test_guarantee_8_after_a_crash_sayso_says_what_was_running_and_undeliv
     await run
     await crash(session, files)
     resumed = await open_session(resume=session.id)
-    assert "never delivered: And the tests?" in notices(resumed) and "Last running: hint r1" in notices(resumed)
+    assert "never delivered: And the tests?" in notices(resumed)
+    assert [view.suspended for view in resumed.extensions.inspect()] == ["r1"]
     await resumed.extensions.restore()
     assert receipts(resumed) == ["stopped r1", "started r1"]
 

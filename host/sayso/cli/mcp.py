@@ -9,6 +9,7 @@ from sayso.cli.arguments import session_ids
 from sayso.cli.output import say
 from sayso.mcp.sessions import open_session
 from sayso.mcp.tools import Tools
+from sayso.session.backstage import Backstage
 from sayso.session.remote import for_shell
 from sayso.settings import Settings
 from sayso.updates import Notice, Update
@@ -54,7 +55,7 @@ async def _serve(settings: Settings, wanted: str | None, restore: bool) -> None:
                 await session.extensions.restore()
             except SaysoError as error:  # The rest is still worth serving.
                 notes.append(f"Not everything was restored: {error} ({error.code})")
-        for note in notes:
+        for note in (*Backstage(session).suspended(), *notes):
             log(note)
         tools.notes += notes
         await Connection(tools).serve()

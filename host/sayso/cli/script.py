@@ -160,9 +160,20 @@ class _Script:
         lifecycle = Backstage(self._session).state.lifecycle
         for target in self._session.extensions.waiting():
             if lifecycle.exactly(target).author == "host":  # Every script meets all of these, so each gets one line.
-                self.tell(f"From your library, waiting for approval: /extension approve {target} {target.hash}")
+                self.tell(f"From your library, waiting for approval: {self._approving(target)}")
             else:
-                self.tell(_how_to_approve(target))
+                self.tell(self._how_to_approve(target))
+
+    def _how_to_approve(self, target: Target) -> str:
+        return (
+            f"{target} is waiting for approval. Read it with: /extension inspect {target}\n"
+            f"Approve it with: {self._approving(target)}\n"
+            f"Or from a shell: sayso review --session {target.session}"
+        )
+
+    def _approving(self, target: Target) -> str:
+        first = f"/extension resolve {target}, and then " * Backstage(self._session).unresolved(target)
+        return f"{first}/extension approve {target} {target.hash}"
 
     def report_unused(self) -> None:
         self.tell(*Backstage(self._session).unused_approvals())
@@ -202,18 +213,10 @@ class _Script:
             self.tell(message)
         for text, origin in outcome.prompts:
             result = await Backstage(self._session).send(text, origin, follow_on=self._follow_on)
-            self.tell(*map(_how_to_approve, result.waiting))
+            self.tell(*map(self._how_to_approve, result.waiting))
             if not result.ok:
                 return result
         return result.model_copy(update={"data": outcome.data})
-
-
-def _how_to_approve(target: Target) -> str:
-    return (
-        f"{target} is waiting for approval. Read it with: /extension inspect {target}\n"
-        f"Approve it with: /extension approve {target} {target.hash}\n"
-        f"Or from a shell: sayso review --session {target.session}"
-    )
 
 
 def _input_waits() -> bool:

@@ -55,7 +55,7 @@ class Opening:
 
     def notes(self, session: Session) -> list[str]:
         """What to tell the person once the session is prepared."""
-        notes = []
+        notes = Backstage(session).suspended()
         if not self.settings.sandbox:
             notes.append("There is no sandbox: approved code can do whatever you can, and every shell command asks.")
         if session.model is None and not self.settings.keys and Path(".env").is_file():

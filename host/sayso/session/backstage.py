@@ -1,5 +1,6 @@
 """What sayso's own front ends show beyond the public API. It is kept here so that the API can stay small."""
 
+import contextlib
 from collections.abc import Callable
 
 from sayso.agent.run import Run
@@ -8,6 +9,7 @@ from sayso.session.session import Session
 from sayso.settings import Settings
 from sayso.tools import Instructions
 from sayso_approvals.errors import SaysoError
+from sayso_approvals.lifecycle import Status
 from sayso_approvals.manifest import Manifest
 from sayso_approvals.record import Event
 from sayso_approvals.revision import Target
@@ -42,6 +44,18 @@ class Backstage:
     def running(self) -> dict[Target, Manifest]:
         """The running revisions, with the manifests that were reviewed."""
         return {each.target: each.manifest for each in self._session._host.runner.running.values()}
+
+    def unresolved(self, target: Target) -> bool:
+        """Whether a revision's packages must be looked up before it can be approved."""
+        revisions = self._session._host.revisions
+        with contextlib.suppress(SaysoError):  # Its stored source is damaged, which its review would report.
+            return bool(revisions.manifest(target).dependencies) and revisions.lock(target) is None
+        return False
+
+    def suspended(self) -> list[str]:
+        """A note on what was running when the session last ended, and has not been restored."""
+        names = ", ".join(str(each.target) for each in self.state.lifecycle.revisions(Status.SUSPENDED))
+        return [f"Last running: {names}. Nothing starts again without --restore or /extension restore"] * bool(names)
 
     def unused_approvals(self) -> list[str]:
         """A note for each `--approve` that has matched no revision."""

@@ -36,7 +36,6 @@ from sayso.tool import Tool
 from sayso.tools import Instructions
 from sayso.updates import Notice, Person, Update
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Status
 from sayso_approvals.receipts import Receipt
 from sayso_approvals.record import Event, JsonObject
 
@@ -189,10 +188,6 @@ class Session:
         except BaseException:
             await self.close()
             raise
-        if suspended := self._journal.state.lifecycle.revisions(Status.SUSPENDED):
-            names = ", ".join(str(revision.target) for revision in suspended)
-            note = f"Last running: {names}. Nothing starts again without --restore or /extension restore"
-            self._emit(Notice(message=note))
         return self
 
     def _abandoned(self, session: str) -> bool:
