@@ -1,4 +1,5 @@
 import ast
+import inspect
 import json
 
 import pytest
@@ -9,7 +10,7 @@ import sayso_worker
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
-from sayso_approvals.reading.names import API
+from sayso_approvals.reading.names import API, CTX_PARAMETERS
 from sayso_approvals.revision import MAX_SOURCE_BYTES
 from sayso_approvals.visible import hidden
 
@@ -248,6 +249,14 @@ def test_all_problems_come_at_once_in_order_and_within_bounds():
     lines = refusal(granting("reed = []") + "import numpy\n" + "".join(f"a{n}\n" for n in range(30))).split("\n")
     assert [line.partition(":")[0] for line in lines[:2]] == ["line 3", "line 6"]
     assert (len(lines), lines[-1]) == (21, "... and 11 more.")
+
+
+@pytest.mark.parametrize(("method", "habit"), [("http", "params"), ("run", "cwd")])
+def test_a_keyword_that_ctx_does_not_take_is_a_warning(method, habit):
+    _, *known = inspect.signature(getattr(sayso_worker.Context, method)).parameters
+    assert CTX_PARAMETERS[method] == tuple(known)
+    [warning] = read(f"def f(ctx, more):\n    ctx.{method}({'=1, '.join(known)}=1, {habit}=1, **more)").warnings
+    assert warning.startswith(f"line 2: ctx.{method} has no {habit}=")
 
 
 def test_a_call_that_the_sandbox_will_deny_is_a_warning():

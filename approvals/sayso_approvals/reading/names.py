@@ -10,6 +10,9 @@ from sayso_approvals.problems import Problem, suggest
 API = ("Context", "PermissionDenied", "command", "hook", "prompt", "tool")
 """What `sayso_worker` exports."""
 
+CTX_PARAMETERS = {"http": ("method", "url", "headers", "body", "json"), "run": ("argv", "input")}
+"""The methods of `ctx` that look like those of requests and subprocess, but take far less."""
+
 _TYPING = {"Annotated", "Any", "Dict", "List", "Literal", "NotRequired", "Optional", "Required", "TypedDict", "Union"}
 _HOMES = dict.fromkeys(API, "sayso_worker") | dict.fromkeys(_TYPING, "typing")
 _HOMES |= {"Path": "pathlib", "Counter": "collections", "defaultdict": "collections", "dataclass": "dataclasses"}
@@ -123,8 +126,12 @@ class Imports:
 
 
 def doomed_calls(tree: ast.Module) -> Iterator[str]:
-    """Warnings about calls that the sandbox will deny. They are advice: the kernel is what enforces."""
+    """Warnings about calls that will fail, while mending them costs no second approval. They enforce nothing."""
     imports = Imports(tree)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and (name := imports.dotted(node.func)) in _DOOMED:
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        if (name := imports.dotted(node.func)) in _DOOMED:
             yield f"line {node.lineno}: the sandbox will deny {name}. {_DOOMED[name]}"
+        match node.func:
+            case ast.Attribute(ast.Name("ctx"), method) if known := CTX_PARAMETERS.get(method):
+                for wrong in (each.arg for each in node.keywords if each.arg not in (*known, None)):
+                    yield f"line {node.lineno}: ctx.{method} has no {wrong}=. It takes only: {', '.join(known)}."
