@@ -15,6 +15,7 @@ from sayso_approvals.record import JsonObject
 from sayso_approvals.revision import Target
 from sayso_approvals.visible import hidden, visible
 
+_READ, _WRITE = "Read {}", "Read, change and delete {}"
 _LONG_GAP = 100
 _MOST_LINE_PAIRS = 2000 * 2000
 
@@ -90,11 +91,14 @@ def review(
     workspace: Path,
     sandbox: Sequence[str],
     notes: Sequence[str] = (),
+    absent: Sequence[str] = (),
 ) -> Review:
-    """Put `subject` into words, against the last approved revision if there is one."""
+    """Put `subject` into words, against the last approved revision if there is one. `absent` paths say so."""
     manifest, permissions = subject.manifest, subject.manifest.permissions
     now, before = list(_powers(subject)), list(_powers(baseline)) if baseline else []
-    powers = [Power(_line(text), new=baseline is not None and text not in before) for text in now]
+    remarks = {_READ.format(path): " (does not exist)" for path in absent}
+    remarks |= {_WRITE.format(path): " (will be created)" for path in absent}
+    powers = [Power(_line(text + remarks.get(text, "")), baseline is not None and text not in before) for text in now]
     warnings = [*_risks(subject, workspace), *notes, *_disguises(subject), *manifest.warnings]
     if baseline and _allows_more(permissions, old := baseline.manifest.permissions):
         warnings.append(f"It raises the limits of {baseline.target.revision}, which had {_limits(old)}.")
@@ -166,8 +170,8 @@ def _shared(one: list[str], other: list[str]) -> int:
 
 def _powers(subject: Subject) -> Iterator[str]:
     permissions = subject.manifest.permissions
-    yield from (f"Read {path}" for path in subject.grants.read)
-    yield from (f"Read, change and delete {path}" for path in subject.grants.write)
+    yield from map(_READ.format, subject.grants.read)
+    yield from map(_WRITE.format, subject.grants.write)
     yield from (f"See the environment variable {name}" for name in permissions.env)
     for host in permissions.network:
         private = ", even at a private address" if "://" in host else ""

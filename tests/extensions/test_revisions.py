@@ -258,3 +258,16 @@ async def test_a_path_that_has_moved_since_the_last_approval_is_marked_as_new(se
     review = session.extensions.review("x")
     assert [(power.text, power.new) for power in review.powers] == [(f"Read {workspace}", True)]
     assert review.dropped == (f"Read {workspace / 'data'}",)
+
+
+async def test_the_review_says_which_paths_do_not_exist_and_that_is_no_change_of_power(session, workspace):
+    paths = {"read": ["data"], "write": ["report.md"]}
+    first = await session.extensions.define("a", extension("", **paths))
+    read, write = f"Read {workspace}/data", f"Read, change and delete {workspace}/report.md"
+    powers = session.extensions.review("a").powers
+    assert [power.text for power in powers] == [f"{read} (does not exist)", f"{write} (will be created)"]
+    await session.extensions.approve(first)
+    await session.extensions.run("a", "r1")
+    await session.extensions.define("a", extension("x = 1", **paths))
+    powers = session.extensions.review("a").powers
+    assert [(power.text, power.new) for power in powers] == [(f"{read} (does not exist)", False), (write, False)]

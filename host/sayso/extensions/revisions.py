@@ -136,6 +136,7 @@ class Revisions:
             workspace=self.workspace,
             sandbox=self._sandbox.describe(),
             notes=notes,
+            absent=[path for path in (*subject.grants.read, *subject.grants.write) if not os.path.lexists(path)],
         )
 
     def _baseline(self, revision: Revision) -> Revision | None:
