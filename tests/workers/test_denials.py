@@ -3,12 +3,15 @@
 import os
 import re
 import socket
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from sayso_approvals.errors import Code
 
 RUN = "@tool\ndef run(text): exec(text, dict(globals()))"
+READ_WAL = "import sqlite3; sqlite3.connect('file:data/wal.db?mode=ro', uri=True).execute('select * from t')"
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +19,8 @@ def files(rig):
     (rig.workspace / "data").mkdir()
     (rig.workspace / "data/a.txt").write_text("a")
     (rig.workspace / "b.txt").write_text("b")
+    with closing(sqlite3.connect(rig.workspace / "data/wal.db")) as database:
+        database.executescript("pragma synchronous = off; pragma journal_mode = wal; create table t (x)")
 
 
 @pytest.mark.parametrize(
@@ -30,6 +35,7 @@ def files(rig):
         ("open('data/a.txt', 'a')", "", 'write = ["data/a.txt"]'),
         ("os.remove('data/a.txt')", "", 'write = ["data"]'),
         ("import sqlite3; sqlite3.connect('data/db').execute('create table t (x)')", "", 'write = ["data"]'),
+        (READ_WAL, 'read = ["data"]', 'write = ["data"]'),
         ("import sqlite3; sqlite3.connect('b.txt').close()", "", 'read = ["b.txt"]'),
         ("try: open('b.txt')\nfinally: open(os.environ['TMPDIR'] + '/x', 'w')", "", 'read = ["b.txt"]'),
         ("try: open('b.txt')\nexcept OSError as e: raise ValueError from e", "", 'read = ["b.txt"]'),

@@ -124,9 +124,11 @@ def _database(name: object, failure: str) -> tuple[str, str] | None:
     path, _, options = _spelled(name).removeprefix("file:").partition("?")
     path = os.path.realpath(path)
     # SQLite settles for reading a database that it cannot write, so one that it cannot open is not even readable.
-    if "mode=ro" in options or (failure == "SQLITE_CANTOPEN" and os.path.isfile(path)):
-        return ("read", path) if os.path.exists(path) else None
-    folder = os.path.dirname(path)  # SQLite keeps its journal beside the file.
+    if failure == "SQLITE_CANTOPEN" and os.path.isfile(path):
+        return "read", path
+    if "mode=ro" in options and failure != "SQLITE_READONLY_DIRECTORY":
+        return None
+    folder = os.path.dirname(path)  # SQLite keeps its journal beside the file, and in WAL mode even a reader does.
     return ("write", folder) if os.path.isdir(folder) else None
 
 
