@@ -259,3 +259,23 @@ async def test_the_host_offers_no_way_to_approvals_or_the_ledger(session):
     assert error.code is Code.PERMISSION_DENIED
     assert (await failure(do(session, f"open({str(session.ledger)!r}).read()"))).code is Code.PERMISSION_DENIED
     assert session.extensions.waiting() == (waiting,)
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "told"), [("/moved", 401, True), ("/here", 401, False), ("/moved", 200, False)]
+)
+async def test_the_person_is_told_when_a_redirect_cost_a_request_its_secret(
+    open_session, monkeypatch, path, status, told
+):
+    async def answer(reader, writer):
+        moved = b"/moved" in await reader.readuntil(b"\r\n\r\n")
+        writer.write(f"HTTP/1.1 {308 if moved else status} X\r\nLocation: /here\r\n\r\n".encode())
+        writer.close()
+
+    monkeypatch.setenv("TOKEN", "the token")
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        url, session = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", await open_session()
+        body = f"@tool\ndef get(ctx): return ctx.http('GET', '{url}{path}', {{'key': ctx.secret('TOKEN')}}).status"
+        await install(session, "x", extension(body, network=[url], secrets={"TOKEN": url}))
+        assert await session.extensions.call("get") == status
+    assert any(f"so {url}/here got none" in notice for notice in notices(session)) == told

@@ -166,7 +166,10 @@ class Broker:
         network = Network(request.caller.subject.manifest.permissions, self._environ)
         await self._obey_rules(request, Effect.NETWORK, {"method": http.method, "url": http.url})
         sent = lambda method, url: self._used(request, f"{method} {url}")  # noqa: E731
-        return await network.request(http.method, http.url, http.headers, http.body, sent)
+        reply = await network.request(http.method, http.url, http.headers, http.body, sent)
+        if network.withheld:
+            self._emit(Notice(message=self._mask(f"{request.caller.subject.target}: {network.withheld[:2000]}")))
+        return reply
 
     async def _secret(self, request: "_Request", secret: _Secret) -> str:
         from sayso.extensions.secrets import Secrets

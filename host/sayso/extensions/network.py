@@ -32,6 +32,7 @@ Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
 
 _CONNECT_SECONDS = 10
 _TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_WITHHELD = "A secret never follows a redirect, so {} got none. Request that address directly."
 _REDIRECTS = (301, 302, 303, 307, 308)
 # These describe the connection and the framing, which are the host's own.
 _HOP_HEADERS = {"accept-encoding", "connection", "content-length", "expect", "te", "transfer-encoding", "upgrade"}
@@ -52,6 +53,11 @@ class _Hop:
     def origin(self) -> Origin:
         return Origin.of(self.url.scheme, self.url.raw_host.decode(), self.url.port)
 
+    @property
+    def place(self) -> str:
+        """The address without its query, which may hold anything."""
+        return f"{self.origin}{self.url.raw_path.partition(b'?')[0].decode()}"
+
     def redirected(self, status: int, location: str) -> "_Hop":
         """The request that follows. It carries no secret, and to another origin no credentials at all."""
         as_get = (status == 303 and self.method != "HEAD") or (status in (301, 302) and self.method == "POST")
@@ -66,6 +72,8 @@ class Network:
     """The requests of one revision. No proxy, netrc or cookie jar takes part."""
 
     def __init__(self, permissions: Permissions, environ: Mapping[str, str], resolver: Resolver | None = None) -> None:
+        self.withheld = ""
+        """Why the latest request may have been refused, if a redirect cost it its secret."""
         self._permissions = permissions
         self._resolver = resolver or _look_up
         self._declared = {Origin.parse(host) for host in permissions.network}
@@ -77,12 +85,14 @@ class Network:
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, sent: Callable[[str, str], None]
     ) -> JsonObject:
         """The reply's `status`, `headers` and `content`. `sent(method, url)` is told of each hop before it goes out."""
-        hop = _first_hop(method, url, headers, body)
+        hop = first = _first_hop(method, url, headers, body)
         try:
             async with asyncio.timeout(seconds := self._permissions.timeout_seconds):
                 for _ in range(MAX_REDIRECTS + 1):
                     reply = await self._exchange(hop, sent)
                     if reply["status"] not in _REDIRECTS or "location" not in reply["headers"]:
+                        lost = hop is not first and any(map(PLACEHOLDER.search, first.headers.values()))
+                        self.withheld = _WITHHELD.format(hop.place) if lost and reply["status"] >= 400 else ""
                         return reply
                     # The location is already masked, so a server cannot pass the secret on in it.
                     hop = hop.redirected(reply["status"], reply["headers"]["location"])
@@ -101,7 +111,7 @@ class Network:
             raise _denied(f"{origin} is not declared", [*self._permissions.network, entry])
         headers = {name: self._secrets.filled(value, origin).encode() for name, value in hop.headers.items()}
         addresses = await self._addresses(origin)
-        sent(hop.method, f"{origin}{hop.url.raw_path.partition(b'?')[0].decode()}")
+        sent(hop.method, hop.place)
         try:
             # A new pool for each hop: one keyed by address would reuse a connection that was verified for another name.
             async with httpx2.AsyncHTTPTransport(verify=await self._tls(origin)) as transport:

@@ -42,9 +42,10 @@ comment block declares it. Leave the block out if nothing is needed. Keys under 
 - env = ["NAME"]: environment variables
 - network = ["api.example.com"]: ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json(). No sockets. \
 A bare host means HTTPS: for plain HTTP or a private address write "http://127.0.0.1:8080", also in secrets.
-- secrets = {{ TOKEN = "api.example.com" }}: put ctx.secret("TOKEN") in a header. The person sets the variable TOKEN.
+- secrets = {{ TOKEN = "api.example.com" }}: put ctx.secret("TOKEN") in a header. The person sets the variable TOKEN. \
+A redirect drops it, so request the final URL.
 - run = ["git"]: ctx.run(["git", "log"]) has .returncode, .stdout, .stderr. No subprocess. A program sees only the \
-paths that you declare: git log needs ".git" in read.
+paths that you declare: git log needs ".git" in read, and git status or diff need ".", or they answer wrongly.
 - history = true: ctx.history.search(text)
 - timeout_seconds (default 30), memory_mib (default 512)
 For PyPI packages, put `# dependencies = ["numpy"]` above [tool.sayso]. To get ctx, add a parameter named ctx; \
