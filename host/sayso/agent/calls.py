@@ -1,6 +1,7 @@
 """Take tool calls through their gates: schema, policy, guards, checkpoint. Every call gets exactly one result."""
 
 import asyncio
+import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,9 @@ from sayso.policy import conflict
 from sayso.tool import Action, Invocation, Output, Tool
 from sayso.updates import Progress
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.nesting import MAX_NESTING, nests_too_deeply
 from sayso_approvals.problems import suggest
+from sayso_approvals.record import JsonObject
 
 
 @dataclass
@@ -57,6 +60,14 @@ class Calls:
             return results + await self._land(flights, reply)
         finally:
             await self._recall(flights, reply)
+
+    async def for_person(self, name: str, arguments: JsonObject) -> Any:
+        """Run an extension's tool outside any turn. Return its value, or raise its error."""
+        tools, mask = {tool.spec.name: tool for tool in self._host.runner.tools()}, self._host.mask
+        [(_, output)] = await self.run([direct_call(name, arguments, self._journal.next_seq)], tools)
+        if isinstance(error := output.value, SaysoError):
+            raise SaysoError(error.code, mask(error.message), mask(error.hint), error.quote)
+        return mask.value(output.value)
 
     def _plan(self, call: ToolCall, tools: Mapping[str, Tool]) -> Action | Output:
         if tool := tools.get(call.name):
@@ -180,6 +191,18 @@ class Calls:
             milliseconds=flight.milliseconds,
         )
         return self._journal.record(finished).result
+
+
+def direct_call(name: str, arguments: JsonObject, seq: int) -> ToolCall:
+    """A call that comes from a program or a person, whose arguments no provider has checked."""
+    try:
+        plain = json.loads(json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode())
+        problem = None if isinstance(plain, dict) else "they are not a JSON object"
+        if nests_too_deeply(plain):  # Hooks and listeners hear of a refused call too.
+            problem = f"they are nested more than {MAX_NESTING} deep"
+    except (TypeError, ValueError, RecursionError) as error:
+        plain, problem = {}, f"they are not JSON: {error}"
+    return ToolCall(id=f"direct_{seq}", name=name, arguments={} if problem else plain, problem=problem)
 
 
 def _plan(call: ToolCall, tool: Tool) -> Action | Output:

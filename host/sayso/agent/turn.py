@@ -1,38 +1,24 @@
 """One turn: it begins with fixed tools and prompts, and only after its end is durable does anything change."""
 
 import asyncio
-import json
 from collections.abc import Coroutine, Sequence
 from typing import Any, Protocol, TypeVar
 
-from sayso.agent.calls import Calls
+from sayso.agent.calls import Calls, direct_call
 from sayso.components import Components
 from sayso.extensions.host import ExtensionHost
 from sayso.extensions.teaching import briefing
 from sayso.ledger import events as e
 from sayso.ledger.repair import turn_ending
-from sayso.messages import ToolCall, ToolResult, ToolSpec
+from sayso.messages import ToolResult, ToolSpec
 from sayso.tool import Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Status
-from sayso_approvals.nesting import MAX_NESTING, nests_too_deeply
 from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.revision import Target
 
 T = TypeVar("T")
-
-
-def direct_call(name: str, arguments: JsonObject, seq: int) -> ToolCall:
-    """A call that comes from a program or a person, whose arguments no provider has checked."""
-    try:
-        plain = json.loads(json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode())
-        problem = None if isinstance(plain, dict) else "they are not a JSON object"
-        if nests_too_deeply(plain):  # Hooks and listeners hear of a refused call too.
-            problem = f"they are nested more than {MAX_NESTING} deep"
-    except (TypeError, ValueError, RecursionError) as error:
-        plain, problem = {}, f"they are not JSON: {error}"
-    return ToolCall(id=f"direct_{seq}", name=name, arguments={} if problem else plain, problem=problem)
 
 
 class Turn(Protocol):

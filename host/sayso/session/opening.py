@@ -9,6 +9,7 @@ from sayso.ledger import listing
 from sayso.ledger.fork import fork as fork_draft
 from sayso.ledger.journal import Journal
 from sayso.ledger.store import Store, draft
+from sayso.scratch import sweep
 from sayso_approvals.approval import Signer
 from sayso_approvals.errors import Code, SaysoError
 
@@ -55,6 +56,18 @@ def fork_journal(store: Store, lines: Iterable[bytes], workspace: Path, turn: in
     """A fork on disk, and a note if its parent is damaged."""
     journal, note = fork_draft(lines, store.signer, workspace, turn)
     return store.save(journal), note
+
+
+def sweep_scratch(store: Store, opened: str) -> None:
+    """Delete the scratch folders that a killed host left: those of the session just `opened`, and of closed ones."""
+
+    def abandoned(session: str) -> bool:
+        try:
+            return session == opened or not store.is_live(session)
+        except SaysoError:  # It has no ledger, so it may be alive in some program's memory.
+            return False
+
+    sweep(store.home.scratch, abandoned)
 
 
 def _folder(workspace: str | os.PathLike[str]) -> Path:

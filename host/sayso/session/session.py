@@ -13,7 +13,7 @@ from sayso.agent.calls import Calls
 from sayso.agent.compaction import compact
 from sayso.agent.loop import Agent, context_used
 from sayso.agent.run import HostRun, Run
-from sayso.agent.turn import HostTurn, Turn, direct_call
+from sayso.agent.turn import HostTurn, Turn
 from sayso.components import Components, ComponentView
 from sayso.extensions.commands import receive
 from sayso.extensions.consent import parse_approval
@@ -27,17 +27,16 @@ from sayso.ledger.store import Store
 from sayso.messages import Message, ToolSpec, Usage
 from sayso.providers.model import Model
 from sayso.sandbox import Sandbox
-from sayso.scratch import sweep
 from sayso.session import parts
 from sayso.session.models import Models
-from sayso.session.opening import fork_journal, open_journal
+from sayso.session.opening import fork_journal, open_journal, sweep_scratch
 from sayso.settings import Settings, load_settings
 from sayso.tool import Tool
 from sayso.tools import Instructions
 from sayso.updates import Notice, Person, Update
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Receipt
-from sayso_approvals.record import Event, JsonObject
+from sayso_approvals.record import Event
 
 
 class Session:
@@ -90,7 +89,7 @@ class Session:
             raise
         self._calls = Calls(host, settings.home.output / self.id)
         self._agent = Agent(host)
-        self.extensions = Extensions(host, self._call, {})
+        self.extensions = Extensions(host, self._calls.for_person, {})
         """What the person can do with this session's extensions."""
         orders = partial(receive, self.extensions)
         self._inbox = None if in_memory else Inbox(self._store, self.id, orders, sandbox.enabled)
@@ -178,7 +177,7 @@ class Session:
             undelivered = repair(self._journal, dropped=self._opened.dropped)
             for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
                 self._emit(Notice(message=note))
-            await asyncio.to_thread(sweep, self.settings.home.scratch, self._abandoned)
+            await asyncio.to_thread(sweep_scratch, self._store, self.id)
             await self._components.start()
             host.gate.admitting = True
             async with host.gate.command():
@@ -189,12 +188,6 @@ class Session:
             await self.close()
             raise
         return self
-
-    def _abandoned(self, session: str) -> bool:
-        try:
-            return session == self.id or not self._store.is_live(session)
-        except SaysoError:  # It has no ledger, so it may be alive in some program's memory.
-            return False
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
@@ -278,14 +271,6 @@ class Session:
         if asyncio.current_task() in (self._turn_task, *self._calls.tasks):  # It would wait for itself.
             hint = "Do this after the turn: outside its `async with` block, and not from a tool."
             raise SaysoError(Code.SESSION_BUSY, "this task is inside a turn", hint)
-
-    async def _call(self, name: str, arguments: JsonObject) -> Any:
-        tools = {tool.spec.name: tool for tool in self._host.runner.tools()}
-        [(_, output)] = await self._calls.run([direct_call(name, arguments, self._journal.next_seq)], tools)
-        mask = self._host.mask
-        if isinstance(error := output.value, SaysoError):
-            raise SaysoError(error.code, mask(error.message), mask(error.hint), error.quote)
-        return mask.value(output.value)
 
     async def compact(self) -> int:
         """Summarise the older messages, and return how many that were. It is 0 if there is too little history."""
