@@ -20,14 +20,19 @@ import sayso
 from driving import EXAMPLES, events, extension, install, receipts
 from powers import failure, outcomes
 from sayso import Code, Reply, SaysoError, Session, Text, Thinking, Usage, host_tool
+from sayso.extensions.controls import RevisionView
+from sayso.messages import Image
 from sayso.providers.scripted import call
+from sayso_approvals.permissions import Grants
+from sayso_approvals.review import Item, Power
 
-MANUAL = "\n\n".join(re.findall(r"```python\n(.*?)```", (EXAMPLES.parent / "docs/python-api.md").read_text(), re.S))
+PAGE = (EXAMPLES.parent / "docs/python-api.md").read_text("utf-8")
+MANUAL = "\n\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.S))
 
 KEPT = {
     "Code": "",
     "ExtensionView": "id revisions running suspended",
-    "Extensions": "approve call commands define define_file familiar inspect keep logs reject remove resolve restore "
+    "Extensions": "approve call commands define define_file inspect keep logs reject remove resolve restore "
     "review revoke rollback run stop waiting",
     "Message": "",
     "Model": "context_window name stream",
@@ -43,9 +48,11 @@ KEPT = {
     "purpose sandbox source status target tools unresolved warnings",
     "Run": "",
     "SaysoError": "code hint message quote",
-    "Session": "abort add_constraint close compact components constraints context_used extensions follow_up fork id "
+    "Session": "abort add_constraint close compact constraints context_used extensions follow_up fork id "
     "ledger messages model proceed prompt revoke_constraint set_model set_system_prompt set_tools settings steer "
     "subscribe tools turn usage workspace",
+    "Setback": "actor code extension hash hint intent message outcome revision seq session subject time tool_call turn "
+    "type",
     "Settings": "api_key base_url context_window environ home keys landlock_abi max_steps max_tokens model pins rules "
     "sandbox title_model",
     "Target": "extension hash revision session",
@@ -61,6 +68,14 @@ KEPT = {
     "host_tool": "",
     "load_settings": "",
 }
+REACHED = {
+    Grants: "read write",
+    Image: "data media_type",
+    Item: "heading text",
+    Power: "new text",
+    RevisionView: "hash revision status",
+}
+"""Values that public members hold. Their fields are promised, but not their names."""
 
 
 def version(number):
@@ -74,11 +89,18 @@ def members(thing):
         if base.__module__.startswith("sayso"):
             names |= {*vars(base), *inspect.get_annotations(base)}
             names |= set(re.findall(r"\bself\.(\w+)(?::[^=\n]+)? = ", inspect.getsource(base)))
-    return " ".join(sorted(name for name in names - {"model_config"} if not name.startswith("_")))
+    return " ".join(sorted(name for name in names - {"model_config", "model_post_init"} if not name.startswith("_")))
 
 
 def test_the_public_names_are_those_that_are_promised():
     assert {name: members(getattr(sayso, name)) for name in sayso.__all__} == KEPT
+    assert {kind: members(kind) for kind in REACHED} == REACHED
+
+
+def test_the_manual_names_every_member_of_what_a_program_drives():
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`+([^`]+)`+", PAGE))))
+    driven = ("Session", "Extensions", "ExtensionView", "Person", "Result", "Review", "Turn")
+    assert {*sayso.__all__, *" ".join(KEPT[name] for name in driven).split()} - words == set()
 
 
 async def test_a_prompt_yields_everything_that_happens_and_then_a_result_with_usage(open_session):
@@ -107,6 +129,7 @@ async def test_a_listener_hears_until_it_unsubscribes(session):
     heard = []
     unsubscribe = session.subscribe(heard.append)
     await session.extensions.define("v", version(1))
+    unsubscribe()
     unsubscribe()
     await session.extensions.define("v", version(2))
     assert [update.type for update in heard] == ["extension/defined"]

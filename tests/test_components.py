@@ -4,6 +4,7 @@ import pytest
 
 from sayso import Code, SaysoError
 from sayso.components import Component, Components
+from sayso.session.backstage import Backstage
 
 
 @pytest.fixture
@@ -67,7 +68,13 @@ async def test_a_replacement_that_fails_leaves_the_old_part(part, log):
 
 
 async def test_a_session_replaces_a_part_only_while_idle(session):
-    assert {each.kind for each in session.components} == {"model", "tools", "prompt", "history", "extensions"}
+    assert {each.kind for each in Backstage(session).components} == {
+        "model",
+        "tools",
+        "prompt",
+        "history",
+        "extensions",
+    }
     async with session.turn():
         with pytest.raises(SaysoError) as caught:
             await session.set_system_prompt("Be brief.")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sayso.settings import Settings, load_settings
     from sayso.updates import Notice, Person, Progress, Result, Update
     from sayso_approvals.errors import Code, SaysoError
-    from sayso_approvals.receipts import Receipt
+    from sayso_approvals.receipts import Receipt, Setback
     from sayso_approvals.review import Review
     from sayso_approvals.revision import Target
 
@@ -39,6 +39,7 @@ __all__ = [
     "Run",
     "SaysoError",
     "Session",
+    "Setback",
     "Settings",
     "Target",
     "Text",
@@ -75,7 +76,7 @@ _HOMES = {
     "sayso.settings": ("Settings", "load_settings"),
     "sayso.updates": ("Notice", "Person", "Progress", "Result", "Update"),
     "sayso_approvals.errors": ("Code", "SaysoError"),
-    "sayso_approvals.receipts": ("Receipt",),
+    "sayso_approvals.receipts": ("Receipt", "Setback"),
     "sayso_approvals.review": ("Review",),
     "sayso_approvals.revision": ("Target",),
 }

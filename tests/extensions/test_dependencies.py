@@ -10,6 +10,7 @@ import pytest
 from driving import extension, receipts
 from powers import audit, failure, notices, outcomes
 from sayso.providers.scripted import call
+from sayso.session.backstage import Backstage
 from sayso_approvals.errors import Code
 from sayso_approvals.revision import digest
 from wheels import build_wheel, local_index
@@ -132,6 +133,6 @@ async def test_a_kept_extension_is_familiar_only_with_the_packages_that_it_had(o
     await first.extensions.keep("x")
     build_wheel(wheels, "leaf", "2.0")
     session = await open_session()
-    assert list(map(str, session.extensions.familiar())) == ["x r1"]
+    assert list(map(str, Backstage(session).familiar())) == ["x r1"]
     await session.extensions.resolve("x", "r1")
-    assert session.extensions.familiar() == ()
+    assert Backstage(session).familiar() == ()

@@ -11,6 +11,7 @@ from sayso.extensions import library
 from sayso.extensions.pins import pin
 from sayso.home import Home
 from sayso.providers.scripted import call
+from sayso.session.backstage import Backstage
 from sayso.session.commands import execute
 from sayso_approvals.errors import Code
 
@@ -36,7 +37,7 @@ async def test_a_kept_extension_comes_back_pending_and_the_model_can_ask_for_it(
 
     later = await open_session()
     [target] = later.extensions.waiting()
-    assert (target.hash, receipts(later), later.extensions.familiar()) == (kept["hash"], ["defined r1"], (target,))
+    assert (target.hash, receipts(later), Backstage(later).familiar()) == (kept["hash"], ["defined r1"], (target,))
     model.lines += [call("extension_run", id="greeting", revision="r1"), "Please approve it."]
     assert (await later.prompt("Greet Ada.")).waiting == (target,)
     assert "- greeting r1: Greet people by name." in model.request.system
@@ -56,9 +57,9 @@ async def test_what_was_never_approved_is_not_familiar_pinnable_or_quoted_to_the
     later = await open_session()
     await outcomes(later, call("extension_inspect"))
     assert "- greeting r1: (not reviewed yet)" in model.request.system and "Greet people" not in model.request.system
-    assert later.extensions.familiar() == ()
+    assert Backstage(later).familiar() == ()
     await later.extensions.approve(*later.extensions.waiting())
-    assert len((await open_session()).extensions.familiar()) == 1
+    assert len(Backstage(await open_session()).familiar()) == 1
 
 
 async def test_an_approval_that_the_library_cannot_note_stands_and_says_so(session, monkeypatch):
@@ -90,7 +91,7 @@ async def test_a_pin_does_not_cover_kept_bytes_that_were_edited(first, open_sess
     [file] = sayso_home.rglob("greeting.py")
     file.write_text(GREETING.replace("Hello", "Howdy"))
     later = await open_session()
-    assert (receipts(later), later.extensions.familiar()) == (["defined r1"], ())
+    assert (receipts(later), Backstage(later).familiar()) == (["defined r1"], ())
     assert "not the one that is pinned" in notices(later)[0]
 
 
@@ -108,7 +109,7 @@ async def test_a_link_out_of_the_workspace_needs_a_fresh_review(open_session, wo
     assert running(await open_session()) == ["x"]
     (workspace / "data").symlink_to(tmp_path)
     later = await open_session()
-    assert (receipts(later), later.extensions.familiar()) == (["defined r1", "denied r1 EXTENSION_GRANT_MOVED"], ())
+    assert (receipts(later), Backstage(later).familiar()) == (["defined r1", "denied r1 EXTENSION_GRANT_MOVED"], ())
 
 
 async def test_revoking_beats_a_pin_here_in_later_sessions_and_in_those_already_open(first, open_session):
@@ -121,7 +122,7 @@ async def test_revoking_beats_a_pin_here_in_later_sessions_and_in_those_already_
         await outcomes(session, call("extension_define", id="greeting", source=GREETING))
         assert running(session) == [] and "approved r2" not in receipts(session)
     later = await open_session()
-    assert (receipts(later), later.extensions.familiar()) == (["defined r1"], ())
+    assert (receipts(later), Backstage(later).familiar()) == (["defined r1"], ())
 
 
 def test_add_list_and_forget_manage_what_later_sessions_offer(sayso, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import cast
 
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
@@ -11,6 +12,7 @@ from sayso.extensions.revisions import Shown
 from sayso.grammar import Command, Outcome, unknown
 from sayso.updates import Result, failed
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.receipts import Approved
 from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.revision import Target
 
@@ -53,7 +55,7 @@ async def _resolve(extensions: Extensions, id: str, revision: str) -> Outcome:
 
 async def _approve(extensions: Extensions, id: str, revision: str, hash: str) -> Outcome:
     target = Target(extensions._host.journal.session, id, revision, hash)
-    grants = (await extensions.approve(target)).grants
+    grants = cast(Approved, await extensions.approve(target)).grants
     paths = [*(f"It may read {path}" for path in grants.read), *(f"It may write {path}" for path in grants.write)]
     return Outcome(
         "\n".join([f"Approved {target}.", *paths, f"Start it with: /extension run {target}"]), _named(target)

@@ -73,10 +73,6 @@ class Extensions:
         """The latest revision of each extension, where nobody has decided about it yet."""
         return tuple(revision.target for revision in self._host.revisions.waiting())
 
-    def familiar(self) -> tuple[Target, ...]:
-        """Those of `waiting` that were kept, and are unchanged since the person last approved them."""
-        return tuple(revision.target for revision in self._host.consent.familiar())
-
     def review(self, extension: str, revision: str | None = None) -> Review:
         """What to read before approving a revision: by default the latest. `approve` holds it to what this shows."""
         variables = self._host.settings.environ if self._host.gate.admitting else None  # A view does not know them.
@@ -121,7 +117,7 @@ class Extensions:
                 )
         return self.review(extension, revision)
 
-    async def approve(self, target: Target) -> r.Approved:
+    async def approve(self, target: Target) -> r.Receipt:
         """Approve exactly this session, extension, revision and hash, in the person's name. It does not start."""
         async with self._command():
             target = replace(target, hash=check_hash(target.hash))

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 
 from sayso.agent.run import Run
+from sayso.components import ComponentView
 from sayso.ledger.state import State
 from sayso.session.session import Session
 from sayso.settings import Settings
@@ -40,6 +41,15 @@ class Backstage:
     def settings(self) -> Settings:
         """The settings with which another session would use the current model."""
         return self._session._models.settings
+
+    @property
+    def components(self) -> tuple[ComponentView, ...]:
+        """The parts that the session is made of, in the order in which they start."""
+        return self._session._components.snapshot()
+
+    def familiar(self) -> tuple[Target, ...]:
+        """The waiting revisions that were kept, and are unchanged since the person last approved them."""
+        return tuple(revision.target for revision in self._session._host.consent.familiar())
 
     def running(self) -> dict[Target, Manifest]:
         """The running revisions, with the manifests that were reviewed."""

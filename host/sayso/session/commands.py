@@ -114,7 +114,7 @@ async def _extension(session: Session, verb: str, rest: str) -> Outcome:
     outcome = await command.run(session.extensions, command.split(rest))
     if verb != "inspect":
         return outcome
-    components = session.components
+    components = Backstage(session).components
     listed = f"{outcome.message}\n\nComponents: {', '.join(each.name for each in components)}"
     data = outcome.data | {"components": [each.model_dump(mode="json") for each in components]}
     return replace(outcome, message="" if outcome.review else listed, data=data)

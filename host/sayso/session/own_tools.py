@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, cast
 
@@ -17,10 +18,30 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject
 
 
+@dataclass(frozen=True)
+class _Declared:
+    """A function whose tool has been made already. To its owner it is still just the function."""
+
+    function: Callable[..., Any]
+    tool: Tool
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+
 def host_tool(
     function: Callable[..., Any], *, effects: Iterable[Literal["read", "write", "run", "network"]] = ()
-) -> Tool:
-    """A tool with the name, docstring and annotations of `function`. The person's rules match on its `effects`."""
+) -> Callable[..., Any]:
+    """`function`, for a session's `tools`, with the `effects` on which the person's rules match."""
+    return _Declared(function, _tool(function, effects))
+
+
+def as_tool(function: Callable[..., Any]) -> Tool:
+    """A tool with the name, docstring and annotations of `function`."""
+    return function.tool if isinstance(function, _Declared) else _tool(function, ())
+
+
+def _tool(function: Callable[..., Any], effects: Iterable[str]) -> Tool:
     if not (inspect.isfunction(function) or inspect.ismethod(function)):
         raise _refusal(repr(function)[:80], "it is not a function or a method", "Call it from one that you define.")
     name, named = function.__name__, list(effects)

@@ -12,8 +12,7 @@ from sayso.extensions.host import ExtensionHost
 from sayso.ledger.store import Store
 from sayso.sandbox import Sandbox
 from sayso.session.models import Models
-from sayso.session.own_tools import host_tool
-from sayso.tool import Tool
+from sayso.session.own_tools import as_tool
 from sayso.tools import CodingTools, Instructions
 from sayso.updates import Notice
 
@@ -67,9 +66,9 @@ def coding(host: ExtensionHost, sandbox: Sandbox, instructions: Instructions) ->
     ]
 
 
-def own_tools(tools: Iterable[Tool | Callable[..., Any]]) -> Component:
+def own_tools(tools: Iterable[Callable[..., Any]]) -> Component:
     """The tools of the program that embeds sayso."""
-    made = [tool if isinstance(tool, Tool) else host_tool(tool) for tool in tools]
+    made = [as_tool(function) for function in tools]
     require_distinct("tool", (tool.spec.name for tool in made))  # None can have one of sayso's own names.
     return Component("own-tools", "tools", tools=lambda: made)
 

@@ -14,7 +14,7 @@ from sayso.agent.compaction import compact
 from sayso.agent.loop import Agent, context_used
 from sayso.agent.run import HostRun, Run
 from sayso.agent.turn import HostTurn, Turn
-from sayso.components import Components, ComponentView
+from sayso.components import Components
 from sayso.extensions.commands import receive
 from sayso.extensions.consent import parse_approval
 from sayso.extensions.controls import Extensions
@@ -51,7 +51,7 @@ class Session:
         in_memory: bool = False,
         settings: Settings | None = None,
         model: str | Model | None = None,
-        tools: Iterable[Tool | Callable[..., Any]] = (),
+        tools: Iterable[Callable[..., Any]] = (),
         system_prompt: str | None = None,
         builtin_tools: bool = True,
         person: Person | None = None,
@@ -65,7 +65,7 @@ class Session:
         """
         self.settings = settings = settings or load_settings(os.environ)
         self._store = Store(settings.home)
-        self._listeners: list[Callable[[Update], None]] = []
+        self._listeners: dict[object, Callable[[Update], None]] = {}
         self._run: HostRun | None = None
         self._turn: HostTurn | None = None
         self._turn_task: asyncio.Task[Any] | None = None
@@ -139,24 +139,23 @@ class Session:
         return self._components.tools()
 
     @property
-    def components(self) -> tuple[ComponentView, ...]:
-        """The parts that the session is made of, in the order in which they start."""
-        return self._components.snapshot()
-
-    @property
     def constraints(self) -> dict[str, str]:
         """The rules that go into every request, by id."""
         return dict(self._journal.state.constraints)
 
     def subscribe(self, listener: Callable[[Update], None]) -> Callable[[], None]:
         """Have `listener` told of every update but a prompt's `Result`, until the returned function is called."""
-        self._listeners.append(listener)
-        return partial(self._listeners.remove, listener)
+
+        def unsubscribe() -> None:
+            self._listeners.pop(unsubscribe, None)
+
+        self._listeners[unsubscribe] = listener
+        return unsubscribe
 
     def _emit(self, update: Update) -> None:
         if self._run:
             self._run.hear(update)
-        for listener in tuple(self._listeners):
+        for listener in tuple(self._listeners.values()):
             try:
                 listener(update)
             except Exception as error:  # A watcher's fault must not cut a change in half.
@@ -305,7 +304,7 @@ class Session:
         async with self._host.gate.command():
             await self._models.choose(model)
 
-    async def set_tools(self, tools: Iterable[Tool | Callable[..., Any]]) -> None:
+    async def set_tools(self, tools: Iterable[Callable[..., Any]]) -> None:
         """Replace the caller's own tools. If a name is taken, the old ones stay."""
         async with self._host.gate.command():
             await self._components.replace(parts.own_tools(tools))

@@ -60,7 +60,7 @@ async def choose_model(screen: Screen, session: Session, settings: Settings) -> 
 
 async def offer_kept(screen: Screen, session: Session) -> tuple[Target, ...]:
     """Ask once about all that is unchanged since the person approved it. Return what they want to read in full."""
-    if not (targets := session.extensions.familiar()):
+    if not (targets := Backstage(session).familiar()):
         return ()
     desk, width = Here(session.extensions), screen.width
     frame = [frames.top("KEPT", "Unchanged since you approved them", width)]
@@ -68,7 +68,7 @@ async def offer_kept(screen: Screen, session: Session) -> tuple[Target, ...]:
         frame += frames.brief(desk.review(target.extension, target.revision), width)
     word, _ = await screen.ask(frame, Question("kept extensions", _KEPT, yields=True)) or ("later", "")
     for target in targets if word == "run" else ():
-        if target in session.extensions.familiar():
+        if target in Backstage(session).familiar():
             await approve(screen, desk, target, run=True)
         else:
             say_overtaken(screen, target)
