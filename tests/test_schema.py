@@ -3,10 +3,11 @@
 from functools import reduce
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
+from proof.effort import effort
 from sayso.schema import Schema
 
 VALUES = st.recursive(
@@ -30,7 +31,7 @@ def of(schema, **more):
     return {"type": "object", "properties": {"value": schema}, **more}
 
 
-@settings(derandomize=True, deadline=None, max_examples=400)
+@effort(400)
 @given(KEYWORDS, VALUES)
 def test_the_bounded_keywords_agree_with_the_standard_ones(keywords, value):
     valid = Draft202012Validator(keywords).is_valid(value)

@@ -1,10 +1,11 @@
 """Compaction: where it cuts, when it happens, and that history stands when it fails."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from driving import events
+from proof.effort import effort
 from sayso import Code, ModelError, Notice, Reply, SaysoError, Text, ToolResult, Usage, UserMessage
 from sayso.agent.compaction import choose_cut
 from sayso.providers.model import REFUSAL
@@ -57,7 +58,7 @@ def conversations(draw):
     return messages
 
 
-@settings(derandomize=True, deadline=None)
+@effort(100)
 @given(conversations(), st.integers(100, 20_000), st.sampled_from(["manual", "threshold", "overflow"]))
 def test_a_cut_never_parts_a_call_from_its_result(messages, window, reason):
     if (cut := choose_cut(messages, window, reason)) is not None:

@@ -1,10 +1,11 @@
 import contextlib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
+from proof.effort import effort
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import Signer, approval_statement, sign_approval
 from sayso_approvals.errors import Code, SaysoError
@@ -207,7 +208,7 @@ MOVES = st.tuples(
 )
 
 
-@settings(deadline=None, database=None)
+@effort(100)
 @given(st.lists(MOVES, min_size=10, max_size=30))
 def test_guarantee_2_in_any_history_only_what_a_person_approved_runs_and_a_replay_agrees(moves):
     story, approved = Story(), set()

@@ -3,10 +3,11 @@ import inspect
 import json
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import sayso_worker
+from proof.effort import effort
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
@@ -275,7 +276,7 @@ def gives_a_manifest_or_a_coded_error(source):
         assert json.loads(json.dumps(told, allow_nan=False, ensure_ascii=False).encode()) == told
 
 
-@settings(deadline=None, database=None)
+@effort(100)
 @given(st.binary() | st.text().map(str.encode))
 @example('def f(a: "\\ud800"): pass')
 @example(f"if {HUGE}: pass")
@@ -290,7 +291,7 @@ def test_any_bytes_give_a_manifest_or_a_coded_error(source):
 PIECES = st.sampled_from([*"\n\r\t\f\x1b\u2028 #\"'\\()[]{}:=,.*@|", "", "None", "1e999", "\\ud800", "# ///\n", "tool"])
 
 
-@settings(deadline=None, database=None, max_examples=200)
+@effort(200)
 @given(st.lists(st.tuples(st.integers(0, len(WHOLE)), st.integers(0, 8), PIECES), min_size=1, max_size=3))
 def test_any_mutated_text_gives_a_manifest_or_a_coded_error(edits):
     source = WHOLE
@@ -303,7 +304,7 @@ EXPRESSIONS = "None;...;1e999;b'';'';'\\ud800';'['; ();[];{};{1};{**{}};{(): 1};
 EXPRESSIONS += ";Literal[()];Literal[[]];TypedDict('T', {**{}});lambda: 0;{'$ref': '#'};{'enum': []};True;int | 1"
 
 
-@settings(deadline=None, database=None, max_examples=150)
+@effort(150)
 @given(st.data())
 def test_any_mutated_tree_gives_a_manifest_or_a_coded_error(data):
     tree = ast.parse(WHOLE)

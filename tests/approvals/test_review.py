@@ -2,9 +2,10 @@ import dataclasses
 
 import pytest
 import regex
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from proof.effort import effort
 from sayso_approvals.manifest import HOOKS, Reserved
 from sayso_approvals.permissions import Origin
 from sayso_approvals.reading import read_manifest
@@ -158,7 +159,7 @@ def test_whatever_unicode_calls_ignorable_or_a_control_is_hidden():
     assert [character for character in unseen if not hidden(character)] == ["\t", "\n", " "]
 
 
-@settings(deadline=None, database=None)
+@effort(100)
 @given(st.text(st.characters(exclude_categories=())))
 def test_any_text_can_be_made_safe_to_show(text):
     assert hidden(visible(text)) == []

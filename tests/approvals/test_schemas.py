@@ -1,9 +1,10 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from referencing import Registry
 
+from proof.effort import effort
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
@@ -182,7 +183,7 @@ def wrapped(inner):
     )
 
 
-@settings(deadline=None, database=None)
+@effort(100)
 @given(st.recursive(st.sampled_from(LEAVES), wrapped, max_leaves=4))
 def test_any_schema_that_is_accepted_can_judge_arguments(part):
     try:

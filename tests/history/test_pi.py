@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from proof.effort import effort
 from sayso.history.pi import import_pi
 from sayso.history.pi.conversion import Conversion
 from sayso.history.pi.reading import read_branch
@@ -190,7 +191,7 @@ _ENTRIES = _MESSAGES | _COMPACTIONS
 _SPOILED = st.builds(lambda entry, name, value: entry | {name: value}, _ENTRIES, _FIELDS, _JSON | _IDS)
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@effort(150)
 @given(st.integers(1, 4), st.lists(_ENTRIES, max_size=10), st.lists(_SPOILED, max_size=1), st.binary(max_size=8))
 def test_any_file_gives_a_coded_error_or_a_session_whose_calls_pair_with_their_results(version, good, bad, end):
     conversion = None

@@ -1,13 +1,14 @@
 """Repair, the quick replay, and forks."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from driving import events, extension, install, receipts
 from ledger.forging import LEDGER, SESSION, crash, facts, files_of, find, forge, parsed, plant, split
 from ledger.outsider import first_bad_line
 from ledger.story import KEY
+from proof.effort import effort
 from sayso import Code, Notice, Reply, SaysoError, Session, ToolResult
 from sayso.ledger import events as e
 from sayso.ledger import listing, verify
@@ -104,7 +105,7 @@ def test_the_quick_replay_gives_the_full_state_after_every_line():
 _STEPS = st.tuples(st.sampled_from(["turn", "calls", "compact", "queue", "receipt", "briefing"]), st.integers(0, 9))
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@effort(60)
 @given(st.lists(_STEPS, min_size=12, max_size=30))
 def test_the_quick_replay_gives_the_full_state_after_compactions_in_and_out_of_turns(steps):
     journal = draft(SIGNER, "/workspace")

@@ -29,6 +29,8 @@ class Reference:
             self.status[name, f"r{self.taken[name]}"] = "pending"
         return True
 
+    update = define
+
     def approve(self, name, revision):
         if (name, revision) not in self.status:
             return False

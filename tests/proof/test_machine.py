@@ -4,10 +4,17 @@ import asyncio
 import copy
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+)
 
 from driving import extension
 from ledger.forging import crash, disk_with_room, facts, files_of, parsed
@@ -15,6 +22,7 @@ from ledger.outsider import first_bad_line
 from proof.effort import effort
 from proof.reference import BROKEN, Reference
 from sayso import Code, SaysoError, Session, Target, load_settings
+from sayso.ledger.events import TYPES
 from sayso.ledger.store import Store
 from sayso.providers.scripted import ScriptedModel, call
 from sayso_approvals.revision import digest
@@ -101,6 +109,7 @@ class Machine(RuleBasedStateMachine):
 
     @initialize()
     def begin(self):
+        self.install("ant", 2)
         self.install("ant", 1)
         self.step("define", "bee", 1)
         self.step("reject", "bee", "r1")
@@ -122,6 +131,30 @@ class Machine(RuleBasedStateMachine):
         self.step(*self.draw(data, ["run", "rollback", "stop", "remove", "restore"]))
         self.call_each()
 
+    def approved(self):
+        return [key for key, status in self.reference.status.items() if status == "approved"]
+
+    def idle(self):
+        """The approved revisions that could replace a running one."""
+        return [key for key in self.approved() if self.reference.running.get(key[0], key[1]) != key[1]]
+
+    @precondition(approved)
+    @rule(data=st.data())
+    def revoke(self, data):
+        self.step("revoke", *data.draw(st.sampled_from(self.approved())))
+
+    @precondition(idle)
+    @rule(data=st.data())
+    def roll_back(self, data):
+        self.step("rollback", *data.draw(st.sampled_from(self.idle())))
+        self.call_each()
+
+    @precondition(lambda self: self.reference.suspended)
+    @rule()
+    def restore(self):
+        self.step("restore")
+        self.call_each()
+
     @rule(data=st.data(), wrong=st.sampled_from(["session", "extension", "revision", "hash"]))
     def approve_wrongly(self, data, wrong):
         _, name, revision = self.draw(data, ["approve"])
@@ -137,11 +170,20 @@ class Machine(RuleBasedStateMachine):
 
     @rule(data=st.data(), count=st.integers(1, 4), crashes=st.sampled_from([False, False, True]))
     def model_turn(self, data, count, crashes):
-        steps = [self.draw(data, ["define", "run", "rollback", "stop", "remove"]) for _ in range(count)]
+        self.turn([self.draw(data, ["define", "run", "rollback", "stop", "remove"]) for _ in range(count)], crashes)
+
+    @precondition(idle)
+    @rule(data=st.data(), verb=st.sampled_from(["run", "rollback"]), version=versions, stops=st.booleans())
+    def model_switches_and_updates(self, data, verb, version, stops):
+        name, revision = data.draw(st.sampled_from(self.idle()))
+        self.turn([(verb, name, revision), ("update", name, version), *[("stop", name)] * stops])
+
+    def turn(self, steps, crashes=False):
         after, calls, files = copy.deepcopy(self.reference), [], {}
         for verb, name, *rest in steps:
             getattr(after, verb)(name, *rest)
-            more = {"source": source(name, *rest)} if verb == "define" else dict(zip(["revision"], rest, strict=False))
+            writes = verb in ("define", "update")
+            more = {"source": source(name, *rest)} if writes else dict(zip(["revision"], rest, strict=False))
             calls.append(call(f"extension_{verb}", id=name, **more))
 
         def last_reply(request):
@@ -228,7 +270,38 @@ class Machine(RuleBasedStateMachine):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = effort(12, stateful_step_count=20)
+TestMachine.settings = effort(20, stateful_step_count=20)
+
+
+def test_the_reference_agrees_on_a_tour_of_every_receipt():
+    """Which steps the random examples reach depends on the version of hypothesis. These are always taken."""
+    machine = Machine()
+    tour = [
+        machine.begin,
+        partial(machine.step, "rollback", "ant", "r1"),
+        partial(machine.step, "run", "bee", "r1"),
+        partial(machine.turn, [("run", "ant", "r2"), ("update", "ant", BROKEN), ("run", "bee", "r1")]),
+        partial(machine.install, "ant", BROKEN),
+        partial(machine.turn, [("stop", "ant")], crashes=True),
+        machine.restore,
+        partial(machine.turn, [("rollback", "ant", "r1"), ("stop", "ant"), ("remove", "bee"), ("define", "bee", 2)]),
+        partial(machine.step, "run", "ant", "r1"),
+        partial(machine.step, "revoke", "ant", "r1"),
+        partial(machine.step, "remove", "ant"),
+    ]
+    try:
+        for step in tour:
+            step()
+            machine.it_agrees_with_the_reference()
+            machine.only_approved_bytes_have_run()
+            machine.the_ledger_only_grows_verifies_and_holds_the_whole_state()
+    finally:
+        machine.teardown()
+    seen = {(line["type"], line["actor"]) for line in parsed(machine.written) if "actor" in line}
+    receipts = {kind for kind in TYPES if kind.startswith("extension/")}
+    assert receipts - {kind for kind, actor in seen if actor == "person"} == {"extension/intent-scheduled"}
+    never = {"extension/approved", "extension/rejected", "extension/revoked"}
+    assert receipts - {kind for kind, actor in seen if actor == "model"} - {"extension/failed"} == never
 
 
 async def test_bytes_that_are_defined_removed_and_defined_in_one_turn_end_up_defined(session, model):

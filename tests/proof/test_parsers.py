@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -127,6 +128,7 @@ _ARGUMENTS = st.sampled_from(
 _JSON = st.dictionaries(st.just("text"), VALUES | ANY_TEXT).map(json.dumps) | st.just("[" * 5000)
 
 
+@pytest.mark.hypothesis
 def test_any_slash_command_gives_an_outcome_or_a_coded_error(workspace):
     (workspace / "echo.py").write_text(_SOURCE)
     session, succeeded = Session(workspace, model=ScriptedModel()), set()

@@ -3,10 +3,11 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from driving import extension
+from proof.effort import effort
 from sayso.cli.terminal import code, frames, markdown
 from sayso.cli.terminal.rows import exact, tame
 from sayso_approvals.visible import hidden
@@ -47,7 +48,7 @@ def test_a_diff_keeps_changed_lines_that_look_like_its_own_headings():
     assert [row.plain for row in rows] == ["  1 │ same", "  2 - -- old", "  2 + ++ new"]
 
 
-@settings(max_examples=150, deadline=None)
+@effort(150)
 @given(texts, st.integers(10, 100))
 def test_markdown_fits_its_width_and_holds_no_control_link_or_frame(source, width):
     for row in markdown.render(source, width):

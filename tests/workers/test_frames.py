@@ -4,16 +4,17 @@ import json
 
 import msgpack
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from proof.effort import effort
 from sayso.workers.frames import BadFrame, Frame, Parser, Pause
 from sayso_worker import wire
 from sayso_worker.values import plain
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
 values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=12)
-quick = settings(deadline=None, max_examples=150, database=None)
+quick = effort(150)
 
 
 def parse(data, step=None):
