@@ -34,6 +34,7 @@ packaging: $(VENV)/.installed
 	$(BIN)/python tests/proof/installs.py
 
 fuzz: $(VENV)/.installed-fuzz
+	PYTHONPATH=tests MALLOC_ARENA_MAX=1 $(BIN)/python -m proof.full_size
 	PYTHONPATH=tests $(BIN)/python -m proof.fuzz $(PARSERS)
 
 gates: $(VENV)/.installed-dev
