@@ -123,8 +123,9 @@ async def test_the_anchor_never_leads_and_catches_up_on_resume(session, open_ses
     await session.add_constraint("a", "b")
     assert anchors == [old, old] and (new := path.read_bytes()) != old
     await crash(session, {path: old})
+    monkeypatch.setattr(os, "fsync", lambda descriptor: anchors.append(path.read_bytes()))
     await open_session(resume=session.id)
-    assert path.read_bytes() == new
+    assert anchors == [old] * 3 and path.read_bytes() == new  # The killed host may never have synced that seal.
 
 
 async def test_guarantee_8_a_full_disk_at_any_line_of_a_turn_is_undone_and_reported(open_session, model, store):

@@ -90,6 +90,27 @@ GATES = [
         "ledger/test_tampering.py::test_guarantee_9_a_ledger_signed_anew_by_another_key_is_refused",
     ),
     Gate(
+        "the signature of an order from another terminal",
+        "host/sayso/ledger/inbox.py",
+        "self._key.signed(_statement(self._session, self._ticket, name, body), signature)",
+        "True",
+        "test_remote.py::test_forged_and_stale_orders_are_refused",
+    ),
+    Gate(
+        "the signature of an export",
+        "host/sayso/ledger/export.py",
+        "if not signed or ",
+        "if ",
+        "ledger/test_audit.py::test_guarantee_9_a_changed_export_is_refused[cut and closed anew]",
+    ),
+    Gate(
+        "the closing of the host's descriptors",
+        "host/sayso/workers/process.py",
+        "pass_fds=[socket_end.fileno()],",
+        "close_fds=bool(socket_end.set_inheritable(True)),",
+        "sandbox/test_host_boundary.py::test_guarantee_4_no_descriptor_of_the_host_is_inherited[1]",
+    ),
+    Gate(
         "the manifest check",
         "host/sayso/workers/pool.py",
         "raise mismatch",
@@ -116,6 +137,13 @@ GATES = [
         "_sync(self._ledger)",
         "pass",
         "ledger/test_storage.py::test_guarantee_8_whatever_is_shown_or_run_is_synced_first",
+    ),
+    Gate(
+        "the sync before a seal is copied on resume",
+        "host/sayso/ledger/store.py",
+        "os.fsync(ledger)",
+        "pass",
+        "ledger/test_storage.py::test_the_anchor_never_leads_and_catches_up_on_resume",
     ),
     Gate(
         "the sync of a new ledger",

@@ -59,6 +59,13 @@ TABLE = {
     "Write a file beyond its size limit": (NO, NO),
     "Run a program": (NO, YES),
 }
+# What the host enforces. test_host_boundary.py tries each.
+BY_THE_HOST = (
+    "Use a descriptor that the host holds open",
+    "Flood the host with output",
+    "Have a forged frame accepted",
+    "Have an oversized frame read",
+)
 ABIS = range(1, landlock_abi() + 1)
 
 
@@ -89,7 +96,9 @@ async def test_network_opens_tcp_and_udp_and_nothing_else(abi):
 def test_the_manual_has_the_same_table():
     manual = (Path(__file__).parents[2] / "docs/sandbox.md").read_text()
     rows = re.findall(r"^\| (.+) \| (yes|no) \| (yes|no|with network) \|$", manual, re.MULTILINE)
-    assert {action: (worker, program) for action, worker, program in rows} == TABLE
+    assert {action: (worker, program) for action, worker, program in rows} == TABLE | dict.fromkeys(
+        BY_THE_HOST, (NO, NO)
+    )
 
 
 async def test_the_doctor_reports_the_table(sandbox):
