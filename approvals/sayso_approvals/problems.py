@@ -17,6 +17,8 @@ class Problem(Exception):
     cause: str
     fix: str
     code: Code = Code.SOURCE_INVALID
+    quote: str = ""
+    """The line itself, where the cause names nothing in it. A model counts lines badly."""
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.cause}. {self.fix}"
@@ -29,7 +31,8 @@ def refuse(name: str, problems: Sequence[Problem]) -> SaysoError:
     if len(lines) > _MOST_SHOWN:
         lines[_MOST_SHOWN:] = [f"... and {len(lines) - _MOST_SHOWN} more."]
     code = codes.pop() if len(codes) == 1 else Code.SOURCE_INVALID
-    return SaysoError(code, f"{name} is not a valid extension", "\n".join(lines))
+    quotes = (f"line {each.line}: {visible(each.quote.strip()[:200])}" for each in problems if each.quote.strip())
+    return SaysoError(code, f"{name} is not a valid extension", "\n".join(lines), next(quotes, ""))
 
 
 def _shown(problem: Problem) -> str:

@@ -260,6 +260,13 @@ def test_a_keyword_that_ctx_does_not_take_is_a_warning(method, habit):
     assert warning.startswith(f"line 2: ctx.{method} has no {habit}=")
 
 
+@pytest.mark.parametrize("line", ["import tool from sayso_worker", "return 1"])
+def test_a_syntax_error_quotes_its_line(line):
+    with pytest.raises(SaysoError) as caught:
+        read(f"x = 1\r\n{line}  # \x1b[2K\r\ny = 2")
+    assert caught.value.quote == f"line 2: {line}  # <U+001B>[2K"
+
+
 def test_a_call_that_the_sandbox_will_deny_is_a_warning():
     [warning] = read("from subprocess import run\nrun(['ls'])").warnings
     assert warning.startswith("line 2: ") and "ctx.run" in warning

@@ -72,7 +72,8 @@ def _parse(text: str) -> ast.Module:
     except SyntaxError as error:
         fenced = text.lstrip().startswith("```")
         fix = "Send the file's text without a Markdown fence." if fenced else "Fix the syntax."
-        raise Problem(error.lineno or 1, error.msg, fix) from None
+        line = error.lineno or 1
+        raise Problem(line, error.msg, fix, quote="".join(text.split("\n")[line - 1 : line])) from None
     except ValueError as error:
         raise Problem(1, str(error), "Fix the syntax.") from None
     return tree
