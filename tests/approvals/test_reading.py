@@ -267,6 +267,21 @@ def test_a_syntax_error_quotes_its_line(line):
     assert caught.value.quote == f"line 2: {line}  # <U+001B>[2K"
 
 
+@pytest.mark.parametrize(
+    ("head", "body", "warned"),
+    [
+        ("", "open(path)", True),
+        ("", "path.read_text()", True),
+        ("", "open(ctx.scratch / path)", False),
+        ("from tempfile import mkstemp\n", "open(mkstemp()[1])", False),
+        ('# /// script\n# [tool.sayso]\n# read = ["a"]\n# ///\n', "open(path)", False),
+    ],
+)
+def test_opening_a_file_with_no_file_permission_is_a_warning(head, body, warned):
+    found = read(f"{head}def f(ctx, path): {body}").warnings
+    assert [each.partition(", but")[0] for each in found] == ["line 1: it opens a file"] * warned
+
+
 def test_a_call_that_the_sandbox_will_deny_is_a_warning():
     [warning] = read("from subprocess import run\nrun(['ls'])").warnings
     assert warning.startswith("line 2: ") and "ctx.run" in warning

@@ -8,7 +8,7 @@ from sayso_approvals.manifest import Manifest, Reserved
 from sayso_approvals.problems import Problem, refuse
 from sayso_approvals.reading.block import Block, read_block
 from sayso_approvals.reading.declarations import Declarations, idle_checks
-from sayso_approvals.reading.names import doomed_calls, missing_imports, undefined_names
+from sayso_approvals.reading.names import doomed_calls, missing_imports, undeclared_files, undefined_names
 from sayso_approvals.revision import MAX_SOURCE_BYTES
 from sayso_approvals.visible import well_formed
 
@@ -36,6 +36,7 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
     if problems:
         raise refuse(name, problems)
     block = block or Block()
+    no_files = () if block.permissions.read or block.permissions.write else undeclared_files(tree)
     return Manifest(
         purpose=ast.get_docstring(tree) or "",
         permissions=block.permissions,
@@ -45,7 +46,7 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
         hooks=tuple(found.hooks),
         commands=tuple(found.commands),
         checks=tuple(found.checks),
-        warnings=(*doomed_calls(tree), *idle_checks(tree)),
+        warnings=(*doomed_calls(tree), *no_files, *idle_checks(tree)),
     )
 
 

@@ -135,3 +135,17 @@ def doomed_calls(tree: ast.Module) -> Iterator[str]:
             case ast.Attribute(ast.Name("ctx"), method) if known := CTX_PARAMETERS.get(method):
                 for wrong in (each.arg for each in node.keywords if each.arg not in (*known, None)):
                     yield f"line {node.lineno}: ctx.{method} has no {wrong}=. It takes only: {', '.join(known)}."
+
+
+def undeclared_files(tree: ast.Module) -> list[str]:
+    """For a revision with no file permission: a warning if it opens one, unless that may be a file of its own."""
+    lines, words = [], set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name("open") | ast.Attribute(attr="read_text" | "write_text")):
+                lines.append(node.lineno)
+            case ast.Attribute(attr=word) | ast.alias(name=word) | ast.ImportFrom(module=str(word)):
+                words.add(word)
+    if not lines or words & {"scratch", "tempfile"}:
+        return []
+    return [f'line {min(lines)}: it opens a file, but declares none. Add read = ["path"], or write, to [tool.sayso].']
