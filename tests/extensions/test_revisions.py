@@ -271,3 +271,10 @@ async def test_the_review_says_which_paths_do_not_exist_and_that_is_no_change_of
     await session.extensions.define("a", extension("x = 1", **paths))
     powers = session.extensions.review("a").powers
     assert [(power.text, power.new) for power in powers] == [(f"{read} (does not exist)", False), (write, False)]
+
+
+async def test_a_syntax_error_quotes_no_provider_key(open_session):
+    session = await open_session({"api_key": "sk-0123456789"})
+    with pytest.raises(SaysoError, match="holds a provider key") as caught:
+        await session.extensions.define("a", 'KEY = "sk-0123456789')
+    assert "sk-0" not in str(caught.value)

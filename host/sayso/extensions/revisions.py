@@ -62,10 +62,11 @@ class Revisions:
 
     def examine(self, extension: str, source: bytes) -> Manifest:
         """The manifest of source that is offered as a revision. Raises if it cannot be one."""
-        manifest = self._read(check_id(extension), source)
-        if self._mask.finds(source.decode()):
+        check_id(extension)
+        if self._mask.finds(source.decode(errors="replace")):  # First, because other errors quote the source.
             hint = "Provider keys stay in the host. For other keys, declare secrets and use ctx.secret."
             raise SaysoError(Code.SOURCE_INVALID, f"the source of {extension} holds a provider key", hint)
+        manifest = self._read(extension, source)
         self._sandbox.boundary.check(access(manifest.permissions.resolve(self.workspace)))
         return manifest
 
