@@ -151,7 +151,7 @@ def test_a_mistyped_skill_gets_a_suggestion(instructions, skill):
 
 
 @pytest.mark.parametrize("link", ["AGENTS.md", ".agents/skills/setup/SKILL.md"])
-@pytest.mark.parametrize("action", ["deny", "allow"])
+@pytest.mark.parametrize("action", ["deny", "ask", "allow"])
 async def test_a_link_does_not_carry_a_denied_file_into_the_prompt(open_session, workspace, link, action):
     (workspace / "private.md").write_text(CLEAN)
     (workspace / link).parent.mkdir(parents=True, exist_ok=True)
@@ -159,4 +159,10 @@ async def test_a_link_does_not_carry_a_denied_file_into_the_prompt(open_session,
     session = await open_session({"rules": [{"action": action, "path": "private.md"}]})
     async with session.turn() as turn:
         assert ("hooks and tools" in turn.instructions) == (action == "allow")
-    assert any("a rule forbids" in notice for notice in notices(session)) == (action == "deny")
+    assert any("your rules do not let" in notice for notice in notices(session)) == (action != "allow")
+
+
+async def test_a_rule_that_asks_about_every_read_leaves_agents_md_in_the_prompt(open_session, workspace):
+    (workspace / "AGENTS.md").write_text("Use tabs.")
+    async with (await open_session({"rules": [{"action": "ask", "effect": "read"}]})).turn() as turn:
+        assert "Use tabs." in turn.instructions

@@ -113,8 +113,11 @@ class Instructions:
 
     def _text(self, path: Path) -> str:
         resolved, use = self._checked(path)
-        if not path.is_relative_to(self._personal) and (verdict := self._policy.judge("read", [use])).action == "deny":
-            raise SaysoError(Code.TOOL_DENIED, f"a rule forbids the model to {verdict.what}", verdict.hint)
+        if not path.is_relative_to(self._personal):
+            verdict = self._policy.judge("read", [use])
+            # Someone who is asked about every read still wants AGENTS.md, but not whatever a link puts in its place.
+            if verdict.action == "deny" or (verdict.action == "ask" and resolved != path):
+                raise SaysoError(Code.TOOL_DENIED, f"your rules do not let the model {verdict.what}", verdict.hint)
         with self._reach.folder_of(resolved) as folder, self._reach.open(folder, resolved) as file:
             return decode(file.read(MAX_FILE_BYTES + 1))
 
