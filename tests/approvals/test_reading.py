@@ -273,6 +273,7 @@ def test_a_syntax_error_quotes_its_line(line):
         ("", "open(path)", True),
         ("", "path.read_text()", True),
         ("", "open(ctx.scratch / path)", False),
+        ("from importlib.resources import files\n", "files(path).read_text()", False),
         ("from tempfile import mkstemp\n", "open(mkstemp()[1])", False),
         ('# /// script\n# [tool.sayso]\n# read = ["a"]\n# ///\n', "open(path)", False),
     ],

@@ -138,7 +138,7 @@ def doomed_calls(tree: ast.Module) -> Iterator[str]:
 
 
 def undeclared_files(tree: ast.Module) -> list[str]:
-    """For a revision with no file permission: a warning if it opens one, unless that may be a file of its own."""
+    """For a revision with no file permission: a warning if it opens one, unless that may be its own or a package's."""
     lines, words = [], set()
     for node in ast.walk(tree):
         match node:
@@ -146,6 +146,6 @@ def undeclared_files(tree: ast.Module) -> list[str]:
                 lines.append(node.lineno)
             case ast.Attribute(attr=word) | ast.alias(name=word) | ast.ImportFrom(module=str(word)):
                 words.add(word)
-    if not lines or words & {"scratch", "tempfile"}:
+    if not lines or words & {"scratch", "tempfile", "resources", "importlib.resources"}:
         return []
     return [f'line {min(lines)}: it opens a file, but declares none. Add read = ["path"], or write, to [tool.sayso].']
