@@ -108,7 +108,7 @@ GATES = [
         "host/sayso/workers/process.py",
         "pass_fds=[socket_end.fileno()],",
         "close_fds=bool(socket_end.set_inheritable(True)),",
-        "sandbox/test_host_boundary.py::test_guarantee_4_no_descriptor_of_the_host_is_inherited[1]",
+        "sandbox/test_host_boundary.py::test_the_host_enforces_its_rows[1]",
     ),
     Gate(
         "the manifest check",

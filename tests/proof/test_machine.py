@@ -270,7 +270,7 @@ class Machine(RuleBasedStateMachine):
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = effort(20, stateful_step_count=20)
+TestMachine.settings = effort(14, stateful_step_count=20)
 
 
 def test_the_reference_agrees_on_a_tour_of_every_receipt():

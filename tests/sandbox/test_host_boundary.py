@@ -9,15 +9,16 @@ import pytest
 from driving import extension, install
 from powers import failure, outcomes
 from sayso import Code
+from sayso.extensions.broker import MAX_OUTPUT_BYTES
 from sayso.providers.scripted import call
 from sayso.tool import MAX_SHOWN_BYTES
 from sayso.workers import log, watch
 from sayso_worker.linux import landlock_abi
 
-FLOOD = 20_000_000
+FIRST_CALL = 4
+"""The number of a worker's first request after the three of its start."""
 DESCRIPTOR = 200
 READ_DESCRIPTOR = f"cat <&{DESCRIPTOR}"
-POUR = f"head -c {FLOOD} /dev/zero | tr '\\0' x"
 THREADS = """\
 import threading, time
 threading.stack_size(2**16)
@@ -31,10 +32,6 @@ PROBE = extension(
     wire = sys.modules["sayso_worker.wire"]
     channel = sys._getframe(1).f_locals["self"]._channel
 
-    def write(data):
-        channel.send([memoryview(data)])
-        time.sleep(60)
-
     @tool
     def python(text: str): exec(text, globals())
 
@@ -43,8 +40,6 @@ PROBE = extension(
     """,
     run=["bash"],
 )
-
-at_each_abi = pytest.mark.parametrize("abi", range(1, landlock_abi() + 1))
 
 
 @pytest.fixture
@@ -57,11 +52,12 @@ def canary(tmp_path):
     os.close(DESCRIPTOR)
 
 
-@pytest.fixture
-async def probed(open_session, abi):
-    session = await open_session({"landlock_abi": abi})
-    await install(session, "probe", PROBE)
-    return session
+def pour(size):
+    return f"head -c {size} /dev/zero | tr '\\0' x"
+
+
+def frame(size, request):
+    return f"channel.send([memoryview(wire.HEADER.pack({size}, wire.RESULT, {request}) + b'1')])"
 
 
 def unconfined(*command):
@@ -70,43 +66,44 @@ def unconfined(*command):
 
 def test_every_action_succeeds_in_a_plain_child(canary):
     assert unconfined("bash", "-c", READ_DESCRIPTOR) == "canary"
-    assert len(unconfined("bash", "-c", POUR)) == FLOOD
+    assert len(unconfined("bash", "-c", pour(MAX_OUTPUT_BYTES + 1))) > MAX_OUTPUT_BYTES
     assert unconfined(sys.executable, "-c", f"{THREADS}print(threading.active_count())") == "201\n"
 
 
-@at_each_abi
-async def test_guarantee_4_no_descriptor_of_the_host_is_inherited(canary, probed):
-    error = await failure(probed.extensions.call("python", {"text": f"os.read({DESCRIPTOR}, 6)"}))
-    ran = await probed.extensions.call("program", {"text": READ_DESCRIPTOR})
-    [shell] = await outcomes(probed, call("bash", command=READ_DESCRIPTOR))
+async def inherits_no_descriptor(session):
+    error = await failure(session.extensions.call("python", {"text": f"os.read({DESCRIPTOR}, 6)"}))
+    ran = await session.extensions.call("program", {"text": READ_DESCRIPTOR})
+    [shell] = await outcomes(session, call("bash", command=READ_DESCRIPTOR))
     assert all("Bad file descriptor" in text for text in (error.message, ran["stderr"], shell.text))
 
 
-@at_each_abi
-async def test_guarantee_5_a_flood_of_output_is_cut_off(probed):
-    await probed.extensions.call("python", {"text": f"print('x' * {4 * log.MAX_LOG_BYTES})"})
-    assert log.MAX_LOG_BYTES // 2 < len(probed.extensions.logs("probe")) < log.MAX_LOG_BYTES + 100
-    assert "limit of" in (await failure(probed.extensions.call("program", {"text": POUR}))).message
-    [shell] = await outcomes(probed, call("bash", command=POUR))
+async def floods_in_vain(session):
+    await session.extensions.call("python", {"text": f"print('x' * {4 * log.MAX_LOG_BYTES})"})
+    assert log.MAX_LOG_BYTES // 2 < len(session.extensions.logs("probe")) < log.MAX_LOG_BYTES + 100
+    assert (
+        "limit of" in (await failure(session.extensions.call("program", {"text": pour(MAX_OUTPUT_BYTES + 1)}))).message
+    )
+    [shell] = await outcomes(session, call("bash", command=pour(4 * MAX_SHOWN_BYTES)))
     assert MAX_SHOWN_BYTES // 2 < len(shell.text) <= MAX_SHOWN_BYTES
 
 
-@at_each_abi
-async def test_guarantee_5_a_forged_or_oversized_frame_ends_the_worker(probed):
-    """Each worker's first call is its fourth request. The last frame shows that one written this way does arrive."""
-    for header, words in [("1, wire.RESULT, 99", "another request"), ("2**24 + 1, wire.RESULT, 4", "16 MiB")]:
-        error = await failure(probed.extensions.call("python", {"text": f"write(wire.HEADER.pack({header}) + b'1')"}))
-        assert error.code is Code.PROTOCOL_ERROR and words in error.message
-    assert await probed.extensions.call("python", {"text": "write(wire.HEADER.pack(1, wire.RESULT, 4) + b'1')"}) == 49
+async def is_killed(session, text, code, words):
+    error = await failure(session.extensions.call("python", {"text": f"{text}\ntime.sleep(60)"}))
+    assert error.code is code and words in error.message
 
 
-@pytest.fixture
-def quick_watch(monkeypatch):
-    monkeypatch.setattr(watch, "PERIOD_SECONDS", 0.02)
+@pytest.mark.parametrize("abi", range(1, landlock_abi() + 1))
+async def test_the_host_enforces_its_rows(open_session, canary, monkeypatch, abi):
+    monkeypatch.setattr(watch, "PERIOD_SECONDS", 0.05)
+    await install(session := await open_session({"landlock_abi": abi}), "probe", PROBE)
+    await is_killed(session, frame(1, 99), Code.PROTOCOL_ERROR, "another request")
+    await is_killed(session, frame(2**24 + 1, FIRST_CALL), Code.PROTOCOL_ERROR, "16 MiB")
+    await inherits_no_descriptor(session)
+    await floods_in_vain(session)
+    # The trial of the same name gives its threads large stacks, so there a worker meets its limit on memory first.
+    await is_killed(session, THREADS, Code.RUNAWAY, "128 threads")
 
 
-@at_each_abi
-async def test_guarantee_5_a_worker_with_too_many_small_threads_is_killed(quick_watch, probed):
-    """The trial of the same name gives its threads large stacks, so a worker meets its limit on memory first."""
-    error = await failure(probed.extensions.call("python", {"text": f"{THREADS}time.sleep(60)"}))
-    assert error.code is Code.RUNAWAY and "128 threads" in error.message
+async def test_a_frame_that_keeps_the_rules_is_accepted(session):
+    await install(session, "probe", PROBE)
+    assert await session.extensions.call("python", {"text": f"{frame(1, FIRST_CALL)}; time.sleep(60)"}) == ord("1")
