@@ -1,5 +1,6 @@
 """Every test has a fresh home and workspace, and sees none of the machine's keys or settings."""
 
+import gc
 import os
 import signal
 from contextlib import AsyncExitStack
@@ -14,6 +15,15 @@ from sayso.ledger.store import Store
 from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES
 from sayso.providers.scripted import ScriptedModel
 from scribe import Scribe
+
+
+def pytest_configure():
+    gc.set_threshold(100_000)  # As the command does. The libraries that the tests import are slow to search.
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, because many tests wait for a child or a deadline."""
+    return len(os.sched_getaffinity(0)) + 1
 
 
 @pytest.fixture(autouse=True, scope="session")
