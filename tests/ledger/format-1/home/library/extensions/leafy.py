@@ -1,0 +1,4 @@
+# /// script
+# dependencies = ["leaf"]
+# ///
+"""Needs a package."""
