@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.measuring import Row
 from sayso import Reply, Request, Text, ToolCall, ToolResult, UserMessage
 from sayso.extensions.teaching import SPECS
-from sayso.messages import Message
 from sayso.providers.catalog import open_model
+from sayso.values.messages import Message
 
 _SERVER = """
 from model_server import ModelServer

@@ -18,7 +18,7 @@ from mcp import Client, StdioServerParameters
 from benchmarks import peers
 from benchmarks.measuring import ECHO, Row, alternating, install, timed
 from sayso import SaysoError, Session
-from sayso.tool import Invocation
+from sayso.values.tool import Invocation
 from sayso.workers import Workers
 
 _BARE = [os.path.realpath(sys.executable), "-I", "-S", "-c", "pass"]

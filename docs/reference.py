@@ -7,9 +7,9 @@ import click
 
 from sayso import Code, Settings
 from sayso.cli import main
-from sayso.extensions.commands import COMMANDS as EXTENSION_COMMANDS
+from sayso.config.settings import SCALARS
 from sayso.session.commands import ALIASES, COMMANDS
-from sayso.settings import SCALARS
+from sayso.session.extension_commands import COMMANDS as EXTENSION_COMMANDS
 
 PAGE = Path(__file__).with_suffix(".md")
 

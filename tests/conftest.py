@@ -10,9 +10,9 @@ import pytest
 from driving import Sayso
 from model_server import ModelServer
 from sayso import Session, load_settings
-from sayso.home import Home
+from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES
+from sayso.disk.home import Home
 from sayso.ledger.store import Store
-from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES
 from sayso.providers.scripted import ScriptedModel
 from scribe import Scribe
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from sayso import Notice, ToolResult
-from sayso.home import Home
+from sayso.disk.home import Home
 from sayso.ledger.audit import timeline
 from sayso.ledger.store import Store
 from sayso_approvals.errors import SaysoError

@@ -2,7 +2,7 @@
 
 from sayso.ledger import events as e
 from sayso.ledger.store import draft
-from sayso.messages import Reply, Text, ToolCall, ToolResult, Usage
+from sayso.values.messages import Reply, Text, ToolCall, ToolResult, Usage
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
 

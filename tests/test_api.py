@@ -21,8 +21,8 @@ from driving import EXAMPLES, events, extension, install, receipts
 from powers import failure, outcomes
 from sayso import Code, Reply, SaysoError, Session, Text, Thinking, Usage, host_tool
 from sayso.extensions.controls import RevisionView
-from sayso.messages import Image
 from sayso.providers.scripted import call
+from sayso.values.messages import Image
 from sayso_approvals.permissions import Grants
 from sayso_approvals.review import Item, Power
 

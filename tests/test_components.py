@@ -3,7 +3,7 @@
 import pytest
 
 from sayso import Code, SaysoError
-from sayso.components import Component, Components
+from sayso.agent.components import Component, Components
 from sayso.session.backstage import Backstage
 
 

@@ -7,9 +7,9 @@ import pytest
 from pydantic import ValidationError
 
 from powers import outcomes
-from sayso.policy import Policy, Rule, conflict
+from sayso.config.policy import Policy, Rule, conflict
 from sayso.providers.scripted import call
-from sayso.tool import Effect, Use
+from sayso.values.tool import Effect, Use
 
 NETWORK = Use(Effect.NETWORK, confined=False)
 RUN = Use(Effect.RUN)

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from driving import COMMAND, events, extension, install, receipts
 from sayso import Code, SaysoError, load_settings
 from sayso.cli import context, main
-from sayso.extensions.commands import Order
 from sayso.ledger import inbox
+from sayso.session.extension_commands import Order
 from sayso.session.remote import Remote
 from sayso_approvals.approval import Signer
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from proof.effort import effort
-from sayso.schema import Schema
+from sayso.values.schema import Schema
 
 VALUES = st.recursive(
     st.sampled_from([None, True, False, 0, 1, 1.0, "", "a", "ab", "xb"]),
@@ -53,7 +53,7 @@ def test_a_check_that_would_take_for_ever_gives_up(schema, value):
 
 
 def test_a_long_list_is_not_taken_for_an_endless_check(monkeypatch):
-    monkeypatch.setattr("sayso.schema._SECONDS", 0)
+    monkeypatch.setattr("sayso.values.schema._SECONDS", 0)
     assert Schema(of({"items": {"type": "integer"}})).problem({"value": [1, 2, 3]}) is None
 
 

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sayso.home import Home
-from sayso.providers.catalog import ADDRESS_VARIABLES
-from sayso.settings import Pin, Settings, load_settings, save_setting
+from sayso.config.providers import ADDRESS_VARIABLES
+from sayso.config.settings import Pin, Settings, load_settings, save_setting
+from sayso.disk.home import Home
 from sayso_approvals.errors import Code, SaysoError
 
 KEY = "sk-0123456789"
@@ -193,7 +193,7 @@ def test_a_refused_save_leaves_the_file_alone(home, text, key, value):
 def test_start_up_loads_no_library_that_only_editing_or_requests_need():
     code = "import sys, sayso.extensions.library, sayso.extensions.network; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "sayso.settings" in loaded
+    assert "sayso.config.settings" in loaded
     assert {"httpx2", "tomlkit", "dotenv", "pydantic_ai", "uv"}.isdisjoint(loaded)
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sayso.agent.run import Run
     from sayso.agent.turn import Turn
+    from sayso.config.settings import Settings, load_settings
     from sayso.extensions.controls import Extensions, ExtensionView
-    from sayso.messages import Message, Reply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
     from sayso.providers.model import Model, ModelError, Request
     from sayso.session import Session
     from sayso.session.own_tools import host_tool
-    from sayso.settings import Settings, load_settings
-    from sayso.updates import Notice, Person, Progress, Result, Update
+    from sayso.values.messages import Message, Reply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
+    from sayso.values.updates import Notice, Person, Progress, Result, Update
     from sayso_approvals.errors import Code, SaysoError
     from sayso_approvals.receipts import Receipt, Setback
     from sayso_approvals.review import Review
@@ -59,7 +59,7 @@ _HOMES = {
     "sayso.agent.run": ("Run",),
     "sayso.agent.turn": ("Turn",),
     "sayso.extensions.controls": ("ExtensionView", "Extensions"),
-    "sayso.messages": (
+    "sayso.values.messages": (
         "Message",
         "Reply",
         "Text",
@@ -73,8 +73,8 @@ _HOMES = {
     "sayso.session.own_tools": ("host_tool",),
     "sayso.providers.model": ("Model", "ModelError", "Request"),
     "sayso.session": ("Session",),
-    "sayso.settings": ("Settings", "load_settings"),
-    "sayso.updates": ("Notice", "Person", "Progress", "Result", "Update"),
+    "sayso.config.settings": ("Settings", "load_settings"),
+    "sayso.values.updates": ("Notice", "Person", "Progress", "Result", "Update"),
     "sayso_approvals.errors": ("Code", "SaysoError"),
     "sayso_approvals.receipts": ("Receipt", "Setback"),
     "sayso_approvals.review": ("Review",),

@@ -8,7 +8,7 @@ import pytest
 from driving import events, extension, install
 from powers import outcomes
 from sayso import Code, ToolCall, ToolResult
-from sayso.policy import Rule
+from sayso.config.policy import Rule
 from sayso.providers.scripted import call
 
 

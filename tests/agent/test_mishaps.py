@@ -7,9 +7,9 @@ import pytest
 from driving import events, extension, install, receipts
 from powers import failure, outcomes
 from sayso import Code, SaysoError, Session
+from sayso.config.policy import Rule
 from sayso.extensions.launch import Launcher
 from sayso.extensions.runner import Runner
-from sayso.policy import Rule
 from sayso.providers.scripted import call
 from sayso_approvals.revision import digest
 

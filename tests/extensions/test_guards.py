@@ -6,7 +6,7 @@ import pytest
 
 from driving import EXAMPLES, extension, install, receipts
 from powers import Answering, audit, failure, notices, outcomes
-from sayso.extensions.pins import pin
+from sayso.config.pins import pin
 from sayso.providers.scripted import call
 from sayso_approvals.errors import Code
 from sayso_approvals.revision import digest

@@ -7,9 +7,9 @@ import pytest
 from driving import EXAMPLES, events, extension, install, receipts
 from powers import failure, notices, outcomes
 from sayso import Session
+from sayso.config.pins import pin
+from sayso.disk.home import Home
 from sayso.extensions import library
-from sayso.extensions.pins import pin
-from sayso.home import Home
 from sayso.providers.scripted import call
 from sayso.session.backstage import Backstage
 from sayso.session.commands import execute

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
+from sayso.config.pins import pin
+from sayso.config.settings import load_settings
+from sayso.disk.home import Home
 from sayso.extensions.library import MAX_SKILL_BYTES, Library
-from sayso.extensions.pins import pin
-from sayso.home import Home
-from sayso.settings import load_settings
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.revision import digest

@@ -7,8 +7,8 @@ import sys
 import psutil
 import pytest
 
+from sayso.disk.home import Home
 from sayso.extensions.packages import Lock, Packages
-from sayso.home import Home
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import digest
 from wheels import build_source_archive, build_wheel, local_index

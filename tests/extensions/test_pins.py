@@ -1,8 +1,8 @@
 import pytest
 
-from sayso.extensions.pins import pin, unpin
-from sayso.home import Home
-from sayso.settings import load_settings
+from sayso.config.pins import pin, unpin
+from sayso.config.settings import load_settings
+from sayso.disk.home import Home
 from sayso_approvals.errors import SaysoError
 
 A, B = "a" * 64, "b" * 64

@@ -148,7 +148,7 @@ _SEARCHER = """
 import sys
 from sayso.history import History, indexing
 from sayso.history.queries import Search
-from sayso.home import Home
+from sayso.disk.home import Home
 from sayso.ledger.store import Store
 indexing._BATCH_BYTES = 3000
 print(flush=True)

@@ -14,7 +14,7 @@ from sayso.history.pi.reading import read_branch
 from sayso.ledger.repair import turn_ending
 from sayso.ledger.store import draft
 from sayso.ledger.verify import Verifier
-from sayso.messages import Reply, ToolResult
+from sayso.values.messages import Reply, ToolResult
 from sayso_approvals.approval import Signer
 from sayso_approvals.errors import Code, SaysoError
 

@@ -3,7 +3,7 @@ import pytest
 from sayso.history import History
 from sayso.history.queries import Search
 from sayso.ledger import events as e
-from sayso.messages import Thinking, ToolCall
+from sayso.values.messages import Thinking, ToolCall
 from sayso_approvals.errors import Code, SaysoError
 
 

@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 
 from sayso.history import History
 from sayso.history.queries import Search
-from sayso.tool import MAX_SHOWN_BYTES, Invocation
+from sayso.values.tool import MAX_SHOWN_BYTES, Invocation
 from sayso_approvals.errors import Code, SaysoError
 
 

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.outsider import approval_statement, encoded
 from ledger.story import KEY
-from sayso.home import Home
+from sayso.disk.home import Home
 from sayso.ledger.store import Store
 
 _FOLDER = Path(__file__).with_name("format-1")

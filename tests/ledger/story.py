@@ -14,9 +14,9 @@ from unittest import mock
 from driving import events, extension, install
 from model_server import ModelServer
 from sayso import Code, ModelError, SaysoError, Session, ToolCall, host_tool, load_settings
+from sayso.config.policy import Rule
 from sayso.ledger.export import export
 from sayso.ledger.store import Store
-from sayso.policy import Rule
 from sayso.providers.scripted import ScriptedModel, call
 from wheels import build_wheel, local_index
 

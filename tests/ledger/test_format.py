@@ -10,11 +10,12 @@ import pytest
 from ledger.forging import ANCHOR, CLOSING, LEDGER, SESSION, parsed, plant
 from ledger.outsider import first_bad_line
 from ledger.story import tell
-from sayso import Code, Receipt, SaysoError, Session, messages
+from sayso import Code, Receipt, SaysoError, Session
 from sayso.ledger import listing
 from sayso.ledger.events import TYPES, Parent
 from sayso.ledger.export import export
 from sayso.providers.scripted import call
+from sayso.values import messages
 from sayso_approvals.permissions import Grants
 from sayso_approvals.record import Event
 

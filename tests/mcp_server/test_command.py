@@ -11,8 +11,8 @@ import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
 from driving import COMMAND, events, eventually, extension, gone, install
+from sayso.config.settings import load_settings
 from sayso.ledger.store import Store
-from sayso.settings import load_settings
 
 SOURCE = extension(
     '''

@@ -17,16 +17,16 @@ from history.test_pi import assistant, pi_file, result, user
 from ledger.forging import chained, split
 from proof.test_parsers import SIGNER, read_every_way
 from sayso import SaysoError, Session, load_settings
-from sayso.extensions import commands
 from sayso.extensions.reserved import RESERVED
-from sayso.grammar import Outcome
 from sayso.history.pi.conversion import Conversion
 from sayso.history.pi.reading import read_branch
 from sayso.ledger.lines import parse
 from sayso.ledger.store import draft
 from sayso.ledger.verify import Verifier
 from sayso.providers.scripted import ScriptedModel
+from sayso.session import extension_commands as commands
 from sayso.session.commands import COMMANDS, execute, is_command
+from sayso.session.grammar import Outcome
 from sayso.workers.frames import BadFrame, Frame, Parser, Pause
 from sayso_approvals.reading import read_manifest
 from sayso_worker import wire

@@ -147,7 +147,7 @@ GATES = [
     ),
     Gate(
         "the sync of a new ledger",
-        "host/sayso/files.py",
+        "host/sayso/disk/files.py",
         "os.fsync(descriptor)",
         "pass",
         "ledger/test_storage.py::test_a_session_appears_whole_and_private_with_its_folder_synced",

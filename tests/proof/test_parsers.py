@@ -15,8 +15,6 @@ from ledger.story import KEY
 from proof.effort import effort
 from sayso import SaysoError, Session
 from sayso.cli.audit import entry_text
-from sayso.extensions import commands
-from sayso.grammar import Outcome
 from sayso.ledger import events as e
 from sayso.ledger.audit import timeline
 from sayso.ledger.fork import fork
@@ -24,7 +22,9 @@ from sayso.ledger.lines import Damage, read
 from sayso.ledger.store import Store, draft
 from sayso.ledger.verify import Verifier, replay
 from sayso.providers.scripted import ScriptedModel
+from sayso.session import extension_commands as commands
 from sayso.session.commands import COMMANDS, execute, is_command
+from sayso.session.grammar import Outcome
 from sayso_approvals.approval import Signer
 from sayso_approvals.visible import well_formed
 

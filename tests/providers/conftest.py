@@ -7,9 +7,10 @@ from typing import Any
 import pytest
 
 from model_server import ModelServer, Scripted
-from sayso.messages import Message, Reply, Text, Thinking, ToolResult, ToolSpec, UserMessage
-from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES, ProviderModel, open_model
+from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES
+from sayso.providers.catalog import ProviderModel, open_model
 from sayso.providers.model import ModelError, Request
+from sayso.values.messages import Message, Reply, Text, Thinking, ToolResult, ToolSpec, UserMessage
 
 FORMATS = {"chat": "local", "responses": "openai:gpt-5.2", "anthropic": "anthropic:claude-sonnet-4-6"}
 READ = ToolSpec(

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 from pydantic_ai.providers import infer_provider_class
 
+from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS
 from sayso.providers import catalog
-from sayso.providers.catalog import ADDRESS_VARIABLES, KEY_VARIABLES, open_model, suggestions
-from sayso.providers.known import PROVIDERS
+from sayso.providers.catalog import open_model, suggestions
 from sayso.providers.model import ModelError
 from sayso_approvals.errors import Code
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from model_server import Call, call, chunk, raw, sse, status, thinking
-from sayso.messages import Image, Reply, Text, ToolCall, ToolResult, UserMessage
 from sayso.providers.transcript import Transcript
+from sayso.values.messages import Image, Reply, Text, ToolCall, ToolResult, UserMessage
 from sayso_approvals.errors import Code
 
 PICTURE = Image(media_type="image/png", data="cGljdHVyZQ==")

@@ -8,8 +8,8 @@ import re
 import pytest
 
 from model_server import Call, call, chunk, cut, raw, sse, thinking, truncated
-from sayso.messages import Text, Thinking
 from sayso.providers.model import is_refusal
+from sayso.values.messages import Text, Thinking
 from sayso_approvals.errors import Code
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 import sayso_worker
-from sayso.home import Home
+from sayso.disk.home import Home
 from sayso.sandbox import Access, Sandbox
 
 WORKER = f"""

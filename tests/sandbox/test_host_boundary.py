@@ -11,7 +11,7 @@ from powers import failure, outcomes
 from sayso import Code
 from sayso.extensions.broker import MAX_OUTPUT_BYTES
 from sayso.providers.scripted import call
-from sayso.tool import MAX_SHOWN_BYTES
+from sayso.values.tool import MAX_SHOWN_BYTES
 from sayso.workers import log, watch
 from sayso_worker.linux import landlock_abi
 

@@ -82,7 +82,7 @@ async def test_descendants_end_when_the_output_callback_raises(sandbox, workspac
 def test_descendants_end_when_the_host_is_killed(home, workspace):
     host = f"""
 import asyncio, os
-from sayso.home import Home
+from sayso.disk.home import Home
 from sayso.sandbox import Access, Sandbox
 argv, sandbox = ["bash", "-c", {FAMILY + "; wait"!r}], Sandbox(Home.locate({str(home.state)!r}))
 asyncio.run(sandbox.run(argv, access=Access(), cwd={str(workspace)!r}, environ={{}}, output=os.write))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import sayso
-from sayso.home import Home
+from sayso.disk.home import Home
 from sayso.sandbox import Access, Boundary, Sandbox, toolchains
 from sayso_approvals.errors import Code, SaysoError
 

@@ -8,7 +8,7 @@ import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
 from sayso.ledger import events as e
-from sayso.messages import Image, Thinking, ToolCall, ToolSpec
+from sayso.values.messages import Image, Thinking, ToolCall, ToolSpec
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
 from scribe import SOURCE

@@ -7,7 +7,7 @@ import textwrap
 import psutil
 import pytest
 
-from sayso.home import Home
+from sayso.disk.home import Home
 from sayso.sandbox import Sandbox
 from sayso.workers import Log, Plan, Workers
 from sayso_approvals.errors import SaysoError

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from sayso.messages import Reply, Text
 from sayso.providers.model import Model, ModelError, Request
-from sayso.updates import Emit, Notice
+from sayso.values.messages import Reply, Text
+from sayso.values.updates import Emit, Notice
 from sayso_approvals.errors import Code, SaysoError
 
 T = TypeVar("T")

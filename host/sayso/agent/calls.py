@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from sayso.agent.clipping import clipped
+from sayso.config.policy import conflict
 from sayso.extensions.host import ExtensionHost
 from sayso.ledger import events as e
 from sayso.ledger.repair import interrupted
-from sayso.messages import ToolCall, ToolResult
-from sayso.policy import conflict
-from sayso.tool import Action, Invocation, Output, Tool
-from sayso.updates import Progress
+from sayso.values.messages import ToolCall, ToolResult
+from sayso.values.tool import Action, Invocation, Output, Tool
+from sayso.values.updates import Progress
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.nesting import MAX_NESTING, nests_too_deeply
 from sayso_approvals.problems import suggest

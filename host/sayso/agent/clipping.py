@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from sayso.home import private_folder
-from sayso.tool import MAX_SHOWN_BYTES, MAX_SHOWN_LINES
+from sayso.disk.home import private_folder
+from sayso.values.tool import MAX_SHOWN_BYTES, MAX_SHOWN_LINES
 
 _FOOTER_BYTES = 1024
 

@@ -7,9 +7,9 @@ from typing import Literal
 from sayso.agent.asking import ask, patiently
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
-from sayso.messages import Message, Reply, ToolResult, Usage, UserMessage, estimate
 from sayso.providers.model import Model, ModelError, Request, is_refusal
-from sayso.updates import Emit, Notice
+from sayso.values.messages import Message, Reply, ToolResult, Usage, UserMessage, estimate
+from sayso.values.updates import Emit, Notice
 from sayso_approvals.errors import Code, SaysoError
 
 Reason = Literal["manual", "threshold", "overflow"]

@@ -10,9 +10,9 @@ from sayso.agent.turn import HostTurn
 from sayso.extensions.host import ExtensionHost
 from sayso.ledger import events as e
 from sayso.ledger.state import Conversation
-from sayso.messages import Reply, ToolSpec, estimate
 from sayso.providers.model import Model, ModelError, Request
-from sayso.updates import Notice
+from sayso.values.messages import Reply, ToolSpec, estimate
+from sayso.values.updates import Notice
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import digest
 

@@ -10,9 +10,9 @@ from sayso.agent.turn import HostTurn
 from sayso.extensions.host import ExtensionHost
 from sayso.extensions.teaching import PROCEED
 from sayso.ledger import events as e
-from sayso.messages import Usage
 from sayso.providers.model import Model
-from sayso.updates import Result, Update, failed
+from sayso.values.messages import Usage
+from sayso.values.updates import Result, Update, failed
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event

@@ -5,8 +5,8 @@ import contextlib
 from sayso.agent.asking import ask
 from sayso.extensions.host import ExtensionHost
 from sayso.ledger import events as e
-from sayso.messages import UserMessage
 from sayso.providers.model import Model, Request, is_refusal
+from sayso.values.messages import UserMessage
 from sayso_approvals.errors import SaysoError
 
 _INSTRUCTIONS = "Write a title of at most six words for a conversation that begins as follows. Reply with it alone."

@@ -5,13 +5,13 @@ from collections.abc import Coroutine, Sequence
 from typing import Any, Protocol, TypeVar
 
 from sayso.agent.calls import Calls, direct_call
-from sayso.components import Components
+from sayso.agent.components import Components
 from sayso.extensions.host import ExtensionHost
 from sayso.extensions.teaching import briefing
 from sayso.ledger import events as e
 from sayso.ledger.repair import turn_ending
-from sayso.messages import ToolResult, ToolSpec
-from sayso.tool import Tool
+from sayso.values.messages import ToolResult, ToolSpec
+from sayso.values.tool import Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Status

@@ -11,7 +11,7 @@ PATH = click.Path(path_type=Path, readable=False)
 
 def session_ids(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
     """Shell completion for a session's id."""
+    from sayso.config.settings import load_settings
     from sayso.ledger.store import Store
-    from sayso.settings import load_settings
 
     return [each for each in Store(load_settings(os.environ).home).ids() if each.startswith(incomplete)]

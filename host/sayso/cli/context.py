@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import click
 
+from sayso.config.settings import Settings, load_settings
 from sayso.ledger import listing
 from sayso.ledger.store import Store
-from sayso.settings import Settings, load_settings
 from sayso_approvals.errors import Code, SaysoError
 
 T = TypeVar("T")

@@ -10,11 +10,11 @@ from sayso.cli import context
 from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line, result_object, say
 from sayso.cli.review_text import review_text
-from sayso.extensions.commands import COMMANDS
 from sayso.extensions.library import Library
 from sayso.extensions.reserved import RESERVED
-from sayso.grammar import Command, Outcome
 from sayso.ledger.store import Store
+from sayso.session.extension_commands import COMMANDS
+from sayso.session.grammar import Command, Outcome
 from sayso.session.remote import Remote, review_file
 from sayso_approvals.errors import SaysoError
 

@@ -7,12 +7,12 @@ import click
 from sayso.cli import context
 from sayso.cli.arguments import session_ids
 from sayso.cli.output import say
+from sayso.config.settings import Settings
 from sayso.mcp.sessions import open_session
 from sayso.mcp.tools import Tools
 from sayso.session.backstage import Backstage
 from sayso.session.remote import for_shell
-from sayso.settings import Settings
-from sayso.updates import Notice, Update
+from sayso.values.updates import Notice, Update
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.receipts import Receipt
 

@@ -9,10 +9,10 @@ from sayso.cli.arguments import session_ids
 from sayso.cli.output import error_text, say
 from sayso.cli.review_text import review_text
 from sayso.cli.terminal import interactive
+from sayso.config.settings import Settings
 from sayso.ledger import listing
 from sayso.ledger.store import Store
 from sayso.session.remote import Remote
-from sayso.settings import Settings
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.revision import Target
 

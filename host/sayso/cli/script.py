@@ -13,14 +13,14 @@ from typing import Protocol
 from sayso.cli.output import error_text, json_line, result_object, say
 from sayso.cli.review_text import review_text
 from sayso.cli.start import Opening
-from sayso.grammar import Outcome
+from sayso.disk.stdin import Stdin
 from sayso.ledger.audit import receipt_object
-from sayso.messages import Text, Thinking, ToolCall, ToolResult
 from sayso.session import Session
 from sayso.session.backstage import Backstage
 from sayso.session.commands import execute, is_command
-from sayso.stdin import Stdin
-from sayso.updates import Notice, Result, Update, failed
+from sayso.session.grammar import Outcome
+from sayso.values.messages import Text, Thinking, ToolCall, ToolResult
+from sayso.values.updates import Notice, Result, Update, failed
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Defined, Receipt, Stopped
 from sayso_approvals.revision import Target

@@ -13,13 +13,13 @@ from typing import Any
 import click
 
 from sayso.cli import context
+from sayso.config.settings import Settings, ignored_addresses
 from sayso.extensions.revisions import read_file
 from sayso.ledger import listing
 from sayso.ledger.store import Store
 from sayso.session import Session
 from sayso.session.backstage import Backstage
-from sayso.settings import Settings, ignored_addresses
-from sayso.updates import Person
+from sayso.values.updates import Person
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,17 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
+from sayso.config.masking import Mask
+from sayso.config.policy import Policy
 from sayso.extensions.caller import Caller, Phase
 from sayso.extensions.receipting import Cause, Receipts
 from sayso.extensions.revisions import access
 from sayso.ledger.journal import Journal
-from sayso.masking import Mask
-from sayso.messages import ToolCall
-from sayso.policy import Policy
 from sayso.sandbox import Budget, Sandbox
 from sayso.sandbox.sandbox import MAX_FILE_BYTES
-from sayso.tool import Effect, Invocation, Use
-from sayso.updates import Emit, Notice, Person
+from sayso.values.messages import ToolCall
+from sayso.values.tool import Effect, Invocation, Use
+from sayso.values.updates import Emit, Notice, Person
 from sayso.workers import Ask, Clock
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject, Value

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from sayso.ledger import events as e
-from sayso.tool import Invocation
+from sayso.values.tool import Invocation
 from sayso_approvals.review import Subject
 
 Phase = Literal["tool", "hook", "guard", "command", "check"]

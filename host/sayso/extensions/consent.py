@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable
 
+from sayso.config.pins import pinned, unpin
+from sayso.config.settings import Settings, load_settings
 from sayso.extensions.library import Kept, Library
 from sayso.extensions.missed import MissedGuards
 from sayso.extensions.packages import Packages
-from sayso.extensions.pins import pinned, unpin
 from sayso.extensions.receipting import HOST, PERSON
 from sayso.extensions.reserved import RESERVED
 from sayso.extensions.revisions import Revisions, Shown
 from sayso.extensions.runner import Runner
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
-from sayso.messages import ToolCall
-from sayso.settings import Settings, load_settings
-from sayso.updates import Emit, Notice
+from sayso.values.messages import ToolCall
+from sayso.values.updates import Emit, Notice
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Revision, Status

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from sayso.config.pins import pin
 from sayso.extensions.caller import Caller
 from sayso.extensions.host import ExtensionHost
-from sayso.extensions.pins import pin
 from sayso.extensions.receipting import PERSON
 from sayso.extensions.revisions import Shown, read_file
 from sayso.ledger import events as e
-from sayso.tool import Invocation
+from sayso.values.tool import Invocation
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Revision, Status, Step

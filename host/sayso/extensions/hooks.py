@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from sayso.config.masking import Mask
 from sayso.extensions.caller import Caller, Phase
 from sayso.extensions.missed import ways_out
 from sayso.extensions.running import Running
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
-from sayso.masking import Mask
-from sayso.messages import ToolCall
-from sayso.tool import Invocation
-from sayso.updates import Emit, Notice
+from sayso.values.messages import ToolCall
+from sayso.values.tool import Invocation
+from sayso.values.updates import Emit, Notice
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Handler
 from sayso_approvals.receipts import Denied

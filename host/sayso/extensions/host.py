@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
+from sayso.config.masking import Mask
+from sayso.config.policy import Policy
+from sayso.config.settings import Settings
 from sayso.extensions.broker import Broker, Query
 from sayso.extensions.consent import Consent
 from sayso.extensions.intents import Intents
@@ -9,14 +12,11 @@ from sayso.extensions.launch import Launcher
 from sayso.extensions.packages import Packages
 from sayso.extensions.revisions import Revisions
 from sayso.extensions.runner import Runner
-from sayso.gate import Gate
+from sayso.ledger.gate import Gate
 from sayso.ledger.journal import Journal
-from sayso.masking import Mask
-from sayso.policy import Policy
 from sayso.sandbox import Sandbox
-from sayso.settings import Settings
-from sayso.tool import Tool
-from sayso.updates import Emit, Person
+from sayso.values.tool import Tool
+from sayso.values.updates import Emit, Person
 from sayso.workers import Workers
 
 

@@ -9,8 +9,8 @@ from sayso.extensions.receipting import Cause
 from sayso.extensions.revisions import Revisions
 from sayso.extensions.runner import Runner
 from sayso.ledger.journal import Journal
-from sayso.messages import ToolSpec
-from sayso.tool import Action, Invocation, Output, Tool
+from sayso.values.messages import ToolSpec
+from sayso.values.tool import Action, Invocation, Output, Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Status, Step

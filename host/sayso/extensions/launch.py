@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from sayso.disk.files import open_folder
 from sayso.extensions.broker import Broker
 from sayso.extensions.caller import Caller
 from sayso.extensions.packages import Packages
 from sayso.extensions.revisions import Revisions, access
-from sayso.files import open_folder
 from sayso.sandbox import Sandbox
-from sayso.tool import Invocation
+from sayso.values.tool import Invocation
 from sayso.workers import Log, Plan, Worker, Workers
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.permissions import Grants

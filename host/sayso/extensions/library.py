@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from sayso.config.pins import unpin
+from sayso.disk.files import replace_file
+from sayso.disk.home import Home, private_folder
 from sayso.extensions.cloning import GIT_URL, clone, inside
-from sayso.extensions.pins import unpin
-from sayso.files import replace_file
-from sayso.home import Home, private_folder
-from sayso.skill import decode, parse
+from sayso.values.skill import decode, parse
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest

@@ -7,7 +7,7 @@ import contextlib
 
 from sayso.extensions.receipting import HOST
 from sayso.extensions.revisions import Revisions
-from sayso.updates import Emit, Notice
+from sayso.values.updates import Emit, Notice
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.receipts import Denied

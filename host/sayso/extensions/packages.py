@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, CompletedProcess
 
-from sayso.files import replace_file
-from sayso.home import Home, private_folder
+from sayso.disk.files import replace_file
+from sayso.disk.home import Home, private_folder
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.reading.block import names_a_package
 from sayso_approvals.revision import check_hash, digest

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from sayso.config.masking import Mask
 from sayso.ledger.journal import Journal
-from sayso.masking import Mask
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import Target

@@ -1,7 +1,7 @@
 """The names that no extension may take."""
 
-from sayso.providers.catalog import KEY_VARIABLES
-from sayso.tool import CODING_TOOLS
+from sayso.config.providers import KEY_VARIABLES
+from sayso.values.tool import CODING_TOOLS
 from sayso_approvals.manifest import Reserved
 
 _EXTENSION_TOOLS = ("define", "update", "inspect", "run", "rollback", "stop", "remove", "list", "call")

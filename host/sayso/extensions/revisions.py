@@ -7,11 +7,11 @@ from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
+from sayso.config.masking import Mask
 from sayso.extensions.packages import Lock
 from sayso.extensions.receipting import PERSON, Cause, Receipts
 from sayso.extensions.reserved import RESERVED
 from sayso.ledger.journal import Journal
-from sayso.masking import Mask
 from sayso.sandbox import Access, Sandbox
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError

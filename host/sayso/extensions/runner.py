@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
+from sayso.config.masking import Mask
 from sayso.extensions.broker import Broker
 from sayso.extensions.hooks import Hooks
 from sayso.extensions.launch import Launcher
@@ -12,9 +13,8 @@ from sayso.extensions.receipting import HOST, Cause
 from sayso.extensions.revisions import Revisions
 from sayso.extensions.running import Running
 from sayso.ledger.journal import Journal
-from sayso.masking import Mask
-from sayso.tool import Tool
-from sayso.updates import Emit
+from sayso.values.tool import Tool
+from sayso.values.updates import Emit
 from sayso.workers import Log
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError

@@ -13,8 +13,8 @@ from sayso.extensions.launch import Launcher
 from sayso.extensions.receipting import Cause
 from sayso.extensions.revisions import Revisions
 from sayso.ledger.journal import Journal
-from sayso.messages import ToolSpec
-from sayso.tool import Action, Effect, Invocation, Output, Tool, Use
+from sayso.values.messages import ToolSpec
+from sayso.values.tool import Action, Effect, Invocation, Output, Tool, Use
 from sayso.workers import Log, Worker
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sayso.messages import ToolSpec
+from sayso.values.messages import ToolSpec
 from sayso_approvals import receipts as r
 
 EXAMPLE = '''\

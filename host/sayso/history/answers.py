@@ -1,7 +1,7 @@
 """What history answers with."""
 
 from sayso.history.queries import Role, Surface
-from sayso.messages import Usage
+from sayso.values.messages import Usage
 from sayso_approvals.record import Value
 
 

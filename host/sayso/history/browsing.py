@@ -6,7 +6,7 @@ from sayso.history.answers import Overview, Surroundings
 from sayso.history.database import SPAN
 from sayso.history.queries import Listing, Window
 from sayso.history.snapshot import Found, Snapshot, terms_of
-from sayso.messages import Usage
+from sayso.values.messages import Usage
 
 _NEIGHBOUR_SHARE = 16
 

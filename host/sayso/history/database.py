@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from sayso.home import private_folder
+from sayso.disk.home import private_folder
 from sayso.ledger.lines import Damage
 from sayso_approvals.errors import Code, SaysoError
 

@@ -21,7 +21,7 @@ from sayso.ledger import events as e
 from sayso.ledger.lines import Damage, Position, chain_of, parse, read, scan
 from sayso.ledger.store import Store
 from sayso.ledger.verify import Anchor
-from sayso.messages import Usage
+from sayso.values.messages import Usage
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.record import Event

@@ -19,8 +19,8 @@ from sayso.history.snapshot import Found, Snapshot
 from sayso.history.trace import trace
 from sayso.history.wording import TOOL_NAMES
 from sayso.ledger.store import Store
-from sayso.messages import ToolSpec
-from sayso.tool import MAX_SHOWN_BYTES, Action, Invocation, Output, Tool
+from sayso.values.messages import ToolSpec
+from sayso.values.tool import MAX_SHOWN_BYTES, Action, Invocation, Output, Tool
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject, Value
 

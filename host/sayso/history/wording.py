@@ -7,7 +7,7 @@ from typing import Any
 
 from sayso.history.queries import Role
 from sayso.ledger import events as e
-from sayso.messages import ToolCall
+from sayso.values.messages import ToolCall
 from sayso_approvals import receipts as r
 from sayso_approvals.record import Event
 

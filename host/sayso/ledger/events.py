@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
-from sayso.messages import Reply, ToolResult, ToolSpec, Usage
+from sayso.values.messages import Reply, ToolResult, ToolSpec, Usage
 from sayso_approvals.receipts import AnyReceipt
 from sayso_approvals.record import Event, JsonObject, Value
 

@@ -14,7 +14,7 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from sayso.home import private_folder
+from sayso.disk.home import private_folder
 from sayso.ledger.store import Store
 from sayso_approvals.approval import Statement
 from sayso_approvals.errors import Code, SaysoError

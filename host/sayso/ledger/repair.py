@@ -6,7 +6,7 @@ from dataclasses import asdict
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
 from sayso.ledger.state import State
-from sayso.messages import ToolResult
+from sayso.values.messages import ToolResult
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code
 from sayso_approvals.lifecycle import Status

@@ -4,7 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 from sayso.ledger import events as e
-from sayso.messages import Message, ToolCall, Usage, UserMessage, estimate
+from sayso.values.messages import Message, ToolCall, Usage, UserMessage, estimate
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey
 from sayso_approvals.errors import Code, SaysoError

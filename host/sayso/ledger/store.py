@@ -15,8 +15,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from sayso.files import publish
-from sayso.home import Home
+from sayso.disk.files import publish
+from sayso.disk.home import Home
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal, stamp
 from sayso.ledger.lines import START, Damage, chain_of, encode

@@ -13,10 +13,10 @@ from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, PromptsListChanged, ToolsListChanged
 
+from sayso.disk.stdin import Stdin
 from sayso.mcp.tools import Tools
 from sayso.mcp.wording import INSTRUCTIONS
-from sayso.messages import ToolSpec
-from sayso.stdin import Stdin
+from sayso.values.messages import ToolSpec
 
 _Context = ServerRequestContext[None]
 

@@ -3,9 +3,9 @@
 import contextlib
 from pathlib import Path
 
-from sayso.home import private_folder
+from sayso.config.settings import Settings
+from sayso.disk.home import private_folder
 from sayso.session import Session
-from sayso.settings import Settings
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import digest
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from sayso.extensions.teaching import briefing
 from sayso.mcp import wording
-from sayso.messages import ToolSpec
-from sayso.schema import Schema
 from sayso.session import Session
 from sayso.session.backstage import Backstage
 from sayso.session.remote import for_shell
-from sayso.updates import Update
+from sayso.values.messages import ToolSpec
+from sayso.values.schema import Schema
+from sayso.values.updates import Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject

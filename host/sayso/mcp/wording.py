@@ -1,7 +1,7 @@
 """What a client's model is told. It has no turns of ours and no slash commands, so sayso's own wording will not do."""
 
 from sayso.extensions import teaching
-from sayso.messages import ToolSpec
+from sayso.values.messages import ToolSpec
 from sayso_approvals.revision import Target
 
 INSTRUCTIONS = """\

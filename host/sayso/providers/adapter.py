@@ -18,12 +18,12 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
-from sayso.messages import Reply, Text, Thinking
 from sayso.providers import clients, failures, valid
 from sayso.providers.endpoint import Endpoint
 from sayso.providers.model import ModelError, Request
 from sayso.providers.replies import read_reply
 from sayso.providers.transcript import Transcript
+from sayso.values.messages import Reply, Text, Thinking
 
 _ABOUT_IMAGES = re.compile(r"\b(images?|image_url|vision|multi-?modal)\b", re.IGNORECASE)
 

@@ -8,22 +8,15 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from sayso.messages import Reply, Text, Thinking
+from sayso.config.providers import KEY_VARIABLES, PROVIDERS, Provider
 from sayso.providers.endpoint import Endpoint
-from sayso.providers.known import OTHER_KEYS, PROVIDERS, Provider
 from sayso.providers.model import ModelError, Request
+from sayso.values.messages import Reply, Text, Thinking
 from sayso_approvals.errors import Code
 
 if TYPE_CHECKING:
     from sayso.providers.adapter import Adapter
 
-KEY_VARIABLES: frozenset[str] = frozenset(OTHER_KEYS).union(*(provider.keys for provider in PROVIDERS.values()))
-"""The names of all variables that hold a provider's credentials."""
-
-ADDRESS_VARIABLES: frozenset[str] = frozenset(
-    variable for provider in PROVIDERS.values() for variable in provider.options if variable not in KEY_VARIABLES
-)
-"""The variables that decide where a key is sent. They must never come from a file that a model could write."""
 
 HOSTED_CONTEXT_WINDOW = 128_000
 LOCAL_CONTEXT_WINDOW = 32_768

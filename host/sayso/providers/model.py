@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from sayso.messages import Message, Reply, Text, Thinking, ToolSpec
+from sayso.values.messages import Message, Reply, Text, Thinking, ToolSpec
 from sayso_approvals.errors import Code, SaysoError
 
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCallPart
 
-from sayso.messages import Reply, Text, Thinking, ToolCall, Usage
 from sayso.providers import valid
 from sayso.providers.model import REFUSAL, ModelError
+from sayso.values.messages import Reply, Text, Thinking, ToolCall, Usage
 from sayso_approvals.errors import Code
 from sayso_approvals.record import JsonObject
 

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
-from sayso.messages import Reply, Text, Thinking, ToolCall
 from sayso.providers.model import ModelError, Request
+from sayso.values.messages import Reply, Text, Thinking, ToolCall
 from sayso_approvals.errors import Code
 
 Part = str | ToolCall

@@ -22,9 +22,9 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.profiles import ModelProfile
 
-from sayso.messages import Message, Reply, Text, Thinking, ToolResult, UserMessage
 from sayso.providers import valid
 from sayso.providers.replies import NATIVE_FIELDS
+from sayso.values.messages import Message, Reply, Text, Thinking, ToolResult, UserMessage
 
 _EMPTY = "(empty)"  # Providers reject a message with nothing in it, and some chat templates a missing one.
 _IMAGE_NOTE = "[The image is left out: this model does not accept it.]"

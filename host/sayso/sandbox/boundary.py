@@ -10,16 +10,14 @@ from pathlib import Path
 
 import platformdirs
 
-import sayso
 import sayso_approvals
 import sayso_worker
-from sayso.home import Home
-from sayso.sandbox.paths import Rule, carve, inside, outermost, route
+from sayso.disk.home import Home
+from sayso.sandbox.paths import inside, outermost, route
 from sayso_approvals.errors import Code, SaysoError
-from sayso_worker import linux
 
 # Through these a file grant would reach terminals, disks and other processes.
-_KERNEL = ("/dev", "/proc", "/sys")
+KERNEL = ("/dev", "/proc", "/sys")
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class Boundary:
         for path in (*access.read, *access.write):
             if self.private(path):
                 raise _denied(f"{path} is part of sayso's private state, which cannot be granted.")
-            if inside(str(path), _KERNEL):
+            if inside(str(path), KERNEL):
                 raise _denied(f"{path} is in /dev, /proc or /sys, which cannot be granted.")
         for path in access.write:
             if self.code(path):
@@ -85,7 +83,7 @@ class Boundary:
                 f"Read-only, because sayso runs or imports code from there: {', '.join(code)}. "
                 "To avoid this, install sayso elsewhere (pipx or uv tool), and keep these folders off PYTHONPATH."
             )
-        if fixed := [root for root in writable if any(inside(hole, [root]) for hole in self._unwritable)]:
+        if fixed := [root for root in writable if any(inside(hole, [root]) for hole in self.unwritable)]:
             notes.append(
                 f"Sandboxed code cannot add, remove or rename entries directly in {', '.join(fixed)}, or in a folder "
                 "on the way to sayso's own files. It can change existing files, and work freely in the other folders."
@@ -96,18 +94,6 @@ class Boundary:
                 "To avoid this, run sayso as the owner."
             )
         return notes
-
-    def rules(self, access: Access) -> list[Rule]:
-        """Landlock's rules for `access`."""
-        # One of sayso's folders may be a link to somewhere writable, and from there lead anywhere.
-        own_read = {str(path): os.path.realpath(path) for path in access.own_read}
-        linked = [target for path, target in own_read.items() if target != path]
-        return [
-            *carve([*map(str, access.read + access.write), *linked], (*self.hidden, *_KERNEL), linux.READ),
-            *carve(map(str, access.write), self._unwritable, linux.WRITE),
-            *((os.fsencode(path), linux.READ) for path, target in own_read.items() if target == path),
-            *((os.fsencode(path), linux.READ | linux.WRITE) for path in access.own_write),
-        ]
 
     @cached_property
     def hidden(self) -> tuple[str, ...]:
@@ -123,14 +109,15 @@ class Boundary:
         start = _start_folder()
         paths = [sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix, sys.executable, sys.pycache_prefix]
         paths += [entry for entry in sys.path if entry and os.path.realpath(entry) != start]
-        paths += [folder for package in (sayso, sayso_approvals, sayso_worker) for folder in package.__path__]
+        paths += [str(Path(__file__).parents[1]), *sayso_approvals.__path__, *sayso_worker.__path__]
         if site.ENABLE_USER_SITE:
             paths.append(site.getusersitepackages())  # Python would read it as soon as it existed.
         return _routes(filter(None, paths))
 
     @cached_property
-    def _unwritable(self) -> tuple[str, ...]:
-        return (*self.hidden, *self._code, *_KERNEL)
+    def unwritable(self) -> tuple[str, ...]:
+        """All that no grant may write."""
+        return (*self.hidden, *self._code, *KERNEL)
 
 
 def _routes(paths: Iterable[str | Path]) -> tuple[str, ...]:

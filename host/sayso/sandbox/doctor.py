@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import sayso_worker
-from sayso.home import Home
+from sayso.disk.home import Home
 from sayso.sandbox import trials
 from sayso.sandbox.boundary import Access
 from sayso.sandbox.budget import Budget
@@ -54,7 +54,7 @@ async def examine(sandbox: Sandbox) -> list[Finding]:
     return [Finding("Sandbox", True, sandbox.name), *findings]
 
 
-async def attempt(subject: Subject, abi: int) -> dict[str, str]:
+async def attempt(subject: Subject, abi: int | None) -> dict[str, str]:
     """Run every trial. Each outcome is `ALLOWED`, or the error that the trial met."""
     async with asyncio.timeout(_SECONDS), _canaries() as canaries:
         outcomes = await _attempt_in_one_process(
@@ -70,7 +70,9 @@ async def attempt(subject: Subject, abi: int) -> dict[str, str]:
     return outcomes
 
 
-async def _attempt_in_one_process(names: list[str], subject: Subject, abi: int, canaries: Canaries) -> dict[str, str]:
+async def _attempt_in_one_process(
+    names: list[str], subject: Subject, abi: int | None, canaries: Canaries
+) -> dict[str, str]:
     home, as_program = Home.locate(canaries.state), subject.startswith("program")
     sandbox = Sandbox(home, abi=abi)
     needs = (canaries.readable, canaries.echo, trials.__file__, sys.base_prefix)

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Callable
 
+from sayso.agent.components import ComponentView
 from sayso.agent.run import Run
-from sayso.components import ComponentView
+from sayso.coding import Instructions
+from sayso.config.settings import Settings
 from sayso.ledger.state import State
 from sayso.session.session import Session
-from sayso.settings import Settings
-from sayso.tools import Instructions
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.lifecycle import Status
 from sayso_approvals.manifest import Manifest

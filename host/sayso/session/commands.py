@@ -3,9 +3,9 @@
 import json
 from dataclasses import replace
 
-from sayso.extensions import commands as extension
-from sayso.grammar import Command, Outcome, first_word, unknown
+from sayso.session import extension_commands as extension
 from sayso.session.backstage import Backstage
+from sayso.session.grammar import Command, Outcome, first_word, unknown
 from sayso.session.session import Session
 from sayso_approvals.errors import Code, SaysoError
 

@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from sayso.agent.titles import write_title
+from sayso.config.settings import Settings, for_model
 from sayso.extensions.host import ExtensionHost
 from sayso.providers.catalog import ProviderModel, open_model, suggestions
 from sayso.providers.model import Model
-from sayso.settings import Settings, for_model
 from sayso_approvals.errors import Code, SaysoError
 
 

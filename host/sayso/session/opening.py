@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from sayso.disk.scratch import sweep
 from sayso.ledger import listing
 from sayso.ledger.fork import fork as fork_draft
 from sayso.ledger.journal import Journal
 from sayso.ledger.store import Store, draft
-from sayso.scratch import sweep
 from sayso_approvals.approval import Signer
 from sayso_approvals.errors import Code, SaysoError
 

@@ -11,9 +11,9 @@ from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import to_json, to_jsonable_python
 
 from sayso.extensions.reserved import RESERVED
-from sayso.messages import ToolSpec
 from sayso.providers.valid import tool_name
-from sayso.tool import Action, Effect, Invocation, Output, Tool, Use
+from sayso.values.messages import ToolSpec
+from sayso.values.tool import Action, Effect, Invocation, Output, Tool, Use
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject
 

@@ -5,16 +5,16 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sayso.agent.components import Component, require_distinct
 from sayso.agent.system import system_prompt
-from sayso.components import Component, require_distinct
+from sayso.coding import CodingTools, Instructions
 from sayso.extensions.broker import Query
 from sayso.extensions.host import ExtensionHost
 from sayso.ledger.store import Store
 from sayso.sandbox import Sandbox
 from sayso.session.models import Models
 from sayso.session.own_tools import as_tool
-from sayso.tools import CodingTools, Instructions
-from sayso.updates import Notice
+from sayso.values.updates import Notice
 
 if TYPE_CHECKING:
     from sayso.history import History

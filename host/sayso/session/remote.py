@@ -4,21 +4,21 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from sayso.extensions.commands import Order, find
+from sayso.config.settings import Settings
 from sayso.extensions.controls import Extensions
 from sayso.extensions.host import ExtensionHost
 from sayso.extensions.receipting import PERSON
 from sayso.extensions.revisions import Shown, read_file
-from sayso.grammar import Outcome
 from sayso.ledger.inbox import read_ticket, send
 from sayso.ledger.journal import Journal
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.sandbox import Sandbox
+from sayso.session.extension_commands import Order, find
+from sayso.session.grammar import Outcome
 from sayso.session.opening import open_journal
 from sayso.session.session import Session
-from sayso.settings import Settings
-from sayso.updates import Result
+from sayso.values.updates import Result
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target

@@ -11,11 +11,12 @@ from typing import Any, Self
 
 from sayso.agent.calls import Calls
 from sayso.agent.compaction import compact
+from sayso.agent.components import Components
 from sayso.agent.loop import Agent, context_used
 from sayso.agent.run import HostRun, Run
 from sayso.agent.turn import HostTurn, Turn
-from sayso.components import Components
-from sayso.extensions.commands import receive
+from sayso.coding import Instructions
+from sayso.config.settings import Settings, load_settings
 from sayso.extensions.consent import parse_approval
 from sayso.extensions.controls import Extensions
 from sayso.extensions.host import ExtensionHost
@@ -24,16 +25,15 @@ from sayso.ledger import events as e
 from sayso.ledger.inbox import Inbox
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
-from sayso.messages import Message, ToolSpec, Usage
 from sayso.providers.model import Model
 from sayso.sandbox import Sandbox
 from sayso.session import parts
+from sayso.session.extension_commands import receive
 from sayso.session.models import Models
 from sayso.session.opening import fork_journal, open_journal, sweep_scratch
-from sayso.settings import Settings, load_settings
-from sayso.tool import Tool
-from sayso.tools import Instructions
-from sayso.updates import Notice, Person, Update
+from sayso.values.messages import Message, ToolSpec, Usage
+from sayso.values.tool import Tool
+from sayso.values.updates import Notice, Person, Update
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Receipt
 from sayso_approvals.record import Event

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sayso.home import Home, private_folder
+from sayso.disk.home import Home, private_folder
+from sayso.disk.scratch import remove_scratch
 from sayso.sandbox import Access, Sandbox
-from sayso.scratch import remove_scratch
 from sayso.workers.clock import Clock
 from sayso.workers.connection import Connection
 from sayso.workers.failures import Failures

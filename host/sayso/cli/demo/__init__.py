@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from sayso.cli import context
+from sayso.config.settings import load_settings
 from sayso.sandbox import Sandbox
-from sayso.settings import load_settings
 from sayso_approvals.errors import SaysoError
 
 

@@ -11,18 +11,18 @@ from pathlib import Path
 
 from rich.text import Text
 
-from sayso import messages as m
 from sayso.cli.terminal import frames, interactive
 from sayso.cli.terminal.deciding import Decision, Here, decide
 from sayso.cli.terminal.rows import Page, clip, tame, wrap
 from sayso.cli.terminal.screen import Screen
 from sayso.cli.terminal.transcript import Transcript
+from sayso.config.settings import Settings
 from sayso.ledger.store import Store
 from sayso.providers.model import Request
 from sayso.providers.scripted import Line, ScriptedModel, call
 from sayso.session import Session
-from sayso.settings import Settings
-from sayso.updates import Update
+from sayso.values import messages as m
+from sayso.values.updates import Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code
 from sayso_approvals.revision import Target, digest

@@ -6,9 +6,9 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion, Path
 from prompt_toolkit.document import Document
 
 from sayso.cli.terminal.rows import tame
-from sayso.extensions import commands as extension
 from sayso.providers.catalog import suggestions
 from sayso.session import Session, commands
+from sayso.session import extension_commands as extension
 from sayso.session.backstage import Backstage
 
 REVIEW = ("review", "Decide about the revisions that are waiting.")

@@ -16,8 +16,8 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import CompletionsMenu, Container, Dimension, HSplit, Window
 from prompt_toolkit.layout.controls import BufferControl
 
-from sayso.home import private_folder
-from sayso.masking import Mask
+from sayso.config.masking import Mask
+from sayso.disk.home import private_folder
 from sayso.session.commands import is_command
 from sayso_approvals.visible import well_formed
 

@@ -21,14 +21,14 @@ from sayso.cli.terminal.rows import Rows, clip, tame
 from sayso.cli.terminal.screen import Screen
 from sayso.cli.terminal.status import status
 from sayso.cli.terminal.transcript import Transcript
-from sayso.grammar import Outcome, first_word
+from sayso.config.masking import Mask
 from sayso.ledger import events as e
-from sayso.masking import Mask
 from sayso.providers.catalog import ProviderModel
 from sayso.session import Session
 from sayso.session.backstage import Backstage
 from sayso.session.commands import ALIASES, execute
-from sayso.updates import Notice, Update
+from sayso.session.grammar import Outcome, first_word
+from sayso.values.updates import Notice, Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event

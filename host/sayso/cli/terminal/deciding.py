@@ -8,9 +8,9 @@ from typing import Protocol
 from sayso.cli.terminal import frames
 from sayso.cli.terminal.questions import Choice, Question
 from sayso.cli.terminal.screen import Screen
-from sayso.extensions.commands import find
 from sayso.extensions.controls import Extensions
-from sayso.grammar import Outcome
+from sayso.session.extension_commands import find
+from sayso.session.grammar import Outcome
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target

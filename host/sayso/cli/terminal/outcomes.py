@@ -8,7 +8,7 @@ from sayso.cli.review_text import next_step
 from sayso.cli.terminal import frames
 from sayso.cli.terminal.completion import REVIEW
 from sayso.cli.terminal.rows import Page, Rows, tame, wrap
-from sayso.grammar import Outcome
+from sayso.session.grammar import Outcome
 
 _KEYS = {
     "Enter": "Send. During a turn, steer it after its current step.",

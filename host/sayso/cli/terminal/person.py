@@ -10,7 +10,7 @@ from sayso.cli.terminal import frames
 from sayso.cli.terminal.questions import Choice, Question
 from sayso.cli.terminal.rows import Rows, behind, clip, exact, fold, wrap
 from sayso.cli.terminal.screen import Screen
-from sayso.messages import ToolCall
+from sayso.values.messages import ToolCall
 
 _PERMISSION = (
     Choice("once", "Allow this call."),

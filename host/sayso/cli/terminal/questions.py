@@ -7,7 +7,7 @@ from rich.text import Text
 
 from sayso.cli.terminal.frames import EDGE, FOOT
 from sayso.cli.terminal.rows import Rows, behind, wrap
-from sayso.grammar import first_word
+from sayso.session.grammar import first_word
 
 
 class Choice(NamedTuple):

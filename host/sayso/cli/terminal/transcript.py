@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from sayso import messages as m
 from sayso.cli.terminal import code
 from sayso.cli.terminal.composer import MARK
 from sayso.cli.terminal.rows import Page, Rows, behind, clip, tame, wrap
 from sayso.cli.terminal.screen import spinner
-from sayso.updates import Notice, Progress, Update
+from sayso.values import messages as m
+from sayso.values.updates import Notice, Progress, Update
 from sayso_approvals import receipts as r
 
 _OUTPUT_ROWS, _ERROR_ROWS, _SAID_ROWS, _DIFF_ROWS = 4, 8, 20, 40

@@ -9,10 +9,10 @@ from sayso.cli.terminal.deciding import Here, approve, say_overtaken
 from sayso.cli.terminal.questions import Choice, Question
 from sayso.cli.terminal.rows import Page, tame, wrap
 from sayso.cli.terminal.screen import Screen
+from sayso.config.settings import Settings, save_setting
 from sayso.providers.catalog import suggestions
 from sayso.session import Session
 from sayso.session.backstage import Backstage
-from sayso.settings import Settings, save_setting
 from sayso_approvals.revision import Target
 
 _NO_MODEL = """\

@@ -11,7 +11,7 @@ from typing import Any
 from sayso.history.pi.entries import Block, Entry, Message, Tokens
 from sayso.history.pi.reading import Branch
 from sayso.ledger import events as e
-from sayso.messages import IMAGE_SIGNATURES, Image, Reply, Text, Thinking, ToolCall, ToolResult, Usage
+from sayso.values.messages import IMAGE_SIGNATURES, Image, Reply, Text, Thinking, ToolCall, ToolResult, Usage
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event
 

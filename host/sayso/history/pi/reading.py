@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 from pydantic import ValidationError
 
+from sayso.config.masking import Mask
 from sayso.history.pi.entries import Entry
-from sayso.masking import Mask
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject
 

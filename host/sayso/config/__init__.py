@@ -1,0 +1,1 @@
+"""What the person has set: settings, pins, rules for calls, and the keys to mask."""

@@ -1,0 +1,295 @@
+"""The person's settings: from flags, then SAYSO_* variables, then config.toml. Never from a workspace."""
+
+import fcntl
+import io
+import os
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import ConfigDict, Field, PrivateAttr, SkipValidation, ValidationError
+
+from sayso.config.policy import Rule
+from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS
+from sayso.disk.files import replace_file
+from sayso.disk.home import Home, private_folder
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.problems import suggest
+from sayso_approvals.record import JsonObject, Value
+from sayso_approvals.visible import well_formed
+
+if TYPE_CHECKING:
+    from tomlkit import TOMLDocument
+
+_MAX_FILE_BYTES = 1024 * 1024
+_SHORTEST_KEY = 8  # Local servers take placeholders such as "x", and masking those would garble every result.
+_NUMBERS = ("context_window", "max_tokens", "max_steps", "landlock_abi")
+SCALARS = ("model", "base_url", "api_key", "title_model", *_NUMBERS)
+_NOT_IN_FILE = {"home": "Set SAYSO_HOME instead.", "sandbox": "Only --no-sandbox turns the sandbox off."}
+
+# An env file usually lies in the workspace, where a model can write, so it may not choose a folder, proxy or program.
+_STEERING = re.compile(
+    r"(SAYSO|XDG|UV|PIP|GIT|SSH|SSL|OPENSSL|LD|DYLD|LC|BASH|CONDA|NPM_CONFIG)_.*|PYTHON.*|.*(PATH|_PROXY|_CA_BUNDLE)"
+    r"|HOME|PWD|TMPDIR|TEMP|TMP|SHELL|SHELLOPTS|ENV|IFS|PS4|ZDOTDIR|EDITOR|VISUAL|PAGER|BROWSER|NETRC|VIRTUAL_ENV"
+    r"|TERM|TERMINFO|LANG|TZ|SSLKEYLOGFILE|NODE_OPTIONS|PERL5OPT|RUBYOPT",
+    re.IGNORECASE,
+)
+
+_Count = Annotated[int, Field(strict=True, gt=0)]
+_Where = Callable[[Sequence[int | str]], str]
+
+
+class Pin(Value):
+    """One `[[pins]]` table: an approval given ahead of time, for one workspace."""
+
+    workspace: str = Field(description="The workspace, as an absolute path.")
+    extension: str = Field(description="The id of a kept extension.")
+    hash: str = Field(pattern=r"^[0-9a-f]{64}$", description="The hash of its source: 64 hex digits in lower case.")
+
+
+class Settings(Value):
+    """Everything that the person chose."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    home: Home = Field(description="The folder for all state and configuration, in place of the platform's.")
+    model: str | None = Field(default=None, description="`provider:name`, or with a base URL any name on that server.")
+    base_url: str | None = Field(default=None, description="The address of a Chat Completions server.")
+    api_key: str | None = Field(
+        default=None, repr=False, exclude=True, description="The key, in place of the provider's own variable."
+    )
+    context_window: _Count | None = Field(default=None, description="How many tokens the model can be sent.")
+    max_tokens: _Count | None = Field(default=None, description="The most tokens in one reply.")
+    title_model: str | None = Field(default=None, description="The model that gives sessions their titles.")
+    max_steps: _Count = Field(default=100, description="The most model requests in one turn.")
+    sandbox: bool = Field(
+        default=True, strict=True, description="Whether code is confined. Only `--no-sandbox` turns it off."
+    )
+    landlock_abi: int | None = Field(
+        default=None, strict=True, ge=0, description="Use no Landlock feature newer than this, as on an older kernel."
+    )
+    rules: tuple[Rule, ...] = Field(default=(), description="The person's rules for tool calls, one `[[rules]]` each.")
+    pins: tuple[Pin, ...] = Field(default=(), description="Approvals given ahead of time, one `[[pins]]` each.")
+    environ: SkipValidation[Mapping[str, str]] = Field(
+        default_factory=dict,
+        repr=False,
+        exclude=True,
+        description="The process's variables, and those of `--env-file`.",
+    )
+    _ignored: tuple[str, ...] = PrivateAttr(())
+
+    @property
+    def keys(self) -> frozenset[str]:
+        """The provider keys that are known, to be masked wherever they turn up."""
+        values = (self.api_key or "", *(self.environ.get(variable, "") for variable in KEY_VARIABLES))
+        return frozenset(key for value in values if len(key := value.strip()) >= _SHORTEST_KEY)
+
+
+def load_settings(
+    environ: Mapping[str, str], *, env_file: str | os.PathLike[str] | None = None, **flags: Any
+) -> Settings:
+    """The settings, or SETTINGS_INVALID naming the flag, variable or line at fault. A flag that is None is unset."""
+    supplied = _read_env_file(Path(env_file)) if env_file else {}
+    environ = {
+        **environ,
+        **{name: value for name, value in supplied.items() if not (_steers(name) or environ.get(name))},
+    }
+    flags = {key: value for key, value in flags.items() if value is not None}
+    home = _home(flags.pop("home", None), environ)
+    from_file = _read_config(home, _config_text(home))
+    from_variables = _checked(home, _variables(environ), lambda place: f"SAYSO_{place[0]}".upper())
+    from_flags = _checked(home, flags, lambda place: f"--{place[0]}".replace("_", "-"))
+    chosen = from_variables | from_flags
+    settings = Settings.model_validate(from_file | chosen | {"home": home, "environ": environ})
+    settings._ignored = tuple(
+        name for name, value in supplied.items() if name in ADDRESS_VARIABLES and value != environ.get(name, "")
+    )
+    meant = _destination(from_file.get("model"), from_file.get("base_url"))
+    if meant and "api_key" not in chosen and meant != _destination(settings.model, settings.base_url):
+        return _without_key(settings)
+    return settings
+
+
+def ignored_addresses(settings: Settings) -> tuple[str, ...]:
+    """The providers' addresses that the env file set in vain. Its keys go to the usual ones instead."""
+    return settings._ignored
+
+
+def for_model(settings: Settings, model: str) -> Settings:
+    """The settings for another model. The key and the limits were set for the first, and stay with its provider."""
+    if _destination(model, settings.base_url) != _destination(settings.model or model, settings.base_url):
+        settings = _without_key(settings).model_copy(update={"context_window": None, "max_tokens": None})
+    return settings.model_copy(update={"model": model})
+
+
+def _destination(model: str | None, base_url: str | None) -> str | None:
+    """The server or the provider that a key would be sent to. Prefixes that share a key's variable are one provider."""
+    if base_url:
+        return base_url.rstrip("/")
+    prefix = (model or "").partition(":")[0]
+    return next(iter(PROVIDERS[prefix].keys), prefix) if prefix in PROVIDERS else None
+
+
+def _without_key(settings: Settings) -> Settings:
+    """The key is no longer sent, and is still masked."""
+    masked = {"SAYSO_API_KEY": settings.api_key} if settings.api_key else {}
+    return settings.model_copy(update={"api_key": None, "environ": {**settings.environ, **masked}})
+
+
+def save_setting(home: Home, key: str, value: str) -> None:
+    """Set one key of config.toml, and leave the rest of the file as the person wrote it."""
+    if key not in SCALARS:
+        raise _invalid(f"{key!r} cannot be saved in config.toml", _NOT_IN_FILE.get(key) or suggest(key, SCALARS))
+    if well_formed(value) != value:
+        raise _invalid(f"the new {key} is not valid text", "Type it again.")
+    typed = _checked(home, {key: _typed(key, value)}, lambda _: f"the new {key}")
+    with edit_config(home) as document:
+        document.update(typed)
+
+
+@contextmanager
+def edit_config(home: Home) -> Iterator["TOMLDocument"]:
+    """config.toml with its comments, to be changed in place. One process edits at a time, and a crash loses nothing."""
+    import tomlkit
+
+    try:
+        with ExitStack() as stack:
+            folder = os.open(private_folder(home.configuration), os.O_RDONLY)
+            stack.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            before = _config_text(home)
+            _read_config(home, before)
+            if before and not before.endswith("\n"):
+                before += "\n"  # Otherwise tomlkit may continue the last line.
+            document = tomlkit.parse(before)
+            yield document
+            if (after := document.as_string()) != before:
+                _read_config(home, after)
+                replace_file(home.config.resolve(), after.encode())  # It may be a link into the person's dotfiles.
+    except OSError as error:
+        raise _invalid(f"{home.config} cannot be written: {error.strerror}", "Fix that, or edit it by hand.") from None
+
+
+def _home(flag: Home | Path | str | None, environ: Mapping[str, str]) -> Home:
+    source = "--home" if flag else "SAYSO_HOME"
+    try:
+        home = flag if isinstance(flag, Home) else Home.locate(flag or environ.get("SAYSO_HOME"))
+    except (OSError, RuntimeError, ValueError) as error:
+        raise _invalid(f"sayso's folder cannot be found: {error}", f"Set {source} to an absolute path.") from None
+    if os.path.isfile(home.state):
+        raise _invalid(f"{home.state} is a file, where sayso needs a folder", f"Set {source} to a folder.")
+    return home
+
+
+def _variables(environ: Mapping[str, str]) -> JsonObject:
+    names = {f"SAYSO_{key.upper()}": key for key in SCALARS}
+    for name in environ:
+        # Other programs may use the prefix too, so only a slip of the finger is refused.
+        if name.startswith("SAYSO_") and not name.startswith((*names, "SAYSO_HOME")):
+            for near in get_close_matches(name, [*names, "SAYSO_HOME"], n=1, cutoff=0.9):
+                raise _invalid(f"{name} is not a setting", f"Did you mean {near}?")
+    return {key: _typed(key, value) for name, key in names.items() if (value := environ.get(name, "").strip())}
+
+
+def _typed(key: str, text: str) -> str | int:
+    return int(text) if key in _NUMBERS and re.fullmatch(r"-?[0-9]{1,18}", text) else text
+
+
+def _config_text(home: Home) -> str:
+    return _read_text(home.config) if os.path.lexists(home.config) else ""
+
+
+def _read_config(home: Home, text: str) -> JsonObject:
+    try:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = "Fix that line. Text goes in straight double quotes."
+        raise _invalid(f"{home.config} is not valid TOML: {error}", hint) from None
+
+    def where(place: Sequence[int | str]) -> str:
+        return f"{home.config}, line {_line(text, place)}: {_named(place)}"
+
+    for key in table:
+        if key not in (known := (*SCALARS, "rules", "pins")):
+            raise _invalid(
+                f"{where([key])} is not a setting of this file", _NOT_IN_FILE.get(key) or suggest(key, known)
+            )
+    return _checked(home, table, where)
+
+
+def _line(text: str, place: Sequence[int | str]) -> int:
+    """The line of a key such as ("rules", 1, "tool"), or of as much of it as can be found."""
+    at, key = 0, ""
+    for part in place:
+        key, skip = (key, part) if isinstance(part, int) else (re.escape(part), 0)
+        found = list(re.compile(rf"""^[ \t\["']*{key}["' \t]*[=\].]""", re.MULTILINE).finditer(text, at))
+        at = found[skip].start() if skip < len(found) else at
+    return text.count("\n", 0, at) + 1
+
+
+def _named(place: Sequence[int | str]) -> str:
+    if len(place) == 1:
+        return str(place[0])
+    return f"{place[2]} in [[{place[0]}]]" if len(place) > 2 else f"[[{place[0]}]]"
+
+
+def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
+    """`values`, all from one source, if they are valid. No value is quoted in the error: it could be a key."""
+    try:
+        Settings.model_validate({**values, "home": home})
+    except ValidationError as invalid:
+        # A misspelt key is also a missing one, and the misspelling is what helps.
+        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        place = error["loc"]
+        if error["type"] == "extra_forbidden":
+            table: type[Value] = Rule if place[0] == "rules" else Pin if place[0] == "pins" else Settings
+            hint = suggest(str(place[-1]), list(table.model_fields))
+            if place[-1] in SCALARS:
+                hint = "Move it above the first [[table]]."
+            raise _invalid(f"{where(place)} is not a setting", hint) from None
+        if error["type"] == "missing":
+            raise _invalid(f"{where(place)} is missing", "Add it.") from None
+        hint = error["msg"].removeprefix("Value error, ").rstrip(".") + "."
+        if error["type"] in ("tuple_type", "model_type") and place[0] in ("rules", "pins") and len(place) < 3:
+            hint = f"Start each one with the line [[{place[0]}]]."
+        raise _invalid(f"{where(place)} is not valid", hint) from None
+    return values
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    from dotenv.parser import parse_stream
+
+    supplied = {}
+    for name, value, (text, line), malformed in parse_stream(io.StringIO(_read_text(path), newline=None)):
+        if malformed or "\0" in text:
+            line += text[: -len(text.lstrip())].count("\n")  # The parser counts from the blank lines before it.
+            raise _invalid(f"{path}, line {line}: this is not NAME=value", "Fix that line, and save the file as UTF-8.")
+        if name and value is not None:
+            supplied[name] = value
+    return supplied
+
+
+def _steers(name: str) -> bool:
+    return name != "SAYSO_API_KEY" and (name in ADDRESS_VARIABLES or bool(_STEERING.fullmatch(name)))
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MAX_FILE_BYTES + 1)
+        if len(content) > _MAX_FILE_BYTES:
+            raise _invalid(f"{path} is over the limit of 1 MiB", "Check that it is the right file.")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise _invalid(f"{path} cannot be read: {error.strerror}", "Check the path and its permissions.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise _invalid(f"{path}, line {line}: this is not UTF-8", "Save the file as UTF-8.") from None
+
+
+def _invalid(message: str, hint: str) -> SaysoError:
+    return SaysoError(Code.SETTINGS_INVALID, message, hint)

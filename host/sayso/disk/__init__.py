@@ -1,0 +1,1 @@
+"""sayso's folders, and careful steps on the file system."""

@@ -1,0 +1,50 @@
+"""What sayso needs from a system's sandbox. Another system is one more module with these members."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from sayso.sandbox.boundary import Access
+
+KernelPlan = dict[str, Any] | None
+"""What `sayso_worker.confine` applies in the child. Only its back end knows what it holds."""
+
+
+class Backend(Protocol):
+    """Turns what was granted into a plan for the kernel."""
+
+    @property
+    def name(self) -> str:
+        """What a start receipt calls it."""
+
+    @property
+    def problem(self) -> str:
+        """Why it cannot be used on this machine, or else nothing."""
+
+    def describe(self) -> list[str]:
+        """What it does and does not enforce, for a person who reviews a revision."""
+
+    def for_worker(self, access: Access) -> KernelPlan:
+        """The plan for a worker."""
+
+    def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool) -> KernelPlan:
+        """The plan for a program and all that it starts."""
+
+
+class Unconfined:
+    """`--no-sandbox`: the kernel is asked for nothing."""
+
+    name = "none"
+    problem = ""
+
+    def describe(self) -> list[str]:
+        return [
+            "No sandbox (--no-sandbox): this code can do whatever you can, whatever it declares.",
+            "Only its separate process, its deadlines and its resource limits are enforced.",
+        ]
+
+    def for_worker(self, access: Access) -> KernelPlan:
+        return None
+
+    def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool) -> KernelPlan:
+        return None

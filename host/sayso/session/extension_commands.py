@@ -1,0 +1,186 @@
+"""The `/extension` commands: one table for the terminal, for scripts, and for `sayso extension …` from elsewhere."""
+
+import json
+from collections.abc import Sequence
+from typing import cast
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from sayso.extensions.controls import Extensions, ExtensionView
+from sayso.extensions.revisions import Shown
+from sayso.session.grammar import Command, Outcome, unknown
+from sayso.values.updates import Result, failed
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.receipts import Approved
+from sayso_approvals.record import JsonObject, Value
+from sayso_approvals.revision import Target
+
+
+def _named(target: Target) -> JsonObject:
+    return {"extension": target.extension, "revision": target.revision, "hash": target.hash}
+
+
+def _listing(views: Sequence[ExtensionView]) -> str:
+    lines = []
+    for view in views:
+        for each in view.revisions:
+            state = {view.running: "running", view.suspended: "approved; was running"}.get(each.revision, each.status)
+            lines.append((f"{view.id} {each.revision}", state, each.hash))
+    if not lines:
+        return "This session has no extensions. Ask the model for a tool, or use: /extension define FILE"
+    names, states = (max(len(line[column]) for line in lines) for column in (0, 1))
+    return "\n".join(f"{name:{names}}  {state:{states}}  {hash}" for name, state, hash in lines)
+
+
+async def _inspect(extensions: Extensions, id: str | None = None, revision: str | None = None) -> Outcome:
+    review = None if id is None else extensions.review(id, revision)
+    views = [view for view in extensions.inspect() if id in (None, view.id)]
+    data = {"extensions": [view.model_dump(mode="json") for view in views]}
+    data |= {"review": to_jsonable_python(review)} if review else {}
+    return Outcome("" if review else _listing(views), data, review)
+
+
+async def _define(extensions: Extensions, file: str) -> Outcome:
+    target = await extensions.define_file(file)
+    revision = extensions._revision(target.extension, target.revision)
+    step = f"It is {revision.status}." if revision.approval else f"Read it with: /extension inspect {target}"
+    return Outcome(f"Defined {target}, hash {target.hash}\n{step}", _named(target))
+
+
+async def _resolve(extensions: Extensions, id: str, revision: str) -> Outcome:
+    review = await extensions.resolve(id, revision)
+    return Outcome("", _named(review.target) | {"lock": review.lock}, review)
+
+
+async def _approve(extensions: Extensions, id: str, revision: str, hash: str) -> Outcome:
+    target = Target(extensions._host.journal.session, id, revision, hash)
+    grants = cast(Approved, await extensions.approve(target)).grants
+    paths = [*(f"It may read {path}" for path in grants.read), *(f"It may write {path}" for path in grants.write)]
+    return Outcome(
+        "\n".join([f"Approved {target}.", *paths, f"Start it with: /extension run {target}"]), _named(target)
+    )
+
+
+async def _reject(extensions: Extensions, id: str, revision: str, why: str = "") -> Outcome:
+    await extensions.reject(id, revision, why)
+    return Outcome(f"Rejected {id} {revision}.")
+
+
+async def _revoke(extensions: Extensions, id: str, revision: str) -> Outcome:
+    await extensions.revoke(id, revision)
+    return Outcome(f"Revoked {id} {revision}. It is not running, and needs a new approval.")
+
+
+async def _run(extensions: Extensions, id: str, revision: str) -> Outcome:
+    await extensions.run(id, revision)
+    return _running(extensions, id)
+
+
+async def _rollback(extensions: Extensions, id: str, revision: str) -> Outcome:
+    await extensions.rollback(id, revision)
+    return _running(extensions, id)
+
+
+def _running(extensions: Extensions, id: str) -> Outcome:
+    if (running := extensions._host.runner.running.get(id)) is None:
+        raise SaysoError(Code.NOT_RUNNING, f"{id} started, and failed at once", f"See: /extension logs {id}")
+    offers = [*(tool.name for tool in running.manifest.tools), *(f"/{each.name}" for each in running.manifest.commands)]
+    return Outcome(f"{running.target} is running{': ' if offers else '.'}{', '.join(offers)}", _named(running.target))
+
+
+async def _stop(extensions: Extensions, id: str) -> Outcome:
+    await extensions.stop(id)
+    return Outcome(f"Stopped {id}.")
+
+
+async def _remove(extensions: Extensions, id: str) -> Outcome:
+    await extensions.remove(id)
+    return Outcome(f"Removed {id}. Its receipts stay in the ledger.")
+
+
+async def _restore(extensions: Extensions) -> Outcome:
+    started = await extensions.restore()
+    message = f"Running again: {', '.join(map(str, started))}." if started else "There is nothing to restore."
+    return Outcome(message, [_named(target) for target in started])
+
+
+async def _keep(extensions: Extensions, *words: str) -> Outcome:
+    ids, always = [word for word in words if word != "--always"], "--always" in words
+    if len(ids) != 1:
+        raise SaysoError(Code.USAGE, "wrong arguments for /extension keep", "Write: /extension keep ID [--always]")
+    target = await extensions.keep(ids[0], always=always)
+    later = "It will start in every new session of this workspace." if always else "Later sessions will offer it."
+    return Outcome(f"Kept {target}. {later}", _named(target))
+
+
+async def _logs(extensions: Extensions, id: str) -> Outcome:
+    log = extensions.logs(id)
+    return Outcome(log or f"{id} has printed nothing.", log)
+
+
+async def _call(extensions: Extensions, tool: str, text: str = "{}") -> Outcome:
+    hint = f'Write, for example: /extension call {tool} {{"name": "value"}}'
+    try:
+        arguments = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SaysoError(Code.INVALID_ARGUMENTS, f"the arguments are not JSON: {error}", hint) from None
+    if not isinstance(arguments, dict):
+        raise SaysoError(Code.INVALID_ARGUMENTS, "the arguments are not a JSON object", hint)
+    value = await extensions.call(tool, arguments)
+    return Outcome(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), value)
+
+
+COMMANDS: dict[str, Command] = {
+    name: Command(f"extension {name}", arguments, summary, handler)
+    for name, arguments, summary, handler in (
+        ("inspect", "[ID] [REV]", "List the extensions, or show the review of one revision.", _inspect),
+        ("define", "FILE", "Make a file the next revision of the extension with its name.", _define),
+        ("resolve", "ID REV", "Ask the package index for a revision's dependencies, and list them.", _resolve),
+        ("approve", "ID REV HASH", "Allow exactly this revision to run in this session.", _approve),
+        ("reject", "ID REV [WHY]", "Turn a revision down, and tell the model why.", _reject),
+        ("revoke", "ID REV", "Take an approval back, and stop the revision.", _revoke),
+        ("run", "ID REV", "Start an approved revision, in place of any other.", _run),
+        ("rollback", "ID REV", "Go back to an approved revision.", _rollback),
+        ("stop", "ID", "Stop an extension.", _stop),
+        ("remove", "ID", "Stop an extension, and forget its revisions.", _remove),
+        ("restore", "", "Start what was running when the session last ended.", _restore),
+        ("call", "TOOL [JSON]", "Call an extension's tool yourself.", _call),
+        ("logs", "ID", "Show what an extension has printed.", _logs),
+        ("keep", "ID [--always]", "Save it for later sessions; --always also pins it in this workspace.", _keep),
+    )
+}
+
+
+def find(name: str) -> Command:
+    """The command `/extension NAME`."""
+    if name not in COMMANDS:
+        raise unknown(f"extension {name}", [command.name for command in COMMANDS.values()])
+    return COMMANDS[name]
+
+
+class Order(Value):
+    """A command from another process. `shown` is what that process's review showed, if it showed one."""
+
+    name: str
+    words: tuple[str, ...]
+    shown: tuple[tuple[Target, Shown], ...] = ()
+
+    async def carry_out(self, extensions: Extensions) -> Result:
+        """Run it for the person who sent it."""
+        try:
+            outcome = await find(self.name).run(extensions._elsewhere(dict(self.shown)), self.words)
+        except SaysoError as error:
+            return failed(error)
+        return Result(ok=True, message=outcome.message, data=outcome.data)
+
+
+async def receive(extensions: Extensions, body: str) -> str:
+    """Carry out an order that arrived as JSON, and return its result in the same form."""
+    try:
+        order = Order.model_validate_json(body)
+    except ValidationError:
+        result = failed(SaysoError(Code.USAGE, "the session runs another version of sayso", "Start it again."))
+    else:
+        result = await order.carry_out(extensions)
+    return result.model_dump_json()

@@ -1,0 +1,92 @@
+"""What every tool is, wherever it comes from.
+
+A call has two stages. `plan` works out what the call would do and does none of it, so that policy, guards and the
+ledger can all have their say. `run` then does exactly what was planned.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sayso.values.messages import Image, ToolSpec
+from sayso.values.schema import Schema
+from sayso_approvals.errors import Code
+from sayso_approvals.record import JsonObject
+from sayso_approvals.revision import Target
+
+MAX_SHOWN_BYTES = 50 * 1024
+MAX_SHOWN_LINES = 2000
+
+SHELL = "bash"
+CODING_TOOLS = frozenset({"read", "write", "edit", SHELL})
+
+
+class Effect(StrEnum):
+    """A kind of thing that a call does to the world."""
+
+    READ = "read"
+    WRITE = "write"
+    RUN = "run"
+    NETWORK = "network"
+
+
+@dataclass(frozen=True)
+class Use:
+    """One effect of one call. `path` is resolved, and a folder stands for everything in it."""
+
+    effect: Effect
+    path: Path | None = None
+    confined: bool = True
+    """Whether it stays inside the sandbox, or inside what a person approved."""
+    named: Path | None = field(default=None, compare=False)
+    """The path as the call spelled it, before links were followed."""
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """The call that an action serves."""
+
+    id: str | None = None
+    turn: int | None = None
+    progress: Callable[[str], None] = lambda text: None
+    """Shows the person the latest output of a call that is still running."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a call produced. `code` marks a failure that still has output worth reading."""
+
+    text: str
+    code: Code | None = None
+    image: Image | None = None
+    diff: str | None = None
+    value: Any = None
+    """What `text` spells: the JSON value that the tool returned, or the error that it raised."""
+
+
+@dataclass(frozen=True)
+class Action:
+    """A planned call. `run` raises SaysoError when it fails, and ends all that it started when it is cancelled."""
+
+    run: Callable[[Invocation], Awaitable[Output]]
+    uses: tuple[Use, ...] = ()
+    lane: str | None = None
+    """Calls in one lane run one after the other, whatever they use."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool. `plan` is given arguments that already fit the schema, and raises SaysoError to refuse them."""
+
+    spec: ToolSpec
+    plan: Callable[[JsonObject], Action]
+    target: Target | None = None
+    """The revision that it belongs to, if it comes from an extension."""
+
+    @cached_property
+    def schema(self) -> Schema:
+        """Checks its arguments."""
+        return Schema(self.spec.input_schema)

@@ -1,0 +1,65 @@
+"""What a session tells whoever is watching, and what it may ask of a person."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol
+
+from pydantic import Field
+
+from sayso.values.messages import Text, Thinking, ToolCall, ToolResult, Usage
+from sayso_approvals.errors import SaysoError
+from sayso_approvals.receipts import Receipt
+from sayso_approvals.record import Value
+from sayso_approvals.revision import Target
+
+
+class Notice(Value):
+    """Something that the person should know. It is the word of an extension if it names one, and else of sayso."""
+
+    type: Literal["notice"] = "notice"
+    message: str
+    extension: str | None = None
+
+
+class Progress(Value):
+    """The latest output of the call with this `id`, which is still running."""
+
+    type: Literal["progress"] = "progress"
+    id: str
+    text: str
+
+
+class Result(Value):
+    """How a prompt ended. It is `ok` if its turn completed, even if a tool failed; `message` is then the last reply."""
+
+    type: Literal["result"] = "result"
+    ok: bool
+    code: str | None = None
+    message: str = ""
+    data: Any = None
+    usage: Usage = Field(default_factory=Usage)
+    waiting: tuple[Target, ...] = ()
+    """The revisions that the model wants, and that need a person's approval."""
+    undelivered: tuple[str, ...] = ()
+    """Steering and follow-ups that the turn did not reach."""
+
+
+def failed(error: SaysoError) -> Result:
+    """The result that reports `error`."""
+    return Result(ok=False, code=error.code, message=str(error))
+
+
+Update = Text | Thinking | ToolCall | ToolResult | Receipt | Notice | Progress | Result
+Emit = Callable[[Update], None]
+
+
+class Person(Protocol):
+    """Whoever can be asked a question while something runs. No answer given here approves an extension."""
+
+    async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> Literal["once", "session", "denied"]:
+        """May this call do `what`, such as "reach the network"? If `once_only`, "session" counts as "once"."""
+
+    async def select(self, extension: str, title: str, options: Sequence[str]) -> str | None:
+        """An extension wants one of `options` picked."""
+
+    async def confirm(self, extension: str, question: str) -> bool:
+        """An extension wants a yes or a no."""
