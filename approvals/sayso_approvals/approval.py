@@ -52,6 +52,7 @@ class Signer:
 
 def approval_statement(approval: Approved) -> Statement:
     """All that an approval binds. With `seq` in it, a copy placed after a revocation is worthless."""
+    powers, signers = approval.grants.powers, approval.signers or ()
     return [
         "sayso/approval",
         approval.session,
@@ -64,6 +65,8 @@ def approval_statement(approval: Approved) -> Statement:
         approval.lock or "",
         *(f"read:{path}" for path in approval.grants.read),
         *(f"write:{path}" for path in approval.grants.write),
+        *(() if powers is None else ("powers", *(f"power:{each}" for each in powers))),
+        *(field for each in signers for field in ("signer", each.person, each.key, each.signature)),
     ]
 
 

@@ -125,7 +125,9 @@ class Lifecycle:
         self.refused: set[str] = set()
         """Hashes that were rejected or revoked. They outlast `remove`, so that no earlier consent can revive them."""
         self.in_turn = False
-        self._key = key
+        self.key = key
+        self.key_since = 0
+        """The seq of the latest change of key. Approvals from before it start nothing."""
         self._numbers: dict[str, int] = {}
         self._intent_count = 0
 
@@ -223,8 +225,10 @@ class Lifecycle:
         revision.require(step)
         if step is Step.STOP and receipt.actor != "person" and revision is self.extensions[receipt.extension].current:
             self.require_unguarded(receipt.extension)
-        if isinstance(receipt, r.Approved) and not self._key.signed(approval_statement(receipt), receipt.signature):
+        if isinstance(receipt, r.Approved) and not self.key.signed(approval_statement(receipt), receipt.signature):
             raise SaysoError(Code.NOT_APPROVED, f"the approval of {receipt.subject} has a bad signature")
+        if isinstance(receipt, r.Launch) and receipt.approval < self.key_since:
+            raise SaysoError(Code.NOT_APPROVED, f"{receipt.subject} was approved with an earlier signing key")
         if isinstance(receipt, r.Launch) and (not revision.approval or revision.approval.seq != receipt.approval):
             raise SaysoError(Code.NOT_APPROVED, f"{receipt.subject} started under an approval that is not its own")
 

@@ -85,10 +85,12 @@ def real_path(path: Path) -> str:
 
 
 class Grants(Value):
-    """The resolved paths of `read` and `write`, in the order declared. An approval binds them."""
+    """What the declared permissions come to on this machine, in the order declared. An approval binds it."""
 
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
+    powers: tuple[str, ...] | None = None
+    """Everything else, as KEY:VALUE. An approval of format 1 has None, and keeps to the powers of that format."""
 
 
 class Permissions(Value):

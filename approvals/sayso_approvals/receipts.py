@@ -3,7 +3,7 @@
 from typing import Literal
 
 from sayso_approvals.permissions import Grants
-from sayso_approvals.record import Event
+from sayso_approvals.record import Event, Trait, Value
 
 Actor = Literal["person", "model", "host"]
 Request = Literal["define", "run", "rollback", "stop", "remove"]
@@ -11,6 +11,8 @@ Request = Literal["define", "run", "rollback", "stop", "remove"]
 
 class Receipt(Event):
     """What happened to which revision, and at whose word. One that names an `intent` opens or settles it."""
+
+    traits = Trait.LASTING | Trait.EVIDENCE
 
     session: str
     extension: str
@@ -53,14 +55,23 @@ class Updated(Receipt):
     type: Literal["extension/updated"] = "extension/updated"
 
 
+class Endorsement(Value):
+    """Another person's signature, on which an approval rests."""
+
+    person: str
+    key: str
+    signature: str
+
+
 class Approved(Receipt):
-    """A person allowed one revision to run, with these paths and this lock of packages."""
+    """A person allowed one revision to run, with these grants and this lock of packages."""
 
     type: Literal["extension/approved"] = "extension/approved"
     person: str
     via: str
     grants: Grants
     lock: str | None = None
+    signers: tuple[Endorsement, ...] | None = None
     signature: str = ""
 
     def outcome(self) -> str:

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from sayso.config.settings import Settings, load_settings
     from sayso.extensions.controls import Extensions, ExtensionView
     from sayso.providers.model import Model, ModelError, Request
-    from sayso.session import Session
     from sayso.session.own_tools import host_tool
+    from sayso.session.session import Session
     from sayso.values.messages import Message, Reply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
     from sayso.values.updates import Notice, Person, Progress, Result, Update
     from sayso_approvals.errors import Code, SaysoError
@@ -72,7 +72,7 @@ _HOMES = {
     ),
     "sayso.session.own_tools": ("host_tool",),
     "sayso.providers.model": ("Model", "ModelError", "Request"),
-    "sayso.session": ("Session",),
+    "sayso.session.session": ("Session",),
     "sayso.config.settings": ("Settings", "load_settings"),
     "sayso.values.updates": ("Notice", "Person", "Progress", "Result", "Update"),
     "sayso_approvals.errors": ("Code", "SaysoError"),

@@ -1,5 +1,6 @@
 """A verifier of chain, signatures and rules that knows docs/ledger-format.md, and none of sayso's code."""
 
+import itertools
 import json
 import re
 from collections import deque
@@ -10,6 +11,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 CLOSING = b'{"type":"export"'
+SINCE_2 = ("session/upgraded", "session/key-changed", "session/refusals")
 STEPS = {
     "approved": dict.fromkeys(["pending", "rejected", "revoked", "approved"], "approved") | {"suspended": "suspended"},
     "rejected": {"pending": "rejected"},
@@ -32,7 +34,15 @@ def approval_statement(line):
     named = (
         line.get(name, "") for name in ("session", "seq", "extension", "revision", "hash", "person", "via", "lock")
     )
-    return "sayso/approval", *named, *(f"{way}:{path}" for way in ("read", "write") for path in line["grants"][way])
+    grants = line["grants"]
+    paths = (f"{way}:{path}" for way in ("read", "write") for path in grants[way])
+    powers = ["powers", *(f"power:{each}" for each in grants["powers"])] if "powers" in grants else []
+    signers = (["signer", each["person"], each["key"], each["signature"]] for each in line.get("signers", ()))
+    return "sayso/approval", *named, *paths, *powers, *itertools.chain(*signers)
+
+
+def is_evidence(kind):
+    return kind.startswith("extension/") or kind in ("session", "source/stored", "packages/resolved", *SINCE_2)
 
 
 def first_bad_line(data, anchor=None):
@@ -60,12 +70,13 @@ class Reader:
     def __init__(self):
         self.chain, self.sealed, self.in_turn, self.scheduled = "", False, False, 0
         self.sources, self.intents, self.numbers, self.extensions = set(), deque(), {}, {}
+        self.evidence, self.key_since = "", 0
 
     def fits(self, line, previous):
         return line[-77:] == b',"chain":"%b"}\n' % blake3(previous + line[:-77]).hexdigest().encode()
 
     def signed(self, line, *statement):
-        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.header["key"]))
+        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.key))
         key.verify(bytes.fromhex(line["signature"]), encoded(*statement))
 
     def take(self, raw, seq):
@@ -75,10 +86,17 @@ class Reader:
         assert line["seq"] == seq and (kind == "session") == (seq == 0)
         assert kind not in ("seal", "turn/started") or not self.intents  # Rule 5.
         if kind == "session":
-            assert line["format"] == 1
-            self.header = line
+            assert line["format"] in (1, 2)
+            self.header, self.format, self.key = line, line["format"], line["key"]
+        elif kind == "session/upgraded":  # Rule 13.
+            assert (self.format, line["format"]) == (1, 2)
+            self.format = 2
+        elif kind in SINCE_2:
+            assert self.format == 2
+            if kind == "session/key-changed":
+                self.key, self.key_since = line["key"], seq
         elif kind == "seal":
-            self.signed(line, "sayso/seal", self.header["id"], seq, self.chain)
+            self.signed(line, "sayso/seal", self.header["id"], seq, self.chain, *[self.evidence] * (self.format > 1))
             self.sealed = True
         elif kind in ("turn/started", "turn/ended"):
             self.in_turn = kind == "turn/started"
@@ -91,6 +109,8 @@ class Reader:
         elif kind.startswith("extension/"):
             self.receipt(kind.removeprefix("extension/"), line)
         self.chain = line["chain"]
+        if is_evidence(kind):
+            self.evidence = blake3(self.evidence.encode() + raw).hexdigest()
 
     def receipt(self, kind, line):
         name = line["extension"]
@@ -133,7 +153,9 @@ class Reader:
             self.signed(line, *approval_statement(line))
             revision.approval = line["seq"]
         elif kind in ("started", "rolled-back"):
-            assert line["approval"] == revision.approval and not (extension.guarded and line["actor"] == "model")
+            assert self.key_since < line["approval"] == revision.approval and not (
+                extension.guarded and line["actor"] == "model"
+            )
             if step != "restart":
                 extension.current, extension.guarded = revision, line["guard"]
         elif step == "stopped" and revision is extension.current:

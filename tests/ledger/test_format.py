@@ -1,4 +1,4 @@
-"""Format 1 is what docs/ledger-format.md says, and stays readable."""
+"""The format is what docs/ledger-format.md says, and format 1 stays readable."""
 
 import io
 import re
@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from ledger.forging import ANCHOR, CLOSING, LEDGER, SESSION, parsed, plant
-from ledger.outsider import first_bad_line
+from ledger.outsider import SINCE_2, first_bad_line
 from ledger.story import tell
 from sayso import Code, Receipt, SaysoError, Session
 from sayso.ledger import listing
@@ -17,11 +17,12 @@ from sayso.ledger.export import export
 from sayso.providers.scripted import call
 from sayso.values import messages
 from sayso_approvals.permissions import Grants
+from sayso_approvals.receipts import Endorsement
 from sayso_approvals.record import Event
 
 PAGE = (Path(__file__).parents[2] / "docs/ledger-format.md").read_text("utf-8")
-NESTED = [Parent, Grants, messages.Reply, messages.Text, messages.Thinking, messages.ToolCall, messages.ToolResult]
-NESTED += [messages.Image, messages.ToolSpec, messages.Usage]
+NESTED = [Parent, Grants, Endorsement, messages.Reply, messages.Text, messages.Thinking, messages.ToolCall]
+NESTED += [messages.ToolResult, messages.Image, messages.ToolSpec, messages.Usage]
 
 
 def listed(text):
@@ -48,14 +49,14 @@ def test_the_page_lists_every_event_and_field():
 async def test_a_verifier_written_from_the_page_accepts_a_session_with_every_event(tmp_path):
     store, session = await tell(tmp_path)
     data = store.path(session).read_bytes()
-    assert {line["type"] for line in parsed(data)} == set(TYPES)
+    assert {line["type"] for line in parsed(data)} == set(TYPES) - set(SINCE_2)  # test_upgrade.py has those.
     assert first_bad_line(data, (store.home.seals / session).read_bytes()) is None
     export(store, store.verify(session), exported := io.BytesIO())
     assert first_bad_line(exported.getvalue()) is None
 
 
 def test_the_fixture_holds_every_event_and_nothing_of_a_machine():
-    assert {line["type"] for line in parsed()} == set(TYPES)
+    assert {line["type"] for line in parsed()} == set(TYPES) - set(SINCE_2)
     assert set(re.findall(rb'"(/[^"]*)"', LEDGER)) == {b"/tmp", b"/tmp/sayso-story"}
     assert {line["person"] for line in parsed() if "person" in line} == {"account"}
 
@@ -71,7 +72,7 @@ def test_the_fixture_verifies_as_a_session_and_as_an_export(sayso_home, audit, t
 async def test_the_fixture_resumes_with_its_history_constraints_and_approvals(sayso_home, model):
     store = plant(sayso_home)
     async with Session(resume=SESSION, model=model, builtin_tools=False) as session:
-        assert session.ledger.read_bytes() == LEDGER
+        assert session.ledger.read_bytes().startswith(LEDGER)
         assert session.constraints == {"short": "Be brief."}
         [view] = session.extensions.inspect()
         assert [each.status for each in view.revisions] == ["approved", "rejected", "revoked"]
@@ -84,10 +85,10 @@ async def test_the_fixture_resumes_with_its_history_constraints_and_approvals(sa
 
 
 def test_a_newer_format_is_refused_as_such(sayso_home, audit):
-    store = plant(sayso_home, LEDGER.replace(b'"format":1', b'"format":2'))
+    store = plant(sayso_home, LEDGER.replace(b'"format":1', b'"format":3'))
     for opening in ({"resume": SESSION}, {"fork": SESSION}):
-        with pytest.raises(SaysoError, match=r"format 2, .* up to format 1\nUpgrade") as caught:
+        with pytest.raises(SaysoError, match=r"format 3, .* up to format 2\nUpgrade") as caught:
             Session(**opening)
         assert caught.value.code is Code.LEDGER_TOO_NEW
     assert "LEDGER_TOO_NEW" in audit("verify", SESSION, status=1).stderr
-    assert "format 2" in listing.summary(store, SESSION).problem
+    assert "format 3" in listing.summary(store, SESSION).problem

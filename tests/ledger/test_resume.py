@@ -15,7 +15,7 @@ from sayso.ledger import listing, verify
 from sayso.ledger.fork import fork
 from sayso.ledger.repair import repair
 from sayso.ledger.store import draft
-from sayso.ledger.verify import Verifier, replay
+from sayso.ledger.verify import Verifier
 from sayso.providers.scripted import ScriptedModel, call
 from sayso.session.backstage import Backstage
 from sayso_approvals.approval import Signer
@@ -30,7 +30,7 @@ def notices(session):
 
 
 def assert_same_state(lines):
-    quick, full = replay(lines, SIGNER.public, None), Verifier(SIGNER.public, None).run(lines)
+    quick, full = (Verifier([SIGNER.public.fingerprint], None).run(lines, quick=each) for each in (True, False))
     assert (facts(quick.state), quick.position, quick.seal) == (facts(full.state), full.position, full.seal)
 
 
@@ -65,7 +65,7 @@ def test_guarantee_8_a_repair_that_is_cut_short_is_finished_by_the_next(sayso_ho
 
     cut = find("extension/intent-scheduled", request="rollback") + 1
     whole = repaired(sayso_home, b"".join(split()[:cut]))
-    kinds = ["tool/result", "turn/ended", "extension/failed", "extension/stopped", "seal"]
+    kinds = ["session/upgraded", "tool/result", "turn/ended", "extension/failed", "extension/stopped", "seal"]
     assert [kind for kind, *_ in appended(whole)] == kinds
     for count in range(cut + 1, len(split(whole))):
         assert appended(repaired(sayso_home, b"".join(split(whole)[:count]) + b'{"ty')) == appended(whole)
@@ -164,7 +164,7 @@ def test_a_fork_after_any_line_verifies_and_has_no_approval():
     for count in range(2, len(split()) + 1, 2):
         child, note = fork(split()[:count], SIGNER, "/workspace")
         child.seal()
-        state = Verifier(SIGNER.public, None).run(child.lines()).state
+        state = Verifier([SIGNER.public.fingerprint], None).run(child.lines()).state
         assert (note, state.header.parent) == ("", e.Parent(session=SESSION, seq=count - 1))
         assert not state.open_turn and not state.conversation.unanswered and not state.conversation.running
         assert b'"extension/approved"' not in b"".join(child.lines())

@@ -174,7 +174,7 @@ def pi(folder):
         except SaysoError:
             return False
         journal.seal()
-        Verifier(SIGNER.public, None).run(journal.lines())
+        Verifier([SIGNER.public.fingerprint], None).run(journal.lines())
         return True
 
     cut = {"firstKeptEntryIndex": 1, "firstKeptEntryId": "e1", "retainedTail": [user("one")["message"]]}

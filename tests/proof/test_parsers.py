@@ -20,7 +20,7 @@ from sayso.ledger.audit import timeline
 from sayso.ledger.fork import fork
 from sayso.ledger.lines import Damage, read
 from sayso.ledger.store import Store, draft
-from sayso.ledger.verify import Verifier, replay
+from sayso.ledger.verify import Verifier
 from sayso.providers.scripted import ScriptedModel
 from sayso.session import extension_commands as commands
 from sayso.session.commands import COMMANDS, execute, is_command
@@ -50,8 +50,8 @@ def read_every_way(data):
             entry_text(entry)
     with contextlib.suppress(SaysoError):
         fork(io.BytesIO(data), SIGNER, "/workspace")
-    full = outcome(lambda: Verifier(SIGNER.public, None).run(io.BytesIO(data)))
-    return full, outcome(lambda: replay(io.BytesIO(data), SIGNER.public, None))
+    full = outcome(lambda: Verifier([SIGNER.public.fingerprint], None).run(io.BytesIO(data)))
+    return full, outcome(lambda: Verifier([SIGNER.public.fingerprint], None).run(io.BytesIO(data), quick=True))
 
 
 @effort(60)
@@ -69,7 +69,7 @@ def test_changed_bytes_are_named_at_their_line_or_after(start, length, bytes_):
     original = b"".join(split()[:20])
     data = original[:start] + bytes_ + original[start + length :]
     try:
-        Verifier(SIGNER.public, None).run(io.BytesIO(data))
+        Verifier([SIGNER.public.fingerprint], None).run(io.BytesIO(data))
     except Damage as damage:
         same = next(index for index, (old, new) in enumerate(zip(original, data, strict=False)) if old != new)
         assert damage.line == original.count(b"\n", 0, same) + 1

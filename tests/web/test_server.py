@@ -92,7 +92,7 @@ def test_viewing_changes_no_ledger_and_makes_no_key(api, scribe, store):
     assert api(f"sessions/{session.id}/verification")["unsealed"] == 4
     assert api(f"sessions/{session.id}/extensions/words/r1")["source"] == SOURCE
     store.home.key.unlink()
-    assert "is missing" in api(f"sessions/{session.id}/verification")["message"]
+    assert api(f"sessions/{session.id}/verification")["key"] == session.journal.key.fingerprint
     assert (session.path.read_bytes(), store.home.key.exists()) == (before, False)
 
 

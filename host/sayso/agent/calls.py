@@ -167,7 +167,7 @@ class Calls:
                 if not task.cancelling():
                     task.cancel()
             await asyncio.wait(tasks)
-        if self._journal.wounded:  # A result is missing, and later ones must not take its place.
+        if self._journal.needs_repair:  # A result is missing, and later ones must not take its place.
             return
         for flight in flights:
             call, outcome = flight.call, flight.outcome

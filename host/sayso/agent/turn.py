@@ -133,9 +133,9 @@ class HostTurn:
             self.abort()
             await asyncio.gather(*self._tasks, return_exceptions=True)
             self.undelivered = [queued.text for queued in journal.state.conversation.queue.values()]
-            if began and journal.wound and failure is None:  # Its end cannot be recorded, so it did not complete.
-                raise journal.wound
-            if began and not journal.wounded:
+            if began and journal.failed_write and failure is None:  # Its end cannot be recorded.
+                raise journal.failed_write
+            if began and not journal.needs_repair:
                 code, message = (failure.code, host.mask(failure.message)) if failure else (None, None)
                 for event in turn_ending(journal.state, code, message):
                     journal.record(event, sync=False)

@@ -12,6 +12,6 @@ PATH = click.Path(path_type=Path, readable=False)
 def session_ids(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
     """Shell completion for a session's id."""
     from sayso.config.settings import load_settings
-    from sayso.ledger.store import Store
+    from sayso.session.records import Records
 
-    return [each for each in Store(load_settings(os.environ).home).ids() if each.startswith(incomplete)]
+    return [each for each in Records(load_settings(os.environ).home).ids() if each.startswith(incomplete)]

@@ -1,12 +1,10 @@
 """`sayso audit`: read a session's receipts, verify its ledger, or export it for someone else to verify."""
 
-import os
 import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -16,21 +14,30 @@ from click.shell_completion import CompletionItem
 from sayso.cli import context
 from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line, result_object, say
-from sayso.ledger import listing
-from sayso.ledger.audit import Entry, timeline
+from sayso.ledger.audit import Entry
 from sayso.ledger.events import TYPES
-from sayso.ledger.export import export as write_export
-from sayso.ledger.export import verify_file
-from sayso.ledger.lines import Damage
-from sayso.ledger.store import Store
-from sayso.ledger.verify import Verifier
-from sayso_approvals.errors import Code, SaysoError
+from sayso.session.records import Verification
+from sayso_approvals.errors import SaysoError
 from sayso_approvals.problems import suggest
 from sayso_approvals.receipts import Receipt
 from sayso_approvals.visible import inert
 
-_ALSO_SHOWN = ("tool/result", "broker/used", "prompt/added", "packages/", "policy/", "session/repaired")
+_ALSO_SHOWN = (
+    "tool/result",
+    "broker/used",
+    "prompt/added",
+    "packages/",
+    "policy/",
+    "session/repaired",
+    "session/key-changed",
+)
 _UNDER = " " * 8
+_WHOSE = {
+    "present": "this machine's key",
+    "earlier": "an earlier key of this machine",
+    "unknown": "not this machine's key: compare it with the one its owner gave you",
+    "no key here": "not this machine's key, for it has none: compare it with a fingerprint that you have kept",
+}
 _UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -72,12 +79,23 @@ def _types(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> 
     return {known[name] for name in names}
 
 
+_keys = click.option(
+    "--key",
+    "keys",
+    metavar="FINGERPRINT",
+    multiple=True,
+    callback=lambda ctx, param, given: [each.strip().lower() for each in given],
+    help="Trust the key with this fingerprint, and no other. Repeatable.",
+)
+
+
 @audit.command()
 @click.argument("session", required=False, shell_complete=session_ids)
 @click.option("--extension", metavar="ID", help="Only this extension.")
 @click.option("--type", "types", metavar="TYPE", multiple=True, callback=_types, help="Only this type. Repeatable.")
 @click.option("--since", metavar="TIME", callback=_moment, help="From this time (UTC), or this long ago: 2h.")
 @click.option("--until", metavar="TIME", callback=_moment, help="Up to this time.")
+@_keys
 @click.option("--json", "as_json", is_flag=True, help="Print one receipt a line.")
 def show(
     session: str | None,
@@ -85,15 +103,17 @@ def show(
     types: set[str],
     since: str | None,
     until: str | None,
+    keys: list[str],
     as_json: bool,
 ) -> None:
     """Show who asked, who approved, what ran and how it ended. By default, in the latest session."""
-    store = Store(context.settings().home)
-    session, shown = context.chosen_session(store, session), 0
+    records, shown = context.records(), 0
+    session = records.likeliest(context.here()) if session is None else session
+    workspace = records.summary(session).workspace
     if not as_json:
-        say(f"session {session} in {listing.summary(store, session).workspace}\n")
+        say(f"session {session} in {workspace}\n")
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    for entry in timeline(store.events(session)):
+    for entry in records.timeline(session, keys):
         event = entry.event
         if extension not in (None, entry.extension) or (types and event.type not in types):
             continue
@@ -120,44 +140,32 @@ def entry_text(entry: Entry, width: int | None = None) -> str:
 
 @audit.command()
 @click.argument("subject", metavar="[SESSION | FILE]", required=False, shell_complete=session_ids)
-@click.option(
-    "--key", "fingerprint", metavar="FINGERPRINT", help="Fail unless the key with this fingerprint signed it."
-)
+@_keys
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as one object.")
-def verify(subject: str | None, fingerprint: str | None, as_json: bool) -> None:
+def verify(subject: str | None, keys: list[str], as_json: bool) -> None:
     """Check the chain, the signatures and the rules of a session or an export, and name the first bad line."""
-    store = Store(context.settings().home)
+    records = context.records()
     try:
-        if (
-            subject is not None
-            and subject not in store.ids()
-            and (os.path.lexists(subject) or re.search("[./]", subject))
-        ):
-            verified = verify_file(store, Path(subject))
-        else:
-            verified = store.verify(context.chosen_session(store, subject))
-        signer = verified.state.key.fingerprint
-        if fingerprint is not None and fingerprint.strip().lower() != signer:
-            raise Damage(1, f"it was signed by the key {signer}, not by {fingerprint}")
+        verified = records.verify(records.likeliest(context.here()) if subject is None else subject, keys)
     except SaysoError as error:
         if as_json:
             json_line(result_object(False, error.code, str(error), {"line": getattr(error, "line", None)}))
         raise
-    message = _verdict(store, verified)
+    message = _verdict(verified)
     if as_json:
-        data = {"session": verified.state.header.id, "lines": verified.position.seq, "fingerprint": signer}
-        json_line(result_object(True, None, message, data | {"sealed": verified.state.sealed + 1}))
+        data = {"session": verified.session, "lines": verified.lines, "fingerprint": verified.keys[-1].fingerprint}
+        more = {"sealed": verified.sealed, "fingerprints": [key.fingerprint for key in verified.keys]}
+        json_line(result_object(True, None, message, data | more))
     else:
         say(message)
 
 
-def _verdict(store: Store, verified: Verifier) -> str:
-    state, count = verified.state, verified.position.seq
-    ours = store.home.key.exists() and store.signer.public == state.key
-    whose = "this machine's key" if ours else "not this machine's key: compare it with the one its owner gave you"
-    lines = [f"ok: session {state.header.id}, {count} lines. The chain, the signatures and the rules hold."]
-    lines.append(f"Signed by {state.key.fingerprint} ({whose}).")
-    if unsealed := count - state.sealed - 1:
+def _verdict(verified: Verification) -> str:
+    lines = [f"ok: session {verified.session}, {verified.lines} lines. The chain, the signatures and the rules hold."]
+    for key in verified.keys:
+        since = f", from line {key.line} on" if key.line > 1 else ""
+        lines.append(f"Signed by {key.fingerprint} ({_WHOSE[key.standing]}){since}.")
+    if unsealed := verified.lines - verified.sealed:
         tail = "line is" if unsealed == 1 else f"{unsealed} lines are"
         lines.append(f"The last {tail} not signed yet: the session is in a turn, or was interrupted.")
     return "\n".join(lines)
@@ -168,19 +176,10 @@ def _verdict(store: Store, verified: Verifier) -> str:
 @click.option("-o", "--output", metavar="FILE", type=PATH, help="Where to write it. By default, SESSION.audit.jsonl.")
 def export(session: str, output: Path | None) -> None:
     """Write one file that `sayso audit verify FILE` checks on any machine. It holds the whole conversation."""
-    store = Store(context.settings().home)
-    verified, path = store.verify(session), output or Path(f"{session}.audit.jsonl")
-    try:
-        with ExitStack() as undo:
-            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                undo.callback(path.unlink)
-                write_export(store, verified, file)
-            undo.pop_all()
-    except OSError as error:
-        message = f"cannot write {path}: {error.strerror}"
-        raise SaysoError(Code.FILE_UNREADABLE, message, "Name a new file with --output.") from None
+    path = output or Path(f"{session}.audit.jsonl")
+    fingerprints = context.records().export(session, path)
     say(
-        f"Wrote {path}, signed by {verified.state.key.fingerprint}.\n"
+        f"Wrote {path}, signed by {' and then '.join(fingerprints)}.\n"
         "It holds the whole session: every prompt, reply, tool result and source, your account name and your paths.\n"
         "It does not hold the signing key. Read it before you share it, and give the fingerprint by another route."
     )

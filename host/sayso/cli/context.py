@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from sayso.config.settings import Settings, load_settings
-from sayso.ledger import listing
-from sayso.ledger.store import Store
+from sayso.session.records import Records
 from sayso_approvals.errors import Code, SaysoError
 
 T = TypeVar("T")
@@ -24,6 +23,11 @@ def settings(**flags: Any) -> Settings:
     given = {"model": root.get("model"), "base_url": root.get("base_url"), "env_file": root.get("env_file")}
     given |= {"sandbox": False} if root.get("no_sandbox") else {}
     return load_settings(os.environ, **given | {name: value for name, value in flags.items() if value is not None})
+
+
+def records() -> Records:
+    """The stored sessions."""
+    return Records(settings().home)
 
 
 def resume_command(session: str, *, restore: bool) -> str:
@@ -42,16 +46,6 @@ def here() -> Path:
     except OSError as error:
         message = f"the current folder cannot be used: {error.strerror}"
         raise SaysoError(Code.FILE_UNREADABLE, message, "Change to a folder that exists.") from None
-
-
-def chosen_session(store: Store, session: str | None) -> str:
-    """`session`, or else the latest of this folder, or else the latest of all."""
-    if session is not None:
-        return store.path(session).stem
-    folder = here()
-    if found := sorted(listing.summaries(store), key=lambda each: (not each.may_be_in(folder), each.empty)):
-        return found[0].id
-    raise SaysoError(Code.SESSION_NOT_FOUND, "there is no session yet", "Begin one with: sayso")
 
 
 def run(work: Coroutine[Any, Any, T], signals: Iterable[int] = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)) -> T:

@@ -15,10 +15,10 @@ from sayso.cli.review_text import review_text
 from sayso.cli.start import Opening
 from sayso.disk.stdin import Stdin
 from sayso.ledger.audit import receipt_object
-from sayso.session import Session
 from sayso.session.backstage import Backstage
 from sayso.session.commands import execute, is_command
 from sayso.session.grammar import Outcome
+from sayso.session.session import Session
 from sayso.values.messages import Text, Thinking, ToolCall, ToolResult
 from sayso.values.updates import Notice, Result, Update, failed
 from sayso_approvals.errors import Code, SaysoError

@@ -10,12 +10,9 @@ import click
 from sayso.cli import context
 from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line
-from sayso.history import History
 from sayso.history.answers import Hit
-from sayso.history.pi import import_pi
 from sayso.history.queries import Role, Search, Surface
-from sayso.ledger import listing
-from sayso.ledger.store import Store
+from sayso.session.records import Records
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.visible import inert
 
@@ -33,7 +30,7 @@ def sessions() -> None:
 @_as_json
 def list_sessions(here: bool, as_json: bool) -> None:
     """List the sessions, the latest first."""
-    summaries = listing.summaries(_store(), context.here() if here else None)
+    summaries = context.records().summaries(context.here() if here else None)
     for each in summaries:
         if as_json:
             json_line(asdict(each) | {"ledger": str(each.ledger)})
@@ -62,9 +59,8 @@ def list_sessions(here: bool, as_json: bool) -> None:
 def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> None:
     """Find the events that hold every word of TEXT, the best first."""
     try:
-        found = History(_store(), context.here() if here else None).search(
-            Search.read(filters | {"text": " ".join(text)})
-        )
+        history = context.records().history(context.here() if here else None)
+        found = history.search(Search.read(filters | {"text": " ".join(text)}))
     except SaysoError as error:
         if error.code is Code.TOOL_INVALID_ARGUMENTS:
             raise SaysoError(Code.USAGE, error.message, "See: sayso sessions search --help") from None
@@ -89,7 +85,7 @@ def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> 
 def import_session(file: Path, as_json: bool) -> None:
     """Turn a Pi session into one that can be searched, viewed, and resumed in the current folder."""
     loaded = context.settings()
-    imported = import_pi(Store(loaded.home), file, context.here(), loaded.keys)
+    imported = Records(loaded.home).import_pi(file, context.here(), loaded.keys)
     if as_json:
         json_line({"type": "session"} | asdict(imported) | {"ledger": str(imported.ledger)})
         return
@@ -101,10 +97,6 @@ def import_session(file: Path, as_json: bool) -> None:
     for kind, count in imported.left_out.items():
         click.echo(f"{count:>7}  {_line(kind)}")
     click.echo(f"No extension or approval was imported. Go on with: sayso --resume {imported.id}")
-
-
-def _store() -> Store:
-    return Store(context.settings().home)
 
 
 def _note(text: str) -> None:

@@ -17,8 +17,8 @@ from sayso.config.settings import Settings, ignored_addresses
 from sayso.extensions.revisions import read_file
 from sayso.ledger import listing
 from sayso.ledger.store import Store
-from sayso.session import Session
 from sayso.session.backstage import Backstage
+from sayso.session.session import Session
 from sayso.values.updates import Person
 
 

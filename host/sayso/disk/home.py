@@ -41,6 +41,11 @@ class Home:
         """The private key that signs approvals and seals."""
         return self.state / "key"
 
+    @property
+    def known_keys(self) -> Path:
+        """The public half of every key that this home has had."""
+        return self.state / "known-keys"
+
     @cached_property
     def sessions(self) -> Path:
         """The ledgers."""

@@ -160,7 +160,8 @@ class Revisions:
             revision = self._lifecycle.exactly(target)  # Raises unless the session, revision and hash all match.
             subject = self.subject(target)
             self._check_approvable(subject, shown)
-            if (old := revision.approval) and (old.grants, old.lock) == (subject.grants, subject.lock):
+            old = revision.approval
+            if old and old.seq > self._lifecycle.key_since and (old.grants, old.lock) == (subject.grants, subject.lock):
                 return old
             revision.require(Step.APPROVE)
         details = {"person": _person(), "via": via, "grants": subject.grants, "lock": subject.lock}

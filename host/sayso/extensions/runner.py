@@ -141,7 +141,7 @@ class Runner:
             stack.push_async_callback(self._launcher.workers.aclose)
             stack.callback(self.running.clear)
             stack.push_async_callback(lambda: asyncio.gather(*(each.stop() for each in self.running.values())))
-            if not self._journal.wounded:
+            if not self._journal.needs_repair:
                 farewell = asyncio.create_task(self.hooks.tell("session_end", {"session": self._journal.session}))
                 await asyncio.wait([farewell], timeout=_FAREWELL_SECONDS)
                 farewell.cancel()

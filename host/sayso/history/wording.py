@@ -84,6 +84,10 @@ def _bookkeeping(event: Event) -> str:
             return event.id
         case e.Resolved():
             return f"{event.extension} {event.revision}\n{event.lock}"
+        case e.Upgraded():
+            return f"format {event.format}"
+        case e.KeyChanged():
+            return event.key
         case e.Repaired():
             return f"{event.dropped} bytes of a torn line dropped, {event.unsealed} lines found unsealed"
     return ""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sayso.ledger import events as e
 from sayso_approvals import receipts as r
+from sayso_approvals.approval import PublicKey
 from sayso_approvals.record import Event, JsonObject
 
 
@@ -66,6 +67,9 @@ def timeline(events: Iterable[Event]) -> Iterator[Entry]:
                     f"repaired after an interruption: {event.unsealed} lines were unsealed, {event.dropped} bytes torn"
                 )
                 yield Entry(event, "host", None, text)
+            case e.KeyChanged():
+                text = f"the signing key changed to {PublicKey(event.key).fingerprint}: earlier approvals start nothing"
+                yield Entry(event, "host", None, text)
     yield from (_ran(call, call, "no result is recorded") for call in calls.values())
 
 
@@ -80,6 +84,7 @@ def _details(receipt: r.Receipt, asked: str) -> Iterator[str]:
     if isinstance(receipt, r.Approved):
         yield from (f"read {path}" for path in receipt.grants.read)
         yield from (f"write {path}" for path in receipt.grants.write)
+        yield from (each.replace(":", " ", 1).strip() for each in receipt.grants.powers or ())
     if isinstance(receipt, r.Launch):
         yield f"under the approval on line {receipt.approval + 1}"
     if isinstance(receipt, r.IntentScheduled) and asked:

@@ -6,9 +6,9 @@ from pydantic import Field
 
 from sayso.values.messages import Reply, ToolResult, ToolSpec, Usage
 from sayso_approvals.receipts import AnyReceipt
-from sayso_approvals.record import Event, JsonObject, Value
+from sayso_approvals.record import Event, JsonObject, Trait, Value
 
-FORMAT = 1
+FORMAT = 2
 Link = int | None
 LINKS = ("request", "reply", "started", "launch", "queued", "kept")
 """The names of the fields that are links."""
@@ -24,6 +24,7 @@ class Parent(Value):
 class Header(Event):
     """The first line: whose session this is, and the public key that signs it."""
 
+    traits = Trait.LASTING | Trait.EVIDENCE
     type: Literal["session"] = "session"
     format: int = FORMAT
     id: str
@@ -34,15 +35,41 @@ class Header(Event):
 
 
 class Seal(Event):
-    """A signature over all earlier lines."""
+    """A signature over all earlier lines, and over the chain of receipts."""
 
+    traits = Trait.RULED
     type: Literal["seal"] = "seal"
     signature: str
+
+
+class Upgraded(Event):
+    """The lines after this one have a newer format than those before it."""
+
+    traits, since = Trait.LASTING | Trait.EVIDENCE, 2
+    type: Literal["session/upgraded"] = "session/upgraded"
+    format: int
+
+
+class KeyChanged(Event):
+    """The home's key was lost or replaced, and this one signs from here on."""
+
+    traits, since = Trait.LASTING | Trait.EVIDENCE, 2
+    type: Literal["session/key-changed"] = "session/key-changed"
+    key: str
+
+
+class RefusalsInherited(Event):
+    """The hashes that the person rejected or revoked in the session that this one was forked from."""
+
+    traits, since = Trait.LASTING | Trait.EVIDENCE, 2
+    type: Literal["session/refusals"] = "session/refusals"
+    hashes: tuple[str, ...]
 
 
 class Repaired(Event):
     """A crash or a failed write was tidied up: `dropped` bytes of a torn line, after `unsealed` unsigned lines."""
 
+    traits = Trait.LASTING
     type: Literal["session/repaired"] = "session/repaired"
     dropped: int = 0
     unsealed: int = 0
@@ -51,6 +78,7 @@ class Repaired(Event):
 class Titled(Event):
     """The session got a title, which no model request ever holds."""
 
+    traits = Trait.LASTING
     type: Literal["session/titled"] = "session/titled"
     title: str
 
@@ -58,6 +86,7 @@ class Titled(Event):
 class TurnStarted(Event):
     """A turn began."""
 
+    traits = Trait.RULED | Trait.FORKED
     type: Literal["turn/started"] = "turn/started"
     turn: int
 
@@ -72,6 +101,7 @@ class AbortRequested(Event):
 class TurnEnded(Event):
     """A turn ended. It has a `code` unless it completed."""
 
+    traits = Trait.FORKED
     type: Literal["turn/ended"] = "turn/ended"
     turn: int
     code: str | None = None
@@ -81,6 +111,7 @@ class TurnEnded(Event):
 class Prompted(Event):
     """A message in the user's role. `origin` is `person`, `host` or `extension:ID`."""
 
+    traits = Trait.FORKED
     type: Literal["message/user"] = "message/user"
     turn: int
     text: str
@@ -91,6 +122,7 @@ class Prompted(Event):
 class Briefed(Event):
     """The model was told what the receipts since its last turn say."""
 
+    traits = Trait.LASTING | Trait.FORKED
     type: Literal["message/briefing"] = "message/briefing"
     turn: int
     text: str
@@ -117,6 +149,7 @@ class HandedBack(Event):
 class PromptStored(Event):
     """A system prompt, stored once."""
 
+    traits = Trait.LASTING
     type: Literal["prompt/stored"] = "prompt/stored"
     hash: str
     text: str
@@ -125,6 +158,7 @@ class PromptStored(Event):
 class ToolsStored(Event):
     """A list of tools, stored once."""
 
+    traits = Trait.LASTING
     type: Literal["tools/stored"] = "tools/stored"
     hash: str
     tools: tuple[ToolSpec, ...]
@@ -153,6 +187,7 @@ class Requested(Event):
 class Replied(Event):
     """A model answered."""
 
+    traits = Trait.FORKED
     type: Literal["model/reply"] = "model/reply"
     turn: int
     request: Link = None
@@ -185,6 +220,7 @@ class Decided(Event):
 class ToolStarted(Event):
     """The checkpoint, durable before a tool runs. A call from outside a turn or a reply brings its `arguments`."""
 
+    traits = Trait.RULED | Trait.FORKED
     type: Literal["tool/started"] = "tool/started"
     turn: int | None = None
     reply: Link = None
@@ -200,6 +236,7 @@ class ToolStarted(Event):
 class ToolFinished(Event):
     """The one result of a call. It is part of the conversation if it has a `reply`."""
 
+    traits = Trait.FORKED
     type: Literal["tool/result"] = "tool/result"
     turn: int | None = None
     reply: Link = None
@@ -211,6 +248,7 @@ class ToolFinished(Event):
 class PowerUsed(Event):
     """A worker had the host do something for it: `http`, `secret`, `run`, `history.search`, `confirm` and so on."""
 
+    traits = Trait.RULED
     type: Literal["broker/used"] = "broker/used"
     turn: int | None = None
     tool_call: str | None = None
@@ -223,6 +261,7 @@ class PowerUsed(Event):
 class Compacted(Event):
     """A summary took the place of the `shadowed` messages before `kept`. `total` is all usage so far, with its own."""
 
+    traits = Trait.LASTING | Trait.FORKED
     type: Literal["context/compacted"] = "context/compacted"
     turn: int | None = None
     reason: Literal["manual", "threshold", "overflow", "imported"]
@@ -236,6 +275,7 @@ class Compacted(Event):
 class ConstraintAdded(Event):
     """The person set a rule for every later request."""
 
+    traits = Trait.LASTING | Trait.FORKED
     type: Literal["constraint/added"] = "constraint/added"
     id: str
     text: str
@@ -244,6 +284,7 @@ class ConstraintAdded(Event):
 class ConstraintRevoked(Event):
     """The person lifted a constraint."""
 
+    traits = Trait.LASTING | Trait.FORKED
     type: Literal["constraint/revoked"] = "constraint/revoked"
     id: str
 
@@ -251,6 +292,7 @@ class ConstraintRevoked(Event):
 class SourceStored(Event):
     """The bytes of a revision: `text`, encoded as UTF-8."""
 
+    traits = Trait.LASTING | Trait.EVIDENCE | Trait.FORKED
     type: Literal["source/stored"] = "source/stored"
     hash: str
     text: str
@@ -259,6 +301,7 @@ class SourceStored(Event):
 class Resolved(Event):
     """The dependencies of the source with this hash were locked. An approval binds the BLAKE3 hash of `lock`."""
 
+    traits = Trait.LASTING | Trait.EVIDENCE
     type: Literal["packages/resolved"] = "packages/resolved"
     extension: str
     revision: str

@@ -1,6 +1,6 @@
 """One file that proves a session on another machine: its ledger, then a signed line that says where it ends."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -30,17 +30,21 @@ def _statement(session: str, seq: int, chain: str) -> Statement:
 
 def export(store: Store, verified: Verifier, output: BinaryIO) -> None:
     """Write a verified session out as far as it is sealed: the closing line vouches for nothing more."""
-    session = verified.state.header.id
+    session, signer = verified.state.header.id, store.keys.present()
+    if not signer or signer.public != verified.state.key or max(verified.state.keys) > verified.state.sealed:
+        message = f"the key that signed session {session} is lost, so it cannot sign an export"
+        hint = f"Open the session once, which puts it under a new key: sayso --resume {session}"
+        raise SaysoError(Code.KEY_LOST, message, hint)
     with store.reader(session) as ledger:
         output.writelines(islice(ledger, verified.state.sealed))
     output.write(verified.seal)
     seq, chain = verified.state.sealed, chain_of(verified.seal).decode()
-    closing = _Closing(seq=seq, chain=chain, signature=store.signer.sign(_statement(session, seq, chain)))
+    closing = _Closing(seq=seq, chain=chain, signature=signer.sign(_statement(session, seq, chain)))
     output.write(closing.model_dump_json().encode() + b"\n")
 
 
-def verify_file(store: Store, path: Path) -> Verifier:
-    """Check an export by itself, or the bare ledger of one of this home's sessions against its key and anchor."""
+def verify_file(store: Store, path: Path, trusted: Collection[str] = ()) -> Verifier:
+    """Check an export by itself, or the bare ledger of one of this home's sessions as `Store.verify` does."""
     rest = bytearray()
 
     def ledger(file: BinaryIO) -> Iterator[bytes]:
@@ -52,11 +56,11 @@ def verify_file(store: Store, path: Path) -> Verifier:
 
     try:
         with path.open("rb") as file:
-            verified = Verifier(None, None).run(ledger(file))
+            verified = Verifier(trusted or None, None).run(ledger(file))
             session = verified.state.header.id
             if not rest and file.seekable() and session in store.ids():
                 file.seek(0)
-                return Verifier(store.signer.public, store.anchor(session)).run(file)
+                return store.verifier(session, trusted).run(file)
     except OSError as error:
         raise SaysoError(Code.FILE_UNREADABLE, f"cannot read {path}: {error.strerror}", "Check the path.") from None
 

@@ -8,19 +8,13 @@ from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
 from sayso.ledger.lines import Damage
 from sayso.ledger.repair import turn_ending
-from sayso.ledger.state import State
 from sayso.ledger.store import draft
 from sayso.ledger.verify import Verifier
 from sayso_approvals import receipts as r
-from sayso_approvals.approval import Signer
+from sayso_approvals.approval import PublicKey, Signer
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Status
-from sayso_approvals.record import Event
-
-_CARRIED = (
-    *(e.TurnStarted, e.TurnEnded, e.Prompted, e.Briefed, e.Replied, e.ToolStarted, e.ToolFinished, e.Compacted),
-    *(e.ConstraintAdded, e.ConstraintRevoked, e.SourceStored),
-)
+from sayso_approvals.lifecycle import Lifecycle, Status
+from sayso_approvals.record import Event, Trait
 
 
 def fork(lines: Iterable[bytes], signer: Signer, workspace: Path, turn: int | None = None) -> tuple[Journal, str]:
@@ -37,7 +31,7 @@ def fork(lines: Iterable[bytes], signer: Signer, workspace: Path, turn: int | No
     child = draft(signer, workspace, parent=e.Parent(session=parent.state.header.id, seq=events[-1].seq))
     places: dict[int, int] = {}
     for event in events:
-        if isinstance(event, _CARRIED):
+        if Trait.FORKED in event.traits:
             places[event.seq] = child.next_seq
             child.record(_moved(event, places))
         elif isinstance(event, r.Defined | r.Updated | r.Removed):
@@ -48,8 +42,10 @@ def fork(lines: Iterable[bytes], signer: Signer, workspace: Path, turn: int | No
     for missed in _missed_guards(parent.state.header, events):
         child.record(missed.model_copy(update={"session": child.session, "time": ""}))
     # What the person refused stays refused, so that no approval given ahead of time brings it back in the fork.
+    if refused := parent.state.lifecycle.refused:
+        child.record(e.RefusalsInherited(hashes=tuple(sorted(refused))))
     for revision in child.state.lifecycle.revisions(Status.PENDING):
-        if revision.target.hash in parent.state.lifecycle.refused:
+        if revision.target.hash in refused:
             child.record(r.Rejected(**asdict(revision.target), actor="person", reason="refused before the fork"))
     return child, note
 
@@ -69,7 +65,7 @@ def _intact(parent: Verifier, lines: Iterable[bytes]) -> tuple[list[Event], str]
 
 def _missed_guards(header: e.Header, events: Iterable[Event]) -> Iterator[r.Denied]:
     """A receipt for each guard that a session had after these events, or was itself waiting for."""
-    lifecycle = State(header).lifecycle
+    lifecycle = Lifecycle(header.id, PublicKey(header.key))
     for event in events:
         if isinstance(event, r.Receipt):
             lifecycle.apply(event)

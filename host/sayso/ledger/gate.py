@@ -40,7 +40,7 @@ class Gate:
         try:
             self.require_open()
             lifecycle = self._journal.state.lifecycle
-            if self._journal.wounded or lifecycle.in_turn or lifecycle.intents:  # Whoever came first was cut short.
+            if self._journal.needs_repair or lifecycle.in_turn or lifecycle.intents:  # The last was cut short.
                 repair(self._journal, alive=self._alive())
         except BaseException:
             self._lock.release()
@@ -49,7 +49,7 @@ class Gate:
     async def leave(self) -> None:
         """Stop the extensions that are past saving, seal, and let the next one in."""
         try:
-            if not self._journal.wounded:  # Otherwise the next to enter repairs and seals.
+            if not self._journal.needs_repair:  # Otherwise the next to enter repairs and seals.
                 await self._settle()
                 self._journal.seal()
         finally:

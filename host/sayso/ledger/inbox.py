@@ -146,8 +146,11 @@ async def _offer(store: Store, session: str, ticket: Ticket, body: str, deadline
     """Offer an order to the opening that posted `ticket`. None means that it was withdrawn unseen."""
     name = f"{_stamp(time.time())}-{os.urandom(8).hex()}"
     order, taken, reply = (store.home.inbox / session / f"{name}.{kind}" for kind in ("order", "taken", "reply"))
+    if not (signer := store.keys.present()):
+        hint = "Decide in the session itself, or close it: it then goes on under a new key."
+        raise SaysoError(Code.KEY_LOST, f"the signing key {store.home.key} is lost, so no order can be signed", hint)
     try:
-        _put(order, f"{store.signer.sign(_statement(session, ticket, name, body))}\n{body}")
+        _put(order, f"{signer.sign(_statement(session, ticket, name, body))}\n{body}")
         while not reply.exists() and store.is_live(session) and read_ticket(store, session) == ticket:
             offered = order.exists() and time.monotonic() < deadline
             if not offered and not taken.exists():

@@ -10,11 +10,10 @@ from typing import TypeVar, cast
 from pydantic_core import PydanticSerializationError
 
 from sayso.ledger import events as e
-from sayso.ledger.lines import Damage, Position, encode, parse
+from sayso.ledger.lines import Position, encode, parse
 from sayso.ledger.state import State
 from sayso.ledger.storage import Storage
-from sayso.ledger.verify import seal_statement
-from sayso_approvals.approval import Signer, sign_approval
+from sayso_approvals.approval import PublicKey, Signer, sign_approval
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Approved
 from sayso_approvals.record import Event
@@ -38,7 +37,7 @@ class Journal:
         self.storage = storage
         self.listeners: list[Callable[[Event], None]] = []
         """Each is told of every event, once it is durable."""
-        self.wound: SaysoError | None = None
+        self.failed_write: SaysoError | None = None
         """The write that failed. It may have left a turn, a call or an intent open, so only a repair may follow it."""
         self._signer = signer
         self._position = position
@@ -52,9 +51,14 @@ class Journal:
         return self.state.header.id
 
     @property
-    def wounded(self) -> bool:
+    def needs_repair(self) -> bool:
         """Whether a write has failed since the last repair."""
-        return self.wound is not None
+        return self.failed_write is not None
+
+    @property
+    def key(self) -> PublicKey:
+        """The key with which this writer signs."""
+        return self._signer.public
 
     @property
     def next_seq(self) -> int:
@@ -82,7 +86,7 @@ class Journal:
                 mended = well_formed(json.dumps(event.model_dump(), ensure_ascii=False))
                 line = encode(event.model_validate_json(mended), previous)
             return cast(E, parse(line, seq)), line
-        except (Damage, ValueError, TypeError, RecursionError):
+        except (SaysoError, ValueError, TypeError, RecursionError):
             message = f"a {event.type} event cannot be recorded: it is not plain JSON, or is nested too deeply"
             raise SaysoError(Code.LIMIT_EXCEEDED, message) from None
 
@@ -101,7 +105,7 @@ class Journal:
         state = self.state
         if (self.unsealed or not state.sealed) and not state.lifecycle.in_turn and not state.lifecycle.intents:
             seq, _, previous = self._position
-            seal = e.Seal(signature=self._signer.sign(seal_statement(self.session, seq, previous)))
+            seal = e.Seal(signature=self._signer.sign(state.seal_statement(seq, previous)))
             seal, line = self._encode(stamp(seal, seq))
             self._append(seal, line, True)
             self._seal = line
@@ -117,19 +121,19 @@ class Journal:
         offset = self._position.offset
         self._write(line, sync)
         self._position = self._position.after(line)
-        self.state.apply(event, offset, len(line))
+        self.state.apply(event, offset, line)
         self._untold.append(event)
         if sync:
             self._tell()
 
     def _write(self, data: bytes, sync: bool) -> None:
         self.require_open()
-        if self.wound:
-            raise SaysoError(self.wound.code, self.wound.message, self.wound.hint)
+        if self.failed_write:
+            raise SaysoError(self.failed_write.code, self.failed_write.message, self.failed_write.hint)
         try:
             self.storage.append(data, self._position.offset, sync=sync)
         except SaysoError as error:
-            self.wound = error
+            self.failed_write = error
             raise
 
     def _tell(self) -> None:
@@ -154,7 +158,7 @@ class Journal:
         """The bytes of a revision, as they are stored now. Raises unless they still have its hash."""
         self.require_open()
         span = self.state.sources[target.hash]
-        with contextlib.suppress(Damage):
+        with contextlib.suppress(SaysoError):
             stored = parse(self.storage.read(span.offset, span.size), span.seq)
             if isinstance(stored, e.SourceStored) and digest(source := stored.text.encode()) == target.hash:
                 return source

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from blake3 import blake3
 from pydantic import ValidationError
 
-from sayso.ledger.events import FORMAT, TYPES, Header
+from sayso.ledger.events import FORMAT, TYPES, Header, Upgraded
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event
 
@@ -43,6 +43,11 @@ class Damage(SaysoError):
     def __init__(self, line: int, why: str) -> None:
         super().__init__(Code.LEDGER_DAMAGED, f"line {line}: {why}")
         self.line = line
+
+
+def _too_new(what: str) -> SaysoError:
+    hint = "Upgrade sayso to open it. If no newer sayso has had this session, someone has edited the ledger."
+    return SaysoError(Code.LEDGER_TOO_NEW, f"{what}, and this sayso reads up to format {FORMAT}", hint)
 
 
 def chain_of(line: bytes) -> bytes:
@@ -105,20 +110,30 @@ def _check_format(line: bytes) -> None:
     if not ours or type(version) is not int or version < 1:
         raise Damage(1, "it is not the header of a sayso ledger")
     if version > FORMAT:
-        message = f"the ledger has format {version}, and this sayso reads up to format {FORMAT}"
-        raise SaysoError(Code.LEDGER_TOO_NEW, message, "Upgrade sayso to open it.")
+        raise _too_new(f"the ledger has format {version}")
 
 
 def parse(line: bytes, seq: int) -> Event:
-    """The event on a line that `scan` yielded, which must be number `seq`."""
-    kind = TYPES.get(kind_of(line).decode(errors="replace"))
-    if kind is None or not line.startswith(b'{"type":"') or (kind is Header) != (seq == 0):
+    """The event on a line that `scan` yielded, which must be number `seq`.
+
+    The line fits the chain, so a type or a field that is unknown here is taken for the work of a newer sayso.
+    """
+    name = kind_of(line).decode(errors="replace")
+    kind = TYPES.get(name)
+    if not line.startswith(b'{"type":"') or (kind is Header) != (seq == 0):
         raise Damage(seq + 1, "it is no event that can stand there")
+    if kind is None:
+        raise _too_new(f"line {seq + 1} has the unknown type {name[:40]!r}")
     try:
         event = kind.model_validate_json(line[:-_CLOSING] + b"}")
     except ValidationError as invalid:
-        error = invalid.errors()[0]
-        raise Damage(seq + 1, f"it is not a valid event: {'.'.join(map(str, error['loc']))}: {error['msg']}") from None
+        error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        place = ".".join(map(str, error["loc"]))
+        if error["type"] == "extra_forbidden":
+            raise _too_new(f"line {seq + 1} has the unknown field {place[:80]!r}") from None
+        raise Damage(seq + 1, f"it is not a valid event: {place}: {error['msg']}") from None
+    if isinstance(event, Upgraded) and event.format > FORMAT:
+        raise _too_new(f"from line {seq + 1} on, the ledger has format {event.format}")
     if event.seq != seq:
         raise Damage(seq + 1, f"its seq is {event.seq}, not {seq}")
     return event

@@ -1,4 +1,4 @@
-"""Close whatever a crash or a failed write left open. Repair only appends, and a second one finds nothing to do."""
+"""Bring a ledger to rest, in today's format and under today's key. It only appends, and a second go does nothing."""
 
 from collections.abc import Container, Iterator
 from dataclasses import asdict
@@ -19,15 +19,22 @@ _UNKNOWN = "This call was interrupted while it ran, so its outcome is unknown. C
 
 def repair(journal: Journal, *, dropped: int = 0, alive: Container[Target] = ()) -> list[str]:
     """Bring the ledger to rest, with only the `alive` revisions running. Return the messages never delivered."""
-    state, journal.wound = journal.state, None
+    state, journal.failed_write = journal.state, None
     undelivered = [queued.text for queued in state.conversation.queue.values()]
     ending = turn_ending(state, Code.TURN_ABORTED, "the session was interrupted")
     events = [*ending, *_open_intents(state), *_dead_workers(state, alive)]
-    if events or dropped or journal.unsealed:
-        for event in (e.Repaired(dropped=dropped, unsealed=journal.unsealed), *events):
-            journal.record(event, sync=False)
-        journal.seal()
+    repaired = [e.Repaired(dropped=dropped, unsealed=journal.unsealed)] if events or dropped or journal.unsealed else []
+    for event in (*repaired, *_upgrades(journal), *events):
+        journal.record(event, sync=False)
+    journal.seal()
     return undelivered
+
+
+def _upgrades(journal: Journal) -> Iterator[Event]:
+    if journal.state.format < e.FORMAT:
+        yield e.Upgraded(format=e.FORMAT)
+    if journal.state.key != journal.key:
+        yield e.KeyChanged(key=journal.key.hex)
 
 
 def turn_ending(state: State, code: str | None, message: str | None) -> list[Event]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from sayso.ledger import events as e
 from sayso.values.messages import Message, ToolCall, Usage, UserMessage, estimate
 from sayso_approvals import receipts as r
-from sayso_approvals.approval import PublicKey
+from sayso_approvals.approval import PublicKey, Statement
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Lifecycle
-from sayso_approvals.record import Event
+from sayso_approvals.record import Event, Trait
 from sayso_approvals.revision import digest
 
 _SUMMARY = "The earlier part of this conversation was replaced by this summary:\n\n"
@@ -81,10 +81,14 @@ class Conversation:
 class State:
     """Everything that follows from the events so far."""
 
-    def __init__(self, header: e.Header) -> None:
+    def __init__(self, header: e.Header, line: bytes) -> None:
         self.header = header
-        self.key = PublicKey(header.key)
-        self.lifecycle = Lifecycle(header.id, self.key)
+        self.format = header.format
+        self.keys = {0: PublicKey(header.key)}
+        """Each key that has signed this ledger, by the seq of the line that names it."""
+        self.evidence = digest(line)
+        """The latest value of the chain of receipts."""
+        self.lifecycle = Lifecycle(header.id, self.keys[0])
         self.conversation = Conversation()
         self.turn = 0
         """The number of the latest turn."""
@@ -107,10 +111,24 @@ class State:
         """The number of the turn in progress."""
         return self.turn if self.lifecycle.in_turn else None
 
+    @property
+    def key(self) -> PublicKey:
+        """The key that signs now."""
+        return self.lifecycle.key
+
+    def seal_statement(self, seq: int, previous: bytes) -> Statement:
+        """What a seal at `seq` signs. `previous` is the chain value of the line before it."""
+        return ["sayso/seal", self.header.id, str(seq), previous.decode(), *[self.evidence] * (self.format > 1)]
+
     def check(self, event: Event) -> None:
         """Raise unless `event` may come next."""
         lifecycle = self.lifecycle
         match event:
+            case e.Upgraded():
+                if event.format <= self.format:
+                    raise SaysoError(Code.WRONG_STATUS, f"format {event.format} is no upgrade")
+            case _ if event.since > self.format:
+                raise SaysoError(Code.WRONG_STATUS, f"format {self.format} has no {event.type}")
             case r.Receipt():
                 lifecycle.check(event)
                 if isinstance(event, r.Defined | r.Updated) and event.hash not in self.sources:
@@ -124,8 +142,10 @@ class State:
                 if not running or running.target.revision != event.revision:
                     raise SaysoError(Code.NOT_RUNNING, f"{extension} {event.revision} acted without having started")
 
-    def apply(self, event: Event, offset: int, size: int) -> None:
-        """Fold in an event that has passed `check`, and whose line lies at `offset`."""
+    def apply(self, event: Event, offset: int, line: bytes) -> None:
+        """Fold in an event that has passed `check`, and whose `line` lies at `offset`."""
+        if Trait.EVIDENCE in event.traits:
+            self.evidence = digest(self.evidence.encode() + line)
         match event:
             case r.Receipt():
                 self.lifecycle.apply(event)
@@ -140,7 +160,7 @@ class State:
             case e.PromptStored() | e.ToolsStored():
                 self.stored.add(event.hash)
             case e.SourceStored():
-                self.sources[event.hash] = Span(event.seq, offset, size)
+                self.sources[event.hash] = Span(event.seq, offset, len(line))
             case e.Resolved():
                 self.locks[event.hash] = event.lock
             case e.ConstraintAdded():
@@ -151,4 +171,11 @@ class State:
                 self.title = event.title
             case e.Briefed():
                 self.unheard.clear()
+            case e.Upgraded():
+                self.format = event.format
+            case e.KeyChanged():
+                self.keys[event.seq] = self.lifecycle.key = PublicKey(event.key)
+                self.lifecycle.key_since = event.seq
+            case e.RefusalsInherited():
+                self.lifecycle.refused.update(event.hashes)
         self.conversation.apply(event)

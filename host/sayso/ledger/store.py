@@ -9,7 +9,7 @@ import re
 import stat
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -19,11 +19,12 @@ from sayso.disk.files import publish
 from sayso.disk.home import Home
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal, stamp
+from sayso.ledger.keys import Keys
 from sayso.ledger.lines import START, Damage, chain_of, encode
 from sayso.ledger.state import State
 from sayso.ledger.storage import FileStorage, MemoryStorage
-from sayso.ledger.verify import Anchor, Verifier, replay
-from sayso_approvals.approval import Signer
+from sayso.ledger.verify import Anchor, UnknownKey, Verifier
+from sayso_approvals.approval import PublicKey, Signer
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event
 
@@ -40,7 +41,7 @@ def draft(
     fields = {"id": session, "workspace": str(workspace), "key": signer.public.hex}
     header = stamp(e.Header.model_validate(fields | {"parent": parent, "imported_from": imported_from}), 0)
     line = encode(header, START.chain)
-    return Journal(MemoryStorage(line), signer, State(header), START.after(line))
+    return Journal(MemoryStorage(line), signer, State(header, line), START.after(line))
 
 
 class Store:
@@ -48,19 +49,18 @@ class Store:
 
     def __init__(self, home: Home) -> None:
         self.home = home
+        self.keys = Keys(home)
 
     @cached_property
     def signer(self) -> Signer:
-        """The person's key, which is made on first use."""
+        """The key with which to write. Whoever only reads must not ask for it, because it is made on first use."""
         with _reporting(self.home.key):
-            if not self.home.key.exists():
-                with contextlib.suppress(FileExistsError):
-                    os.close(publish(self.home.key, [os.urandom(32)]))
-            seed = self.home.key.read_bytes()
-        if len(seed) != 32:
-            hint = "Restore it from a backup. If you delete it instead, older sessions can be forked but not resumed."
-            raise SaysoError(Code.FILE_UNREADABLE, f"{self.home.key} is not a signing key", hint)
-        return Signer(seed)
+            return self.keys.for_writing(self._keys_in_ledgers)
+
+    def _keys_in_ledgers(self) -> Iterator[PublicKey]:
+        for session in self.ids():
+            with contextlib.suppress(SaysoError), self.reader(session) as file:
+                yield from Verifier(None, None).run(file, quick=True).state.keys.values()
 
     def __contains__(self, session: str) -> bool:
         return bool(_ID.fullmatch(session)) and os.path.lexists(self.home.sessions / f"{session}.jsonl")
@@ -132,6 +132,7 @@ class Store:
             anchor = self.anchor(session)
             with open(ledger, "rb", buffering=1 << 20, closefd=False) as file:
                 verified = self._replay(session, file, anchor)
+            signer = self.signer
             end, size = verified.position.offset, os.fstat(ledger).st_size
             if size != end:  # A torn line is cut off; a whole one gets the newline that it lacks.
                 os.pwrite(ledger, b"\n", end - 1)
@@ -142,7 +143,7 @@ class Store:
                 os.fsync(ledger)
                 storage.anchor(verified.seal)
             undo.pop_all()
-        return Journal(storage, self.signer, verified.state, verified.position), max(size - end, 0)
+        return Journal(storage, signer, verified.state, verified.position), max(size - end, 0)
 
     def snapshot(self, session: str) -> Journal:
         """A verified copy of a session in memory, to look at while another process may be writing it."""
@@ -150,37 +151,41 @@ class Store:
             anchor = self.anchor(session)
             data = file.read()
         verified = self._replay(session, io.BytesIO(data), anchor)
-        return Journal(MemoryStorage(data), self.signer, verified.state, verified.position)
+        signer = self.keys.present() or Signer(os.urandom(32))
+        return Journal(MemoryStorage(data), signer, verified.state, verified.position)
 
     def doubt(self, session: str) -> str:
-        """Why a session could not be resumed as it is, or else nothing."""
+        """Why the present key cannot vouch for a session, or else nothing."""
         try:
-            self.snapshot(session)
+            copy = self.snapshot(session)
         except SaysoError as error:
             return f"The parent does not verify, so check what the fork carries: {error.message}."
+        if copy.state.key != copy.key:
+            return f"The parent was signed with another signing key than the present one: {copy.state.key.fingerprint}."
         return ""
 
     def _replay(self, session: str, file: BinaryIO, anchor: Anchor | None) -> Verifier:
         try:
-            verified = replay(file, self.signer.public, anchor)
+            verified = Verifier(self.keys.fingerprints() or None, anchor).run(file, quick=True)
         except Damage as damage:
             self.verify(session)  # The slow way finds the first bad line.
             raise _damaged(session, damage) from None
         return _own(session, verified)
 
-    def verify(self, session: str) -> Verifier:
-        """Check every line of a session against this home's key and anchor."""
-        verifier = self._verifier(session)
+    def verify(self, session: str, trusted: Collection[str] = ()) -> Verifier:
+        """Check every line of a session against its anchor, and these fingerprints or else this home's keys."""
+        verifier = self.verifier(session, trusted)
         deque(self._checked(session, verifier), maxlen=0)
         return verifier
 
-    def events(self, session: str) -> Iterator[Event]:
+    def events(self, session: str, trusted: Collection[str] = ()) -> Iterator[Event]:
         """Yield each event as `verify` passes it."""
-        return self._checked(session, self._verifier(session))
+        return self._checked(session, self.verifier(session, trusted))
 
-    def _verifier(self, session: str) -> Verifier:
+    def verifier(self, session: str, trusted: Collection[str] = ()) -> Verifier:
+        """What judges a session. A home that knows no key at all takes the ledger's word for it."""
         self.path(session)
-        return Verifier(self.signer.public, self.anchor(session))
+        return Verifier(trusted or self.keys.fingerprints() or None, self.anchor(session))
 
     def _checked(self, session: str, verifier: Verifier) -> Iterator[Event]:
         with self.reader(session) as file:
@@ -205,6 +210,9 @@ def _own(session: str, verified: Verifier) -> Verifier:
 
 def _damaged(session: str, damage: Damage) -> Damage:
     damage.message, damage.hint = f"session {session} is damaged at {damage.message}", _fork_hint(session)
+    if isinstance(damage, UnknownKey):
+        reading = f"If you trust that key, read it with: sayso audit {session} --key {damage.key.fingerprint}"
+        damage.hint = f"{reading}\nTo go on without its approvals: sayso --fork {session}"
     return damage
 
 

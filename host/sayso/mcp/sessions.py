@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sayso.config.settings import Settings
 from sayso.disk.home import private_folder
-from sayso.session import Session
+from sayso.session.session import Session
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import digest
 

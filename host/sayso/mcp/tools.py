@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from sayso.extensions.teaching import briefing
 from sayso.mcp import wording
-from sayso.session import Session
 from sayso.session.backstage import Backstage
 from sayso.session.remote import for_shell
+from sayso.session.session import Session
 from sayso.values.messages import ToolSpec
 from sayso.values.schema import Schema
 from sayso.values.updates import Update

@@ -1,5 +1,1 @@
-"""The session object, how it is put together, and the commands that front ends run on it."""
-
-from sayso.session.session import Session
-
-__all__ = ["Session"]
+"""A session, how it is put together, and the operations and views that front ends have on it."""

@@ -201,7 +201,7 @@ class Session:
         async with AsyncExitStack() as steps:  # In reverse order.
             steps.callback(journal.close)
             if self._entered:  # Otherwise what a crash left is not repaired yet, and must not be signed.
-                steps.callback(lambda: None if journal.wounded else journal.seal())
+                steps.callback(lambda: None if journal.needs_repair else journal.seal())
             steps.push_async_callback(self._components.dispose)
             steps.push_async_callback(gate.drained)
             steps.callback(self.abort)

@@ -91,8 +91,6 @@ class Api:
     def _verification(self, request: Request) -> Response:
         session = request.path_params["session"]
         self._store.path(session)
-        if not self._store.home.key.exists():  # Verifying would make a new one.
-            return _json({"ok": False, "message": f"the signing key {self._store.home.key} is missing"})
         try:
             verified = self._store.verify(session)
         except SaysoError as error:

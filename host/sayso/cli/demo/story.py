@@ -20,7 +20,7 @@ from sayso.config.settings import Settings
 from sayso.ledger.store import Store
 from sayso.providers.model import Request
 from sayso.providers.scripted import Line, ScriptedModel, call
-from sayso.session import Session
+from sayso.session.session import Session
 from sayso.values import messages as m
 from sayso.values.updates import Update
 from sayso_approvals import receipts as r

@@ -7,9 +7,10 @@ from prompt_toolkit.document import Document
 
 from sayso.cli.terminal.rows import tame
 from sayso.providers.catalog import suggestions
-from sayso.session import Session, commands
+from sayso.session import commands
 from sayso.session import extension_commands as extension
 from sayso.session.backstage import Backstage
+from sayso.session.session import Session
 
 REVIEW = ("review", "Decide about the revisions that are waiting.")
 """The one command that only the terminal has."""

@@ -24,10 +24,10 @@ from sayso.cli.terminal.transcript import Transcript
 from sayso.config.masking import Mask
 from sayso.ledger import events as e
 from sayso.providers.catalog import ProviderModel
-from sayso.session import Session
 from sayso.session.backstage import Backstage
 from sayso.session.commands import ALIASES, execute
 from sayso.session.grammar import Outcome, first_word
+from sayso.session.session import Session
 from sayso.values.updates import Notice, Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from sayso.cli.terminal.rows import tame
-from sayso.session import Session
+from sayso.session.session import Session
 
 
 def status(session: Session, sandboxed: bool) -> Text:

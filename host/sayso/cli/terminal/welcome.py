@@ -11,8 +11,8 @@ from sayso.cli.terminal.rows import Page, tame, wrap
 from sayso.cli.terminal.screen import Screen
 from sayso.config.settings import Settings, save_setting
 from sayso.providers.catalog import suggestions
-from sayso.session import Session
 from sayso.session.backstage import Backstage
+from sayso.session.session import Session
 from sayso_approvals.revision import Target
 
 _NO_MODEL = """\
