@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 
 from sayso import Receipt
+from sayso.config.pins import write_pin
+from sayso.config.settings import Pin
 
 COMMAND = str(Path(sys.executable).with_name("sayso"))
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -35,6 +37,11 @@ async def install(session, name, source):
     await session.extensions.approve(target)
     await session.extensions.run(name, target.revision)
     return target
+
+
+def pin(home, workspace, extension, hash):
+    """Add a pin as a person would type it, and as the first release wrote it."""
+    write_pin(home, Pin(workspace=str(workspace), extension=extension, hash=hash))
 
 
 def receipts(session, start=0):

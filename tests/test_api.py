@@ -20,8 +20,8 @@ import sayso
 from driving import EXAMPLES, events, extension, install, receipts
 from powers import failure, outcomes
 from sayso import Code, Reply, SaysoError, Session, Text, Thinking, Usage, host_tool
-from sayso.extensions.controls import RevisionView
 from sayso.providers.scripted import call
+from sayso.session.controls import RevisionView
 from sayso.values.messages import Image
 from sayso_approvals.permissions import Grants
 from sayso_approvals.review import Item, Power
@@ -69,7 +69,7 @@ KEPT = {
     "load_settings": "",
 }
 REACHED = {
-    Grants: "read write",
+    Grants: "changes of paths powers read write",
     Image: "data media_type",
     Item: "heading text",
     Power: "new text",

@@ -4,7 +4,7 @@ import pytest
 
 from sayso import Code, SaysoError
 from sayso.agent.components import Component, Components
-from sayso.session.backstage import Backstage
+from sayso.session.view import SessionView
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ async def test_a_replacement_that_fails_leaves_the_old_part(part, log):
 
 
 async def test_a_session_replaces_a_part_only_while_idle(session):
-    assert {each.kind for each in Backstage(session).components} == {
+    assert {each.kind for each in SessionView(session).components} == {
         "model",
         "tools",
         "prompt",

@@ -8,11 +8,11 @@ import pytest
 
 from powers import notices, outcomes
 from sayso.extensions import teaching
+from sayso.extensions.permissions import Permissions
 from sayso.providers.scripted import call
 from sayso.session.commands import execute
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import HOOKS
-from sayso_approvals.permissions import Permissions
 from sayso_approvals.revision import digest
 from sayso_worker import Context
 from wheels import local_index, repack

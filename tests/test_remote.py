@@ -13,7 +13,7 @@ from driving import COMMAND, events, extension, install, receipts
 from sayso import Code, SaysoError, load_settings
 from sayso.cli import context, main
 from sayso.ledger import inbox
-from sayso.session.extension_commands import Order
+from sayso.session.orders import Order
 from sayso.session.remote import Remote
 from sayso_approvals.approval import Signer
 
@@ -128,9 +128,9 @@ async def test_a_review_from_elsewhere_says_when_the_live_session_has_no_sandbox
     await session.extensions.define("v", version(1))
     remote = Remote(load_settings(os.environ), session.id)
     unconfined = session.extensions.review("v").sandbox
-    assert remote.review("v").sandbox == unconfined
+    assert (await remote.show("v")).sandbox == unconfined
     await session.close()
-    assert remote.review("v").sandbox != unconfined
+    assert (await remote.show("v")).sandbox != unconfined
 
 
 async def test_an_approval_from_elsewhere_is_held_to_the_review_that_was_shown(session, remote, workspace):
@@ -138,13 +138,13 @@ async def test_an_approval_from_elsewhere_is_held_to_the_review_that_was_shown(s
         (workspace / name).mkdir()
     (workspace / "data").symlink_to("a")
     target = await session.extensions.define("v", version(1, read=["data"]))
-    remote.review("v")
+    await remote.show("v")
     (workspace / "data").unlink()
     (workspace / "data").symlink_to("b")
     with pytest.raises(SaysoError) as refused:
         await remote.command("approve", ["v", "r1", target.hash])
     assert refused.value.code is Code.GRANT_MOVED
-    remote.review("v")
+    await remote.show("v")
     assert str(workspace / "b") in (await remote.command("approve", ["v", "r1", target.hash])).message
 
 

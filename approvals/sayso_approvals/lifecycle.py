@@ -2,16 +2,18 @@
 
 A revision is born pending. Only a signed approval makes it approved, and only an approved revision can run. The same
 `check` judges a receipt before it is written, when a session resumes, and when a ledger is audited, so there is one
-statement of the rules. It raises for whatever the table does not list.
+statement of the rules. It raises for whatever the table does not list. A worker is launched only with a `Permit`,
+which `permit` issues by those same rules before any code runs.
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from enum import StrEnum
 
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey, approval_statement
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.next_step import command
 from sayso_approvals.revision import Target, number
 
 
@@ -81,17 +83,19 @@ class Revision:
     author: r.Actor
     status: Status = Status.PENDING
     approval: r.Approved | None = None
+    refused_at: int = 0
+    """The seq of its latest rejection or revocation."""
 
     def require(self, step: Step) -> Status:
         """The status that `step` leads to. Raises if the table does not allow it."""
         if after := TRANSITIONS.get((self.status, step)):
             return after
-        review = f"Review it with: /extension inspect {self.target}"
+        review = f"Review it with: {command('inspect', self.target)}"
         if step is Step.START and self.approval is None:
             why = "" if self.status is Status.PENDING else f": it was {self.status}"
             raise SaysoError(Code.NOT_APPROVED, f"{self.target} is not approved{why}", review)
         if step is Step.REJECT and self.approval:
-            review = f"Take the approval back with: /extension revoke {self.target}"
+            review = f"Take the approval back with: {command('revoke', self.target)}"
         raise SaysoError(Code.WRONG_STATUS, f"{self.target} is {self.status}, so it cannot be {step}", review)
 
 
@@ -105,13 +109,28 @@ class Extension:
     """The revision that is running or suspended."""
     guard: bool = False
     """Whether tool calls need its consent. Only the person's word clears this, so a dead guard still blocks."""
-    missed: list[r.Denied] = field(default_factory=list)
-    """Why revisions that were counted on as guards have not started. That blocks too, until the person decides."""
 
     @property
     def running(self) -> Revision | None:
         """The revision whose tools the model has."""
         return self.current if self.current and self.current.status is Status.RUNNING else None
+
+
+_ISSUED_HERE = object()
+
+
+@dataclass(frozen=True)
+class Permit:
+    """Leave to launch one worker for an approved revision. Only `Lifecycle.permit` makes one."""
+
+    target: Target
+    approval: r.Approved
+    restart: bool
+    issuer: InitVar[object]
+
+    def __post_init__(self, issuer: object) -> None:
+        if issuer is not _ISSUED_HERE:  # This stops a mistake in the host. It is the sandbox that stops an extension.
+            raise TypeError("only Lifecycle.permit issues a Permit")
 
 
 class Lifecycle:
@@ -124,6 +143,8 @@ class Lifecycle:
         """The intents that still await their final receipt, in order."""
         self.refused: set[str] = set()
         """Hashes that were rejected or revoked. They outlast `remove`, so that no earlier consent can revive them."""
+        self.missed: list[r.Denied] = []
+        """Why guards that were counted on have not started. Tool calls wait for each, until the person decides."""
         self.in_turn = False
         self.key = key
         self.key_since = 0
@@ -151,7 +172,7 @@ class Lifecycle:
         self._require_session(target.session)
         revision = self.revision(target.extension, target.revision)
         if revision.target.hash != target.hash:
-            hint = f"Read what it really holds with: /extension inspect {target}"
+            hint = f"Read what it really holds with: {command('inspect', target)}"
             raise SaysoError(Code.HASH_MISMATCH, f"that is not the hash of {target}", hint)
         return revision
 
@@ -159,6 +180,23 @@ class Lifecycle:
         """Every revision that has one of these statuses."""
         extensions = self.extensions.values()
         return [each for extension in extensions for each in extension.revisions.values() if each.status in statuses]
+
+    def with_hash(self, extension: str, hash: str) -> Revision | None:
+        """The revision of this extension that has these bytes."""
+        revisions = self.extensions[extension].revisions.values() if extension in self.extensions else ()
+        return next((each for each in revisions if each.target.hash == hash), None)
+
+    def waiting(self) -> list[Revision]:
+        """The latest revision of each extension, where nobody has decided about it yet."""
+        return [revision for revision in map(self.revision, self.extensions) if revision.status is Status.PENDING]
+
+    def missed_guards(self, extension: str) -> list[r.Denied]:
+        """Those of `missed` that have this id."""
+        return [each for each in self.missed if each.extension == extension]
+
+    def has_met(self, extension: str) -> bool:
+        """Whether this id was ever defined here, or missed as a guard."""
+        return extension in self._numbers
 
     def next_revision(self, extension: str) -> str:
         """The name for a new revision. A number is never used twice, even if its intent failed."""
@@ -168,25 +206,42 @@ class Lifecycle:
         """The name for a new intent."""
         return f"i{self._intent_count + 1}"
 
+    def change_key(self, key: PublicKey, seq: int) -> None:
+        """Another key signs from the line `seq` on."""
+        self.key, self.key_since = key, seq
+
+    def permit(self, target: Target, actor: r.Actor, *, restart: bool = False) -> Permit:
+        """Leave to start a revision at this actor's word, or to `restart` its worker. Raises unless the rules allow."""
+        revision = self.exactly(target)
+        revision.require(Step.RESTART if restart else Step.START)
+        if not restart:
+            self._require_between_turns(str(target))
+        if actor == "model":
+            self.require_unguarded(target.extension)
+        if not revision.approval or revision.approval.seq < self.key_since:
+            hint = f"Review it again with: {command('inspect', target)}"
+            raise SaysoError(Code.NOT_APPROVED, f"{target} was approved with an earlier signing key", hint)
+        return Permit(target, revision.approval, restart, _ISSUED_HERE)
+
     def check(self, receipt: r.Receipt) -> None:
         """Raise unless `receipt` may come next."""
         self._require_session(receipt.session)
         self._check_intent(receipt)
         step = _step(receipt)
-        if self.in_turn and step is not Step.RESTART and not isinstance(receipt, r.IntentScheduled | r.Setback):
-            raise SaysoError(Code.SESSION_BUSY, f"{receipt.subject} cannot change inside a turn", "Wait for its end.")
+        if step is not Step.RESTART and not isinstance(receipt, r.IntentScheduled | r.Setback):
+            self._require_between_turns(receipt.subject)
         if isinstance(receipt, _ONLY_A_PERSON) and receipt.actor != "person":
             raise SaysoError(Code.PERMISSION_DENIED, f"only a person decides about {receipt.subject}")
-        if receipt.actor == "model" and isinstance(receipt, r.Launch):
-            self.require_unguarded(receipt.extension)
-        if step:
+        if isinstance(receipt, r.Launch):
+            permit = self.permit(target_of(receipt), receipt.actor, restart=step is Step.RESTART)
+            if permit.approval.seq != receipt.approval:
+                raise SaysoError(Code.NOT_APPROVED, f"{receipt.subject} started under an approval that is not its own")
+        elif step:
             self._check_step(receipt, step)
         elif isinstance(receipt, r.Removed):
-            for each in self.extension(receipt.extension).revisions.values():
-                if each.status in (Status.RUNNING, Status.SUSPENDED):
-                    raise SaysoError(Code.WRONG_STATUS, f"{each.target} is {each.status}, so it cannot be removed")
-        elif isinstance(receipt, r.Denied) and receipt.blocks:
-            self.exactly(_target(receipt))
+            self._check_removal(receipt)
+        elif isinstance(receipt, r.Denied) and receipt.blocks and receipt.revision:
+            self.exactly(target_of(receipt))
         elif _reserves(receipt):
             self._check_number(receipt)
 
@@ -195,6 +250,10 @@ class Lifecycle:
         if extension in self.extensions and self.extensions[extension].guard:
             message = f"{extension} guards tool calls, so only the person may stop, replace or remove it"
             raise SaysoError(Code.PERMISSION_DENIED, message, "Ask the person.")
+
+    def _require_between_turns(self, subject: str) -> None:
+        if self.in_turn:
+            raise SaysoError(Code.SESSION_BUSY, f"{subject} cannot change inside a turn", "Wait for its end.")
 
     def _require_session(self, session: str) -> None:
         if session != self.session:
@@ -221,16 +280,22 @@ class Lifecycle:
             raise SaysoError(Code.WRONG_STATUS, f"the number of {receipt.subject} is already taken")
 
     def _check_step(self, receipt: r.Receipt, step: Step) -> None:
-        revision = self.exactly(_target(receipt))
+        revision = self.exactly(target_of(receipt))
         revision.require(step)
         if step is Step.STOP and receipt.actor != "person" and revision is self.extensions[receipt.extension].current:
             self.require_unguarded(receipt.extension)
         if isinstance(receipt, r.Approved) and not self.key.signed(approval_statement(receipt), receipt.signature):
             raise SaysoError(Code.NOT_APPROVED, f"the approval of {receipt.subject} has a bad signature")
-        if isinstance(receipt, r.Launch) and receipt.approval < self.key_since:
-            raise SaysoError(Code.NOT_APPROVED, f"{receipt.subject} was approved with an earlier signing key")
-        if isinstance(receipt, r.Launch) and (not revision.approval or revision.approval.seq != receipt.approval):
-            raise SaysoError(Code.NOT_APPROVED, f"{receipt.subject} started under an approval that is not its own")
+
+    def _check_removal(self, receipt: r.Removed) -> None:
+        if self.missed_guards(receipt.extension):
+            if receipt.actor != "person":
+                raise SaysoError(Code.PERMISSION_DENIED, f"only the person gives up the guard {receipt.extension}")
+            if receipt.extension not in self.extensions:
+                return
+        for each in self.extension(receipt.extension).revisions.values():
+            if each.status in (Status.RUNNING, Status.SUSPENDED):
+                raise SaysoError(Code.WRONG_STATUS, f"{each.target} is {each.status}, so it cannot be removed")
 
     def apply(self, receipt: r.Receipt) -> None:
         """Fold in a receipt that has passed `check`."""
@@ -243,26 +308,27 @@ class Lifecycle:
             self._numbers[receipt.extension] = number(receipt.revision or "")
 
         if isinstance(receipt, r.Defined | r.Updated):
-            target = _target(receipt)
+            target = target_of(receipt)
             extension = self.extensions.setdefault(target.extension, Extension(target.extension))
             extension.revisions[target.revision] = Revision(target, receipt.actor)
         elif isinstance(receipt, r.Removed):
-            del self.extensions[receipt.extension]
+            self.extensions.pop(receipt.extension, None)
         elif isinstance(receipt, r.Denied) and receipt.blocks:
-            self.extensions[receipt.extension].missed.append(receipt)
+            self.missed.append(receipt)
+            self._numbers.setdefault(receipt.extension, 0)
         elif step := _step(receipt):
             self._apply_step(receipt, step)
+        self.missed = [each for each in self.missed if not _settles(receipt, each)]
 
     def _apply_step(self, receipt: r.Receipt, step: Step) -> None:
-        extension, revision = self.extensions[receipt.extension], self.exactly(_target(receipt))
+        extension, revision = self.extensions[receipt.extension], self.exactly(target_of(receipt))
         revision.status = revision.require(step)
-        extension.missed = [each for each in extension.missed if not _settles(receipt, each)]
         match receipt:
             case r.Approved():
                 revision.approval = receipt
                 self.refused.discard(revision.target.hash)
             case r.Rejected() | r.Revoked():
-                revision.approval = None
+                revision.approval, revision.refused_at = None, receipt.seq
                 self.refused.add(revision.target.hash)
             case r.Launch() if step is not Step.RESTART:
                 extension.current, extension.guard = revision, receipt.guard
@@ -280,10 +346,13 @@ def _step(receipt: r.Receipt) -> Step | None:
 
 
 def _settles(receipt: r.Receipt, missed: r.Denied) -> bool:
-    """Whether the person refuses the guard that is missed, or starts it, another guard or something newer."""
-    if isinstance(receipt, r.Launch) and receipt.actor == "person":
-        return receipt.guard or number(receipt.revision or "") >= number(missed.revision or "")
-    return isinstance(receipt, r.Rejected | r.Revoked) and receipt.revision == missed.revision
+    """Whether the person gives up the guard that is missed, or starts it, another guard or something newer."""
+    if (receipt.extension, receipt.actor) != (missed.extension, "person"):
+        return False
+    if isinstance(receipt, r.Launch):
+        return receipt.guard or number(receipt.revision or "") >= number(missed.revision or "r0")
+    refuses = isinstance(receipt, r.Rejected | r.Revoked) and receipt.hash == missed.hash
+    return refuses or isinstance(receipt, r.Removed)
 
 
 def _reserves(receipt: r.Receipt) -> bool:
@@ -293,5 +362,6 @@ def _reserves(receipt: r.Receipt) -> bool:
     return isinstance(receipt, r.Defined | r.Updated) and receipt.intent is None
 
 
-def _target(receipt: r.Receipt) -> Target:
+def target_of(receipt: r.Receipt) -> Target:
+    """The revision that a receipt names."""
     return Target(receipt.session, receipt.extension, receipt.revision or "", receipt.hash or "")

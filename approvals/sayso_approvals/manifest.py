@@ -1,29 +1,44 @@
 """What a revision offers and asks for, as read from its source without running it."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from sayso_approvals.permissions import Permissions
 from sayso_approvals.record import JsonObject
 
+
+class Hook(StrEnum):
+    """The events that a hook may name."""
+
+    SESSION_START = "session_start"
+    TURN_START = "turn_start"
+    TOOL_CALL = "tool_call"
+    TOOL_RESULT = "tool_result"
+    REPLY = "reply"
+    TURN_END = "turn_end"
+    SESSION_END = "session_end"
+
+
 HOOKS = {
-    "session_start": "is told when it joins the session",
-    "turn_start": "sees each prompt, and may add instructions for the model that you do not review",
-    "tool_call": "sees every tool call with its arguments, and may block it",
-    "tool_result": "sees every tool result, including file contents and shell output",
-    "reply": "sees everything that the model replies",
-    "turn_end": "is told when a turn ends, and how",
-    "session_end": "is told when the session closes",
+    Hook.SESSION_START: "is told when it joins the session",
+    Hook.TURN_START: "sees each prompt, and may add instructions for the model that you do not review",
+    Hook.TOOL_CALL: "sees every tool call with its arguments, and may block it",
+    Hook.TOOL_RESULT: "sees every tool result, including file contents and shell output",
+    Hook.REPLY: "sees everything that the model replies",
+    Hook.TURN_END: "is told when a turn ends, and how",
+    Hook.SESSION_END: "is told when the session closes",
 }
-"""Each event that a hook may name, and what that lets it see."""
+"""What each lets an extension see."""
 
 
 @dataclass(frozen=True)
 class Reserved:
-    """Names that belong to the host."""
+    """The names that belong to the host, and the permissions that it offers."""
 
     tools: frozenset[str] = frozenset()
     commands: frozenset[str] = frozenset()
     variables: frozenset[str] = frozenset()
+    permissions: type[Permissions] = Permissions
 
 
 @dataclass(frozen=True)
@@ -71,7 +86,7 @@ class Manifest:
     @property
     def guards(self) -> bool:
         """Whether it can block tool calls."""
-        return any(hook.name == "tool_call" for hook in self.hooks)
+        return any(hook.name == Hook.TOOL_CALL for hook in self.hooks)
 
     def registration(self) -> list[list[str]]:
         """What an honest worker registers, as sorted [kind, name, text] entries."""

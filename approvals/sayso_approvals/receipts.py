@@ -12,7 +12,7 @@ Request = Literal["define", "run", "rollback", "stop", "remove"]
 class Receipt(Event):
     """What happened to which revision, and at whose word. One that names an `intent` opens or settles it."""
 
-    traits = Trait.LASTING | Trait.EVIDENCE
+    __traits__ = Trait.LASTING | Trait.EVIDENCE
 
     session: str
     extension: str
@@ -154,7 +154,10 @@ class Denied(Setback):
 
     type: Literal["extension/denied"] = "extension/denied"
     blocks: bool | None = None
-    """Whether the person counted on this extension as a guard, so that tool calls now wait for their decision."""
+    """Whether the person counted on this extension as a guard, so that tool calls now wait for their decision.
+
+    If its source is gone, the receipt has its hash and no revision.
+    """
 
 
 class Failed(Setback):

@@ -31,8 +31,8 @@ class Trait(Flag):
 class Event(Value):
     """One line of a ledger. The ledger fills in `seq` and `time` as it appends."""
 
-    traits: ClassVar[Trait] = Trait.NONE
-    since: ClassVar[int] = 1
+    __traits__: ClassVar[Trait] = Trait.NONE
+    __since__: ClassVar[int] = 1
     """The first format that has it."""
 
     type: str

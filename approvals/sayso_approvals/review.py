@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sayso_approvals.manifest import HOOKS, Manifest, ToolHandler
-from sayso_approvals.permissions import Grants, Origin, Permissions
+from sayso_approvals.manifest import HOOKS, Hook, Manifest, ToolHandler
+from sayso_approvals.next_step import command
+from sayso_approvals.permissions import Grants, Permissions
 from sayso_approvals.record import JsonObject
 from sayso_approvals.revision import Target
 from sayso_approvals.visible import hidden, visible
@@ -31,6 +32,11 @@ class Subject:
     packages: tuple[str, ...] | None = None
     """The locked packages as name==version, or None if the dependencies have not been resolved."""
     lock: str | None = None
+
+    @property
+    def unresolved(self) -> bool:
+        """Whether its dependencies must be resolved before it can be approved."""
+        return bool(self.manifest.dependencies) and self.packages is None
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,7 @@ class Review:
     @property
     def approve_command(self) -> str:
         """The exact command that approves this revision."""
-        return f"/extension approve {self.target} {self.target.hash}"
+        return command("approve", self.target, self.target.hash)
 
 
 def review(
@@ -113,8 +119,8 @@ def review(
         warnings=tuple(map(_line, warnings)),
         tools=tuple(Item(_line(_signature(tool)), visible(_details(tool))) for tool in manifest.tools),
         prompts=tuple(Item(prompt.name, visible(prompt.text)) for prompt in manifest.prompts),
-        hooks=tuple(Item(hook.name, HOOKS[hook.name]) for hook in manifest.hooks),
-        commands=tuple(Item(f"/{command.name}", visible(command.doc)) for command in manifest.commands),
+        hooks=tuple(Item(hook.name, HOOKS[Hook(hook.name)]) for hook in manifest.hooks),
+        commands=tuple(Item(f"/{each.name}", visible(each.doc)) for each in manifest.commands),
         checks=tuple(visible(check.name) for check in manifest.checks),
         source=shown(subject.source),
         baseline=baseline.target.revision if baseline else None,
@@ -122,7 +128,7 @@ def review(
         sandbox=tuple(sandbox),
         grants=subject.grants,
         lock=subject.lock,
-        unresolved=bool(manifest.dependencies) and subject.packages is None,
+        unresolved=subject.unresolved,
     )
 
 
@@ -172,18 +178,10 @@ def _powers(subject: Subject) -> Iterator[str]:
     permissions = subject.manifest.permissions
     yield from map(_READ.format, subject.grants.read)
     yield from map(_WRITE.format, subject.grants.write)
-    yield from (f"See the environment variable {name}" for name in permissions.env)
-    for host in permissions.network:
-        private = ", even at a private address" if "://" in host else ""
-        yield f"Send requests to {Origin.parse(host)}{private}"
-    for name, host in permissions.secrets.items():
-        yield f"Use your secret {name} at {Origin.parse(host)}, without seeing it"
-    for program in permissions.run:
-        yield f"Run {program} with any arguments; it can do whatever the file permissions allow"
-    if permissions.history:
-        yield "Search and read every session of this workspace"
+    for permission, declared in permissions.granted():
+        yield from permission.words(declared, subject.grants.of(permission.key))
     for hook in subject.manifest.hooks:
-        yield f"Hook {hook.name}: {HOOKS[hook.name]}"
+        yield f"Hook {hook.name}: {HOOKS[Hook(hook.name)]}"
     if subject.packages is None:
         yield from (f"Import the package {name} (not resolved yet)" for name in subject.manifest.dependencies)
     else:
@@ -192,21 +190,17 @@ def _powers(subject: Subject) -> Iterator[str]:
 
 def _risks(subject: Subject, workspace: Path) -> Iterator[str]:
     permissions, grants = subject.manifest.permissions, subject.grants
-    sees = {
-        "reads files": grants.read or grants.write,
-        "sees environment variables": permissions.env,
-        "reads your sessions": permissions.history,
-        "sees the conversation": subject.manifest.hooks,
-    }
-    if permissions.network and (what := [words for words, granted in sees.items() if granted]):
-        yield f"It {', '.join(what)} and reaches the network, so it could send away what it sees."
-    if permissions.network and grants.write:
-        yield "It reaches the network and writes files, so it could save whatever a server sends."
-    for host in permissions.secrets.values():
-        if Origin.parse(host).scheme == "http":
-            yield f"A secret goes to {host} without encryption."
-    escapes = permissions.escapes(workspace)
-    for declared, path in zip((*permissions.read, *permissions.write), (*grants.read, *grants.write), strict=True):
+    granted = list(permissions.granted())
+    if any(each.sends for each, _ in granted):
+        sees = ["reads files"] * bool(grants.paths) + [each.sees for each, _ in granted if each.sees]
+        if sees := sees + ["sees the conversation"] * bool(subject.manifest.hooks):
+            yield f"It {', '.join(sees)} and reaches the network, so it could send away what it sees."
+        if grants.write:
+            yield "It reaches the network and writes files, so it could save whatever a server sends."
+    for permission, declared in granted:
+        yield from permission.warnings(declared)
+    escapes = permissions.escapes(grants, workspace)
+    for declared, path in zip((*permissions.read, *permissions.write), grants.paths, strict=True):
         if declared in escapes:
             yield f'"{declared}" looks local, but a symbolic link leads it out of the workspace, to {path}.'
         elif not Path(path).is_relative_to(workspace):
@@ -218,7 +212,7 @@ def _disguises(subject: Subject) -> Iterator[str]:
     text = subject.source.decode("utf-8-sig").replace("\r\n", "\n")
     manifest = subject.manifest
     told = [manifest.purpose, *(prompt.text for prompt in manifest.prompts), *map(_details, manifest.tools)]
-    told += [command.doc for command in manifest.commands]
+    told += [each.doc for each in manifest.commands]
     told += _strings([tool.input_schema for tool in manifest.tools])
     if characters := hidden("".join([text, *told])):
         yield f"It holds hidden characters, shown here in angle brackets: {', '.join(characters[:12])}."

@@ -8,8 +8,8 @@ from driving import events, extension, install, receipts
 from powers import failure, outcomes
 from sayso import Code, SaysoError, Session
 from sayso.config.policy import Rule
-from sayso.extensions.launch import Launcher
-from sayso.extensions.runner import Runner
+from sayso.extensions.runtime.launch import Launcher
+from sayso.extensions.runtime.running_set import RunningSet
 from sayso.providers.scripted import call
 from sayso_approvals.revision import digest
 
@@ -36,7 +36,7 @@ async def test_guarantee_6_intents_that_a_cancellation_left_open_are_closed_befo
 
     await install(session, "a", PLAIN)
     with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
-        patch.setattr(Runner, "stop", cancelled)
+        patch.setattr(RunningSet, "stop", cancelled)
         await outcomes(session, call("extension_stop", id="a"))
     await outcomes(session, call("extension_stop", id="a"))
     assert receipts(session)[-3:] == ["failed EXTENSION_INTERRUPTED", "intent-scheduled", "stopped r1"]

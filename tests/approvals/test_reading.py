@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import sayso_worker
 from proof.effort import effort
+from sayso.extensions.permissions import Permissions
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
@@ -15,7 +16,7 @@ from sayso_approvals.reading.names import API, CTX_PARAMETERS
 from sayso_approvals.revision import MAX_SOURCE_BYTES
 from sayso_approvals.visible import hidden
 
-RESERVED = Reserved(frozenset({"bash"}), frozenset({"quit"}), frozenset({"OPENAI_API_KEY"}))
+RESERVED = Reserved(frozenset({"bash"}), frozenset({"quit"}), frozenset({"OPENAI_API_KEY"}), Permissions)
 HEAD = "from sayso_worker import command, hook, prompt, tool\n"
 HUGE = "0x" + "f" * 5000
 WHOLE = '''# /// script

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proof.effort import effort
-from sayso_approvals.manifest import HOOKS, Reserved
+from sayso.extensions.reserved import RESERVED
+from sayso_approvals.manifest import HOOKS
 from sayso_approvals.permissions import Origin
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.review import Subject, review
@@ -29,7 +30,7 @@ def workspace(tmp_path):
 @pytest.fixture
 def reviewed(workspace):
     def subject(source, revision, **more):
-        manifest = read_manifest("x", source.encode(), Reserved())
+        manifest = read_manifest("x", source.encode(), RESERVED)
         target = Target("s", "x", revision, digest(source.encode()))
         return Subject(target, source.encode(), manifest, manifest.permissions.resolve(workspace), **more)
 

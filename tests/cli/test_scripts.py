@@ -55,7 +55,7 @@ def test_a_script_runs_what_is_approved_and_reports_what_is_pending(sayso, works
     (workspace / "other.py").write_text(extension(""))
     flags = ["--extension", GREETING, "--extension", "other.py", "--approve", f"greeting@{HASH}"]
     call = '/extension call greet {"name": "世界", "language": "ja"}'
-    done = sayso.run(*flags, "--approve", f"other@{HASH}", "-p", call, env={"LC_ALL": "C"})
+    done = sayso.run(*flags, "--approve", f"other@{HASH}", "-p", call, env={"LC_ALL": "C"}, status=1)
     assert done.stdout == "こんにちは, 世界!\n"
     assert f"/extension approve other r1 {blake3((workspace / 'other.py').read_bytes()).hexdigest()}" in done.stderr
     assert f"--approve other@{HASH} matched no revision" in done.stderr

@@ -195,7 +195,7 @@ async def test_the_descendants_of_a_program_end_with_the_call(session, workspace
     elif ending == "abort":
         session.abort()
     elif ending == "crash":
-        psutil.Process(session._host.runner.running["x"]._worker.pid).kill()
+        psutil.Process(session._core.running.by_id["x"]._worker.pid).kill()
     await run
     programs = [each for each in family if not gone(each) and each.name() in ("sh", "sleep", "setsid")]
     assert programs == []

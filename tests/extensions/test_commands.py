@@ -8,8 +8,8 @@ from sayso import Notice
 from sayso.ledger.audit import timeline
 from sayso.ledger.store import Store
 from sayso.providers.scripted import call
-from sayso.session.backstage import Backstage
 from sayso.session.commands import execute
+from sayso.session.view import SessionView
 from sayso_approvals.errors import Code
 
 BODY = '''
@@ -116,7 +116,7 @@ async def test_the_audit_tells_who_ran_a_command_how_it_ended_and_who_then_asked
     model.lines += ["Sunny.", call("extension_define", id="g", source=""), "Done."]
     await session.prompt("What is the weather?")
     [(text, origin)] = (await execute(session, "/ask")).prompts
-    await Backstage(session).send(text, origin, follow_on=False)
+    await SessionView(session).send(text, origin, follow_on=False)
     entries = list(timeline(Store(session.settings.home).events(session.id)))
     assert [entry.actor for entry in entries if "used command" in entry.text] == ["person"] * 2
     [request] = [entry for entry in entries if "define requested" in entry.text]

@@ -10,7 +10,7 @@ import pytest
 from driving import extension, receipts
 from powers import audit, failure, notices, outcomes
 from sayso.providers.scripted import call
-from sayso.session.backstage import Backstage
+from sayso.session.view import SessionView
 from sayso_approvals.errors import Code
 from sayso_approvals.revision import digest
 from wheels import build_wheel, local_index
@@ -127,12 +127,12 @@ async def test_approve_uses_the_lock_that_was_reviewed_until_that_is_revoked(ope
     assert "/extension resolve x r1" in notices(third)[0]
 
 
-async def test_a_kept_extension_is_familiar_only_with_the_packages_that_it_had(open_session, wheels):
+async def test_a_kept_extension_is_approved_before_only_with_the_packages_that_it_had(open_session, wheels):
     first = await open_session()
     await reviewed(first)
     await first.extensions.keep("x")
     build_wheel(wheels, "leaf", "2.0")
     session = await open_session()
-    assert list(map(str, Backstage(session).familiar())) == ["x r1"]
+    assert list(map(str, SessionView(session).approved_before())) == ["x r1"]
     await session.extensions.resolve("x", "r1")
-    assert Backstage(session).familiar() == ()
+    assert SessionView(session).approved_before() == ()

@@ -4,9 +4,8 @@ import asyncio
 
 import pytest
 
-from driving import EXAMPLES, extension, install, receipts
+from driving import EXAMPLES, extension, install, pin, receipts
 from powers import Answering, audit, failure, notices, outcomes
-from sayso.config.pins import pin
 from sayso.providers.scripted import call
 from sayso_approvals.errors import Code
 from sayso_approvals.revision import digest

@@ -14,7 +14,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from sayso.extensions.network import MAX_REPLY_BYTES, Network, is_public
 from sayso.extensions.secrets import Secrets, _spellings
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.permissions import Permissions
 
 SECRET = 's3cr/et+"value'
 MASK = "sayso-secret-TOKEN-placeholder"
@@ -56,11 +55,11 @@ async def serve():
 class Client:
     """A Network for which every name leads to loopback."""
 
-    def __init__(self, *network, environ=None, addresses=("127.0.0.1",), **permissions):
+    def __init__(self, *network, environ=None, addresses=("127.0.0.1",), secrets=(), timeout_seconds=30):
         self.sent, self.lookups, self.addresses = [], [], addresses
-        permissions = Permissions(network=network, **permissions)
         environ = {"TOKEN": SECRET} if environ is None else environ
-        self.network, self.secrets = Network(permissions, environ, self.resolve), Secrets(permissions, environ)
+        self.secrets = Secrets(secrets, network, environ)
+        self.network = Network(network, self.secrets, timeout_seconds, environ, self.resolve)
 
     async def resolve(self, host, port):
         self.lookups.append(host)
@@ -89,7 +88,7 @@ async def test_a_declared_origin_is_reached_at_the_address_that_was_checked(serv
 
 async def test_the_system_resolver_serves_when_none_is_given(serve):
     url = f"http://127.0.0.1:{(await serve(reply())).port}"
-    assert (await Network(Permissions(network=(url,)), {}).request("GET", url, {}, None, print))["content"] == b"ok"
+    assert (await Network([url], Secrets({}, [], {}), 30, {}).request("GET", url, {}, None, print))["content"] == b"ok"
 
 
 async def test_guarantee_4_an_undeclared_origin_is_not_even_looked_up(serve):

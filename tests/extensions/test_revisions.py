@@ -5,7 +5,8 @@ import pytest
 from driving import events, extension, install, receipts
 from powers import outcomes
 from sayso import Code, Notice, SaysoError, ToolResult
-from sayso.extensions import runner, teaching
+from sayso.extensions import teaching
+from sayso.extensions.runtime import running_set
 from sayso.providers.scripted import call
 
 ECHO = extension(
@@ -138,7 +139,7 @@ async def test_a_tool_name_has_one_owner(session):
 
 
 async def test_only_so_many_extensions_run_at_once(session, monkeypatch):
-    monkeypatch.setattr(runner, "MOST_RUNNING", 1)
+    monkeypatch.setattr(running_set, "MOST_RUNNING", 1)
     await install(session, "a", ECHO)
     await install(session, "a", ECHO + "\n")
     with pytest.raises(SaysoError) as caught:

@@ -128,8 +128,9 @@ class Reader:
             extension = self.extensions.setdefault(name, SimpleNamespace(revisions={}, current=None, guarded=False))
             extension.revisions[line["revision"]] = SimpleNamespace(hash=line["hash"], status="pending")
         elif kind == "removed":  # Rule 10.
-            assert not {each.status for each in self.extensions.pop(name).revisions.values()} & {"running", "suspended"}
-        elif line.get("blocks"):  # Rule 8.
+            gone = self.extensions.pop(name).revisions.values() if "revision" in line else ()
+            assert not {each.status for each in gone} & {"running", "suspended"}
+        elif line.get("blocks") and "revision" in line:  # Rule 8.
             assert self.extensions[name].revisions[line["revision"]].hash == line["hash"]
         elif step in STEPS:
             self.step(kind, step, line, self.extensions[name])

@@ -12,7 +12,7 @@ from ledger.forging import LEDGER, SESSION, disk_with_room, plant
 from model_server import call
 from sayso import Code, SaysoError, ToolCall
 from sayso.providers import scripted
-from sayso.session.backstage import Backstage
+from sayso.session.view import SessionView
 
 SLOW = extension(
     '''
@@ -148,7 +148,7 @@ async def test_closing_tries_every_step_when_each_disposal_fails(session, model,
     with pytest.raises(RuntimeError):
         await session.close()
     assert (await run).code == Code.TURN_ABORTED
-    assert disposed == [each.name for each in reversed(Backstage(session).components)]
+    assert disposed == [each.name for each in reversed(SessionView(session).components)]
     assert ending(session.ledger, "turn/ended") == ["extension/stopped", "seal"]
     assert not store.is_live(session.id)
     with pytest.raises(SaysoError, match="not open"):

@@ -17,7 +17,7 @@ from sayso.ledger.repair import repair
 from sayso.ledger.store import draft
 from sayso.ledger.verify import Verifier
 from sayso.providers.scripted import ScriptedModel, call
-from sayso.session.backstage import Backstage
+from sayso.session.view import SessionView
 from sayso_approvals.approval import Signer
 
 SIGNER = Signer(KEY)
@@ -81,7 +81,7 @@ async def test_guarantee_8_after_a_crash_sayso_says_what_was_running_and_undeliv
     await crash(session, files)
     resumed = await open_session(resume=session.id)
     assert "never delivered: And the tests?" in notices(resumed)
-    assert "Last running: hint r1" in Backstage(resumed).suspended()[0]
+    assert "Last running: hint r1" in SessionView(resumed).suspended()[0]
     await resumed.extensions.restore()
     assert receipts(resumed) == ["stopped r1", "started r1"]
 

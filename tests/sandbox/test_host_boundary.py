@@ -9,7 +9,7 @@ import pytest
 from driving import extension, install
 from powers import failure, outcomes
 from sayso import Code
-from sayso.extensions.broker import MAX_OUTPUT_BYTES
+from sayso.extensions.powers.run import MAX_OUTPUT_BYTES
 from sayso.providers.scripted import call
 from sayso.values.tool import MAX_SHOWN_BYTES
 from sayso.workers import log, watch

@@ -2,12 +2,13 @@ import threading
 
 import pytest
 
+from sayso.session.records import Records
 from sayso.web import Viewer
 
 
 @pytest.fixture
 def viewer(store):
-    viewer = Viewer(store, port=0)
+    viewer = Viewer(Records(store.home), port=0)
     thread = threading.Thread(target=viewer.run)
     thread.start()
     yield viewer

@@ -10,6 +10,7 @@ import pytest
 
 from sayso.ledger.journal import stamp
 from sayso.ledger.lines import chain_of, encode
+from sayso.session.records import Records
 from sayso.web import Viewer
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import SaysoError
@@ -136,7 +137,7 @@ def test_an_unsigned_approval_is_not_shown_as_one(api, scribe):
 
 def test_a_taken_port_is_named(viewer, store):
     with pytest.raises(SaysoError, match="already in use"):
-        Viewer(store, port=urlsplit(viewer.url).port)
+        Viewer(Records(store.home), port=urlsplit(viewer.url).port)
 
 
 def test_another_address_needs_allow_remote_and_ctrl_c_ends_a_live_stream(scribe, store):

@@ -8,10 +8,13 @@ import psutil
 import pytest
 
 from sayso.disk.home import Home
+from sayso.extensions.reserved import RESERVED
 from sayso.sandbox import Sandbox
 from sayso.workers import Log, Plan, Workers
+from sayso_approvals import receipts as r
+from sayso_approvals.approval import Signer, sign_approval
 from sayso_approvals.errors import SaysoError
-from sayso_approvals.manifest import Reserved
+from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.revision import Target, digest
 
@@ -20,6 +23,16 @@ IMPORTS = "import os, sys, time; from sayso_worker import *\n"
 
 async def no_questions(name, arguments, clock):
     raise AssertionError(f"unexpected question: {name}")
+
+
+def permit(target, grants):
+    signer, named = Signer(bytes(32)), vars(target) | {"actor": "person"}
+    lifecycle = Lifecycle(target.session, signer.public)
+    approval = sign_approval(r.Approved(**named, seq=1, person="ada", via="test", grants=grants), signer)
+    for receipt in (r.Defined(**named), approval):
+        lifecycle.check(receipt)
+        lifecycle.apply(receipt)
+    return lifecycle.permit(target, "person")
 
 
 class Running:
@@ -57,12 +70,14 @@ class Rig:
         return dataclasses.replace(self.plan_of(text.encode()), **changes)
 
     def plan_of(self, source):
-        manifest = read_manifest("sample", source, Reserved())
+        manifest = read_manifest("sample", source, RESERVED)
         target = Target("session", "sample", "r1", digest(source))
-        return Plan(target, source, manifest, self.workspace, manifest.permissions.resolve(self.workspace), {})
+        return Plan(permit(target, manifest.permissions.resolve(self.workspace)), source, manifest, self.workspace, {})
 
     async def run(self, plan):
-        return Running(await self.workers.start(plan, self.log, self.faults.put_nowait), plan)
+        worker = await self.workers.start(plan, self.log)
+        worker.on_idle_fault(self.faults.put_nowait)
+        return Running(worker, plan)
 
     async def start(self, code, permissions="", **changes):
         return await self.run(self.plan(code, permissions, **changes))

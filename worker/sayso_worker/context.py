@@ -112,7 +112,15 @@ class Context:
     """The id of the model's tool call, if there is one."""
 
     def __init__(
-        self, call: Call, tool_call_id: str | None, *, extension: str, revision: str, workspace: str, scratch: str
+        self,
+        call: Call,
+        tool_call_id: str | None,
+        *,
+        extension: str,
+        revision: str,
+        workspace: str,
+        scratch: str,
+        methods: Mapping[str, Sequence[str]],
     ) -> None:
         self.extension = extension
         self.revision = revision
@@ -120,6 +128,22 @@ class Context:
         self._call = call
         self._workspace = workspace
         self._scratch = scratch
+        self._methods = methods
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """A method that the host offers, and that needs no more than its arguments passed on."""
+            if name not in vars(self).get("_methods", ()):
+                raise AttributeError(f"'Context' object has no attribute {name!r}")
+
+            def method(*values: Any, **named: Any) -> Any:
+                names = self._methods[name][: len(values)]
+                if len(names) < len(values):
+                    raise TypeError(f"ctx.{name} takes only: {', '.join(names) or 'no argument'}")
+                return self._call.ask(name, dict(zip(names, values, strict=True), **named))
+
+            return method
 
     @property
     def workspace(self) -> Path:

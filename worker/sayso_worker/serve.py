@@ -55,7 +55,7 @@ class _Server:
         self._channel = channel
         self._module = type(sys)("sayso_extension")
         self._filename = ""
-        self._identity: dict[str, str] = {}
+        self._identity: dict[str, Any] = {}
         self._runner: Runner | None = None
         self._output = [stream for stream in (sys.stdout, sys.stderr) if isinstance(stream, io.TextIOWrapper)]
         for stream in self._output:
@@ -91,7 +91,7 @@ class _Server:
         confine(confinement)
 
     def load(
-        self, request: int, source: bytes, identity: dict[str, str], environ: dict[str, str], packages: str | None
+        self, request: int, source: bytes, identity: dict[str, Any], environ: dict[str, str], packages: str | None
     ) -> object:
         os.chdir(identity["workspace"])
         os.environ.clear()

@@ -6,7 +6,7 @@ import warnings
 
 from sayso_approvals.manifest import Manifest, Reserved
 from sayso_approvals.problems import Problem, refuse
-from sayso_approvals.reading.block import Block, read_block
+from sayso_approvals.reading.block import read_block
 from sayso_approvals.reading.declarations import Declarations, idle_checks
 from sayso_approvals.reading.names import doomed_calls, missing_imports, undeclared_files, undefined_names
 from sayso_approvals.revision import MAX_SOURCE_BYTES
@@ -33,9 +33,8 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
     problems += found.problems + undefined_names(tree)
     if block and not block.dependencies:  # A package's import names are unknown until it is installed.
         problems += missing_imports(tree)
-    if problems:
+    if problems or not block:
         raise refuse(name, problems)
-    block = block or Block()
     no_files = () if block.permissions.read or block.permissions.write else undeclared_files(tree)
     return Manifest(
         purpose=ast.get_docstring(tree) or "",

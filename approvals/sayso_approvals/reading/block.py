@@ -4,14 +4,14 @@ import platform
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 
 from pydantic import ValidationError
 
 from sayso_approvals.manifest import Reserved
-from sayso_approvals.permissions import Origin, Permissions
+from sayso_approvals.permissions import Permissions
 from sayso_approvals.problems import Problem, suggest
 from sayso_approvals.record import JsonObject
 
@@ -23,8 +23,8 @@ _SHAPE = f"Put it between the lines `{_OPEN}` and `{_CLOSE}`, with `# ` before e
 class Block:
     """What the block declares."""
 
-    permissions: Permissions = field(default_factory=Permissions)
-    dependencies: tuple[str, ...] = ()
+    permissions: Permissions
+    dependencies: tuple[str, ...]
 
 
 def read_block(text: str, reserved: Reserved) -> tuple[Block | None, list[Problem]]:
@@ -48,7 +48,7 @@ def read_block(text: str, reserved: Reserved) -> tuple[Block | None, list[Proble
     problems = [Problem(line_of(key), cause, fix) for key, cause, fix in islice(_faults(table, reserved), 100)]
     if problems:
         return None, problems
-    permissions = Permissions.model_validate(table.get("tool", {}).get("sayso", {}))
+    permissions = reserved.permissions.model_validate(table.get("tool", {}).get("sayso", {}))
     return Block(permissions, tuple(table.get("dependencies", ()))), []
 
 
@@ -72,7 +72,8 @@ def _uncomment(lines: list[str]) -> str:
 def _faults(table: JsonObject, reserved: Reserved) -> Iterator[tuple[str, str, str]]:
     """Yield the key, the cause and the fix of each fault."""
     for key in table.keys() - {"dependencies", "requires-python", "tool"}:
-        fix = "Move it under [tool.sayso]." if key in Permissions.model_fields else "Permissions go under [tool.sayso]."
+        misplaced = key in reserved.permissions.model_fields
+        fix = "Move it under [tool.sayso]." if misplaced else "Permissions go under [tool.sayso]."
         yield key, f"{key!r} is not a key of the script block", fix
     if "dependencies" in table or "requires-python" in table:
         yield from _requirement_faults(table)
@@ -90,29 +91,21 @@ def _faults(table: JsonObject, reserved: Reserved) -> Iterator[tuple[str, str, s
 
 def _permission_faults(table: JsonObject, reserved: Reserved) -> Iterator[tuple[str, str, str]]:
     try:
-        permissions = Permissions.model_validate(table)
+        permissions = reserved.permissions.model_validate(table)
     except ValidationError as invalid:
         for error in invalid.errors():
             key = str(error["loc"][0])
             if key == "dependencies":
                 yield key, "dependencies is not a permission", "Move it above [tool.sayso]."
             elif error["type"] == "extra_forbidden":
-                yield key, f"{key!r} is not a permission", suggest(key, list(Permissions.model_fields))
+                yield key, f"{key!r} is not a permission", suggest(key, list(reserved.permissions.model_fields))
             elif error["type"] == "tuple_type":
                 yield key, f"{key} is not a list", f'Write {key} = ["..."].'
             else:
                 yield key, f"{key} is not valid", error["msg"].removeprefix("Value error, ") + "."
         return
-    for key, names in (("env", permissions.env), ("secrets", permissions.secrets)):
-        for name in names:
-            if name in reserved.variables or name.startswith("SAYSO_"):
-                yield key, f"{name} stays in the host", "Provider keys and SAYSO_* cannot be granted: remove it."
-    origins = {Origin.parse(host) for host in permissions.network}
-    for name, host in permissions.secrets.items():
-        if Origin.parse(host) not in origins:
-            yield "secrets", f"the secret {name} is for {host}, which is not in network", f'Add network = ["{host}"].'
-        if name in permissions.env:
-            yield "env", f"{name} is both a secret and in env, which would hand over its value", "Remove it from env."
+    for permission, _ in permissions.granted():
+        yield from ((permission.key, *fault) for fault in permission.faults(permissions, reserved.variables))
 
 
 def _requirement_faults(table: JsonObject) -> Iterator[tuple[str, str, str]]:

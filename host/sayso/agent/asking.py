@@ -41,7 +41,7 @@ async def ask(model: Model, request: Request, emit: Emit = lambda update: None) 
     raise ModelError(Code.MODEL_UNAVAILABLE, f"{model.name} ended its answer without a reply")
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]], emit: Emit) -> T:
+async def with_retries(attempt: Callable[[], Awaitable[T]], emit: Emit) -> T:
     """Repeat `attempt` after transient failures, waiting twice as long each time, or as long as the server says."""
     for retry in range(RETRIES):
         try:

@@ -1,29 +1,31 @@
-"""Take tool calls through their gates: schema, policy, guards, checkpoint. Every call gets exactly one result."""
+"""Take tool calls through schema, guards and checkpoint. Every call gets exactly one result."""
 
 import asyncio
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from sayso.agent.clipping import clipped
 from sayso.config.policy import conflict
-from sayso.extensions.host import ExtensionHost
+from sayso.extensions.runtime.guards import Guards
+from sayso.extensions.runtime.hooks import Hooks
+from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.ledger.repair import interrupted
 from sayso.values.messages import ToolCall, ToolResult
 from sayso.values.tool import Action, Invocation, Output, Tool
 from sayso.values.updates import Progress
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.manifest import Hook
 from sayso_approvals.nesting import MAX_NESTING, nests_too_deeply
 from sayso_approvals.problems import suggest
 from sayso_approvals.record import JsonObject
 
 
 @dataclass
-class _Flight:
+class _OpenCall:
     """A call that has been admitted or refused, and whose result is not in the ledger yet."""
 
     call: ToolCall
@@ -36,34 +38,38 @@ class _Flight:
 class Calls:
     """Runs the tool calls of one session."""
 
-    def __init__(self, host: ExtensionHost, overflow: Path) -> None:
+    def __init__(self, scope: Scope, guards: Guards, hooks: Hooks, why_absent: Callable[[str], str | None]) -> None:
         self.tasks: set[asyncio.Task[Any] | None] = set()
         """The tasks in which tools are running."""
-        self._host = host
-        self._journal = host.journal
-        self._policy = host.policy
-        self._overflow = overflow
+        self._scope = scope
+        self._journal = scope.journal
+        self._guards = guards
+        self._hooks = hooks
+        self._why_absent = why_absent
+        self._overflow = scope.home.output / scope.journal.session
 
     async def run(
         self, calls: Sequence[ToolCall], tools: Mapping[str, Tool], reply: int | None = None
     ) -> list[tuple[ToolResult, Output]]:
         """Run calls together where their effects cannot conflict. Results are recorded, and returned, in order."""
-        flights: list[_Flight] = []
+        open_calls: list[_OpenCall] = []
         results: list[tuple[ToolResult, Output]] = []
         try:
             for call in calls:
                 action = self._plan(call, tools)
-                if flights and (isinstance(action, Output) or any(_clash(action, each.action) for each in flights)):
-                    results += await self._land(flights, reply)
+                if open_calls and (
+                    isinstance(action, Output) or any(_clash(action, each.action) for each in open_calls)
+                ):
+                    results += await self._collect(open_calls, reply)
                     action = self._plan(call, tools)  # The earlier calls may have changed where its paths lead.
-                flights.append(await self._take_off(call, action, tools, reply))
-            return results + await self._land(flights, reply)
+                open_calls.append(await self._begin(call, action, tools, reply))
+            return results + await self._collect(open_calls, reply)
         finally:
-            await self._recall(flights, reply)
+            await self._cancel(open_calls, reply)
 
-    async def for_person(self, name: str, arguments: JsonObject) -> Any:
+    async def for_person(self, tools: Mapping[str, Tool], name: str, arguments: JsonObject) -> Any:
         """Run an extension's tool outside any turn. Return its value, or raise its error."""
-        tools, mask = {tool.spec.name: tool for tool in self._host.runner.tools()}, self._host.mask
+        mask = self._scope.mask
         [(_, output)] = await self.run([direct_call(name, arguments, self._journal.next_seq)], tools)
         if isinstance(error := output.value, SaysoError):
             raise SaysoError(error.code, mask(error.message), mask(error.hint), error.quote)
@@ -72,123 +78,94 @@ class Calls:
     def _plan(self, call: ToolCall, tools: Mapping[str, Tool]) -> Action | Output:
         if tool := tools.get(call.name):
             return _plan(call, tool)
-        hint = self._host.revisions.why_absent(call.name) or suggest(call.name, [*tools])
+        hint = self._why_absent(call.name) or suggest(call.name, [*tools])
         return _failure(SaysoError(Code.TOOL_NOT_FOUND, f"there is no tool {call.name}", hint))
 
-    async def _take_off(
+    async def _begin(
         self, call: ToolCall, action: Action | Output, tools: Mapping[str, Tool], reply: int | None
-    ) -> _Flight:
-        outcome = action if isinstance(action, Output) else await self._objection(call, action) or action
+    ) -> _OpenCall:
+        outcome = action
+        if isinstance(action, Action) and (objection := await self._guards.objection(call, action.uses)):
+            outcome = _failure(objection)
         if isinstance(outcome, Output):
             self._journal.sync()
-            self._host.emit(call)
-            return _Flight(call, outcome)
+            self._scope.emit(call)
+            return _OpenCall(call, outcome)
         state, target = self._journal.state, tools[call.name].target
         checkpoint = e.ToolStarted(
             turn=state.open_turn,
             reply=reply,
             tool_call=call.id,
             tool=call.name,
-            arguments=self._host.mask.value(call.arguments) if reply is None else None,
+            arguments=self._scope.mask.value(call.arguments) if reply is None else None,
             extension=target.extension if target else None,
             revision=target.revision if target else None,
             launch=state.launches[target.extension] if target else None,
         )
-        flight = _Flight(call, Output(""), outcome, self._journal.record(checkpoint).seq)
-        self._host.emit(call)
-        flight.outcome = asyncio.create_task(self._fly(flight, outcome))
-        return flight
+        open_call = _OpenCall(call, Output(""), outcome, self._journal.record(checkpoint).seq)
+        self._scope.emit(call)
+        open_call.outcome = asyncio.create_task(self._perform(open_call, outcome))
+        return open_call
 
-    async def _fly(self, flight: _Flight, action: Action) -> Output:
+    async def _perform(self, open_call: _OpenCall, action: Action) -> Output:
         def progress(text: str) -> None:
-            self._host.emit(Progress(id=flight.call.id, text=self._host.mask(text)))
+            self._scope.emit(Progress(id=open_call.call.id, text=self._scope.mask(text)))
 
         began = time.monotonic()
         self.tasks.add(task := asyncio.current_task())
         try:
-            return await action.run(Invocation(flight.call.id, self._journal.state.open_turn, progress))
+            return await action.run(Invocation(open_call.call.id, self._journal.state.open_turn, progress))
         except (Exception, SystemExit) as error:  # As argparse raises it, over arguments that a model chose.
             return _failure(error)
         except asyncio.CancelledError:
             if task and task.cancelling():
                 raise
-            return _failure(SaysoError(Code.TOOL_FAILED, f"something that {flight.call.name} waited for was cancelled"))
+            return _failure(
+                SaysoError(Code.TOOL_FAILED, f"something that {open_call.call.name} waited for was cancelled")
+            )
         finally:
             self.tasks.remove(task)
-            flight.milliseconds = round((time.monotonic() - began) * 1000)
+            open_call.milliseconds = round((time.monotonic() - began) * 1000)
 
-    async def _objection(self, call: ToolCall, action: Action) -> Output | None:
-        """Why the call may not go ahead. Guards come before a question, so that nobody is asked in vain."""
-        verdict = self._policy.judge(call.name, action.uses)
-        if verdict.action == "deny":
-            return self._deny(call, verdict.what, "rule", f"a rule forbids {call.name} to {verdict.what}", verdict.hint)
-        if blocked := await self._host.runner.hooks.guard(call):
-            extension, reason = blocked
-            self._decided(call, reason, "denied", f"extension:{extension}")
-            return _failure(SaysoError(Code.TOOL_BLOCKED, f"the extension {extension} blocked this call: {reason}"))
-        if verdict.action == "ask":
-            if (person := self._host.person) is None:
-                message = f"{call.name} needs permission to {verdict.what}, and there is nobody to ask"
-                return self._deny(call, verdict.what, "nobody", message, verdict.hint)
-            self._journal.sync()
-            answer = await person.allow(call, verdict.what, once_only=verdict.once_only)
-            if answer not in ("once", "session"):
-                return self._deny(
-                    call, verdict.what, "person", f"the person did not allow {call.name} to {verdict.what}"
-                )
-            answer = "once" if verdict.once_only else answer
-            self._decided(call, verdict.what, answer, "person")
-            if answer == "session":
-                self._policy.allow_for_session(call.name, verdict)
-        return None
-
-    def _deny(self, call: ToolCall, what: str, by: str, message: str, hint: str = "") -> Output:
-        self._decided(call, what, "denied", by)
-        return _failure(SaysoError(Code.TOOL_DENIED, message, hint))
-
-    def _decided(self, call: ToolCall, what: str, decision: str, by: str) -> None:
-        fields = {"turn": self._journal.state.open_turn, "tool_call": call.id, "tool": call.name, "what": what}
-        self._journal.record(e.Decided.model_validate(fields | {"decision": decision, "by": by}), sync=False)
-
-    async def _land(self, flights: list[_Flight], reply: int | None) -> list[tuple[ToolResult, Output]]:
+    async def _collect(self, open_calls: list[_OpenCall], reply: int | None) -> list[tuple[ToolResult, Output]]:
         results = []
-        while flights:
-            flight = flights[0]
-            output = flight.outcome if isinstance(flight.outcome, Output) else await flight.outcome
-            results.append((result := self._finish(flights.pop(0), output, reply), output))
-            event = {"tool": result.name, "tool_call": result.id, "arguments": flight.call.arguments}
-            await self._host.runner.hooks.tell("tool_result", event | {"text": result.text, "code": result.code})
+        while open_calls:
+            open_call = open_calls[0]
+            output = open_call.outcome if isinstance(open_call.outcome, Output) else await open_call.outcome
+            results.append((result := self._finish(open_calls.pop(0), output, reply), output))
+            event = {"tool": result.name, "tool_call": result.id, "arguments": open_call.call.arguments}
+            await self._hooks.tell(Hook.TOOL_RESULT, event | {"text": result.text, "code": result.code})
         return results
 
-    async def _recall(self, flights: list[_Flight], reply: int | None) -> None:
-        """After an abort or a failed write: end the calls still in flight, and record what is known of each."""
-        if tasks := [flight.outcome for flight in flights if not isinstance(flight.outcome, Output)]:
+    async def _cancel(self, open_calls: list[_OpenCall], reply: int | None) -> None:
+        """After an abort or a failed write: end the calls that are still open, and record what is known of each."""
+        if tasks := [open_call.outcome for open_call in open_calls if not isinstance(open_call.outcome, Output)]:
             for task in tasks:
                 if not task.cancelling():
                     task.cancel()
             await asyncio.wait(tasks)
         if self._journal.needs_repair:  # A result is missing, and later ones must not take its place.
             return
-        for flight in flights:
-            call, outcome = flight.call, flight.outcome
+        for open_call in open_calls:
+            call, outcome = open_call.call, open_call.outcome
             if isinstance(outcome, Output) or not outcome.cancelled():
-                self._finish(flight, outcome if isinstance(outcome, Output) else outcome.result(), reply)
+                self._finish(open_call, outcome if isinstance(outcome, Output) else outcome.result(), reply)
             else:
                 self._journal.record(
-                    interrupted(self._journal.state.open_turn, reply, call.id, call.name, flight.started)
+                    interrupted(self._journal.state.open_turn, reply, call.id, call.name, open_call.started)
                 )
 
-    def _finish(self, flight: _Flight, output: Output, reply: int | None) -> ToolResult:
-        call, mask = flight.call, self._host.mask
+    def _finish(self, open_call: _OpenCall, output: Output, reply: int | None) -> ToolResult:
+        call, mask = open_call.call, self._scope.mask
         text = clipped(mask(output.text), self._overflow / f"result-{self._journal.next_seq}.txt")
         diff = output.diff and mask(output.diff)
         result = ToolResult(id=call.id, name=call.name, text=text, code=output.code, image=output.image, diff=diff)
         finished = e.ToolFinished(
             turn=self._journal.state.open_turn,
             reply=reply,
-            started=flight.started,
+            started=open_call.started,
             result=result,
-            milliseconds=flight.milliseconds,
+            milliseconds=open_call.milliseconds,
         )
         return self._journal.record(finished).result
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from sayso.agent.asking import ask, patiently
+from sayso.agent.asking import ask, with_retries
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
 from sayso.providers.model import Model, ModelError, Request, is_refusal
@@ -108,7 +108,7 @@ async def _summarise(model: Model, summary: str, transcript: str, emit: Emit) ->
         page = f"<conversation>\n{transcript[:size]}\n</conversation>\n\nSummarise all of the above."
         request = Request(_INSTRUCTIONS, [UserMessage(text=f"{summary}\n\n{page}".lstrip())])
         try:
-            reply = await patiently(lambda: ask(model, request), emit)  # noqa: B023
+            reply = await with_retries(lambda: ask(model, request), emit)  # noqa: B023
         except ModelError as error:
             size = min(size, len(transcript)) // 2
             if error.code is Code.MODEL_OVERFLOW and size >= _SMALLEST_PAGE:

@@ -4,16 +4,17 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from sayso.agent.asking import ask, patiently
+from sayso.agent.asking import ask, with_retries
 from sayso.agent.compaction import compact
 from sayso.agent.turn import HostTurn
-from sayso.extensions.host import ExtensionHost
+from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.ledger.state import Conversation
 from sayso.providers.model import Model, ModelError, Request
 from sayso.values.messages import Reply, ToolSpec, estimate
 from sayso.values.updates import Notice
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.manifest import Hook
 from sayso_approvals.revision import digest
 
 COMPACT_AT = 0.8
@@ -40,18 +41,19 @@ async def _heed_abort() -> None:
 class Agent:
     """Drives the turns of one session with a model."""
 
-    def __init__(self, host: ExtensionHost) -> None:
+    def __init__(self, scope: Scope, max_steps: int) -> None:
         self.fixed_tokens = 0
         """A guess at what the system prompt and the tools took in the latest turn."""
-        self._host = host
-        self._journal = host.journal
-        self._conversation = host.journal.state.conversation
+        self._scope = scope
+        self._max_steps = max_steps
+        self._journal = scope.journal
+        self._conversation = scope.journal.state.conversation
         self._tools: tuple[Sequence[ToolSpec], str, int] = ((), "", 0)
 
     async def run(self, turn: HostTurn, model: Model, prompt: str) -> Reply:
         """Go on until the model stops and nothing is queued, and return its last reply."""
         await turn.prepare(prompt)
-        tools, steps = turn.tools, self._host.settings.max_steps
+        tools, steps = turn.tools, self._max_steps
         system, listed = self._stored(turn, tools)
         request = e.Requested(turn=turn.number, model=model.name, system=system, tools=listed)
         may_compact = True
@@ -61,10 +63,10 @@ class Agent:
             replied = await self._ask(model, turn, tools, request)
             await _heed_abort()
             reply = replied.message
-            if self._host.runner.hooks.listens("reply"):
-                await self._host.runner.hooks.tell("reply", {"text": reply.text})
+            if turn.hooks.listens(Hook.REPLY):
+                await turn.hooks.tell(Hook.REPLY, {"text": reply.text})
             if reply.truncated:
-                self._host.emit(Notice(message="The reply was cut off by the token limit."))
+                self._scope.emit(Notice(message="The reply was cut off by the token limit."))
             if reply.calls:
                 await turn.calls.run(reply.calls, turn.offered, replied.seq)
                 await _heed_abort()
@@ -89,11 +91,11 @@ class Agent:
     async def _make_room(self, model: Model) -> bool:
         """Compact, and say whether it is worth trying again in this turn. The request may well fit as it is."""
         try:
-            await compact(self._journal, model, "threshold", self._host.emit)
+            await compact(self._journal, model, "threshold", self._scope.emit)
         except SaysoError as error:
             if error.code is not Code.COMPACTION_FAILED:
                 raise
-            self._host.emit(Notice(message=f"{error} ({error.code})"))
+            self._scope.emit(Notice(message=f"{error} ({error.code})"))
             return False
         return True
 
@@ -103,7 +105,7 @@ class Agent:
             try:
                 reply = await ask(model, Request(turn.instructions, self._conversation.messages, tools), emit)
             except ModelError as error:
-                message = self._host.mask(error.message)
+                message = self._scope.mask(error.message)
                 self._journal.record(e.RequestFailed(turn=request.turn, request=seq, code=error.code, message=message))
                 raise
             milliseconds = round((time.monotonic() - began) * 1000)
@@ -111,13 +113,13 @@ class Agent:
             replied = e.Replied(turn=request.turn, request=seq, message=reply, milliseconds=milliseconds)
             return self._journal.record(replied, sync=False)
 
-        emit = self._host.emit
+        emit = self._scope.emit
         try:
-            return await patiently(attempt, emit)
+            return await with_retries(attempt, emit)
         except ModelError as error:
             if error.code is not Code.MODEL_OVERFLOW or not await compact(self._journal, model, "overflow", emit):
                 raise
-        return await patiently(attempt, emit)
+        return await with_retries(attempt, emit)
 
     def _deliver(self, kind: str) -> bool:
         """Move queued messages into the conversation: all steering at once, or one follow-up."""

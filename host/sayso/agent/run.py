@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any, Literal, Protocol
 
 from sayso.agent.loop import Agent
-from sayso.agent.turn import HostTurn
-from sayso.extensions.host import ExtensionHost
+from sayso.agent.turn import HostTurn, aborted
+from sayso.extensions.scope import Scope
 from sayso.extensions.teaching import PROCEED
 from sayso.ledger import events as e
+from sayso.ledger.gate import Gate
 from sayso.providers.model import Model
 from sayso.values.messages import Usage
 from sayso.values.updates import Result, Update, failed
@@ -35,7 +36,8 @@ class HostRun:
 
     def __init__(
         self,
-        host: ExtensionHost,
+        scope: Scope,
+        gate: Gate,
         agent: Agent,
         model: Model,
         new_turn: Callable[[], HostTurn],
@@ -43,7 +45,8 @@ class HostRun:
         origin: str,
         follow_on: bool,
     ) -> None:
-        self._host = host
+        self._scope = scope
+        self._gate = gate
         self._agent = agent
         self._model = model
         self._new_turn = new_turn
@@ -52,8 +55,8 @@ class HostRun:
         self._usage = Usage()
         self._begun = asyncio.Event()
         self._updates: asyncio.Queue[Update] = asyncio.Queue()
-        host.gate.turns += 1
-        self._task = asyncio.create_task(self._drive(host.mask(prompt), origin, follow_on))
+        gate.turns += 1
+        self._task = asyncio.create_task(self._drive(scope.mask(prompt), origin, follow_on))
 
     def __await__(self) -> Generator[Any, None, Result]:
         return self._result().__await__()
@@ -89,7 +92,8 @@ class HostRun:
             self._aborted = True
             if self._turn and self._turn.open:
                 with contextlib.suppress(SaysoError):  # The turn stops whether or not that can be written.
-                    self._host.journal.record(e.AbortRequested(turn=self._turn.number))
+                    self._scope.journal.record(e.AbortRequested(turn=self._turn.number))
+            if self._turn:
                 self._turn.abort()
 
     async def queue(self, kind: Literal["steering", "follow-up"], text: str) -> bool:
@@ -99,7 +103,7 @@ class HostRun:
         await self._begun.wait()
         if not self._turn or not self._turn.open:
             return False
-        self._host.journal.record(e.Queued(turn=self._turn.number, kind=kind, text=self._host.mask(text)))
+        self._scope.journal.record(e.Queued(turn=self._turn.number, kind=kind, text=self._scope.mask(text)))
         return True
 
     def _count(self, event: Event) -> None:
@@ -110,10 +114,12 @@ class HostRun:
         followed: set[tuple[str, str | None]] = set()
         waiting: dict[Target, None] = {}
         undelivered: list[str] = []
-        self._host.journal.listeners.append(self._count)
+        self._scope.journal.listeners.append(self._count)
         try:
             while True:
-                turn = self._new_turn()
+                self._turn = turn = self._new_turn()
+                if self._aborted:
+                    turn.abort()
                 result = await self._one(turn, prompt, origin)
                 waiting |= dict.fromkeys(turn.waiting)
                 undelivered += turn.undelivered
@@ -126,25 +132,24 @@ class HostRun:
             ending = {"usage": self._usage, "waiting": tuple(waiting), "undelivered": tuple(undelivered)}
             return result.model_copy(update=ending)
         finally:
-            self._host.journal.listeners.remove(self._count)
-            self._host.gate.turns -= 1
+            self._scope.journal.listeners.remove(self._count)
+            self._gate.turns -= 1
             self._begun.set()
             self._updates.put_nowait(Result(ok=False))  # Ends the iteration, which takes the real one from the task.
 
     async def _one(self, turn: HostTurn, prompt: str, origin: str) -> Result:
         try:
-            await self._host.gate.enter()
+            await turn.enter()
         except SaysoError as error:
             return failed(error)
-        failure: SaysoError | None = SaysoError(Code.TURN_ABORTED, "the turn was aborted")
+        failure: SaysoError | None = aborted()
         text = ""
         try:
             try:
                 turn.begin(prompt, origin)
-                self._turn = turn
                 self._begun.set()
                 if self._aborted:
-                    self._host.journal.record(e.AbortRequested(turn=turn.number), sync=False)
+                    self._scope.journal.record(e.AbortRequested(turn=turn.number), sync=False)
                 else:
                     text, failure = (await turn.supervise(self._agent.run(turn, self._model, prompt))).text, None
             except SaysoError as error:

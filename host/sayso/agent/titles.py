@@ -3,7 +3,7 @@
 import contextlib
 
 from sayso.agent.asking import ask
-from sayso.extensions.host import ExtensionHost
+from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.providers.model import Model, Request, is_refusal
 from sayso.values.messages import UserMessage
@@ -12,11 +12,11 @@ from sayso_approvals.errors import SaysoError
 _INSTRUCTIONS = "Write a title of at most six words for a conversation that begins as follows. Reply with it alone."
 
 
-async def write_title(host: ExtensionHost, model: Model, prompt: str) -> None:
+async def write_title(scope: Scope, model: Model, prompt: str) -> None:
     """Record a title for a session that began with `prompt`."""
     with contextlib.suppress(SaysoError):
-        reply = await ask(model, Request(_INSTRUCTIONS, [UserMessage(text=host.mask(prompt)[:2000])]))
+        reply = await ask(model, Request(_INSTRUCTIONS, [UserMessage(text=scope.mask(prompt)[:2000])]))
         title = " ".join(reply.text.strip().partition("\n")[0].split()).strip("\"'")[:80]
         if title and not is_refusal(reply):
-            host.journal.record(e.Titled(title=host.mask(title)))
-            host.journal.seal()
+            scope.journal.record(e.Titled(title=scope.mask(title)))
+            scope.journal.seal()

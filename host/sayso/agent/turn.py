@@ -1,20 +1,26 @@
 """One turn: it begins with fixed tools and prompts, and only after its end is durable does anything change."""
 
 import asyncio
+import contextlib
 from collections.abc import Coroutine, Sequence
 from typing import Any, Protocol, TypeVar
 
+from sayso.agent.aborting import AbortLimit
 from sayso.agent.calls import Calls, direct_call
 from sayso.agent.components import Components
-from sayso.extensions.host import ExtensionHost
+from sayso.extensions.intents import Intents
+from sayso.extensions.runtime.hooks import Hooks
+from sayso.extensions.scope import Scope
 from sayso.extensions.teaching import briefing
 from sayso.ledger import events as e
+from sayso.ledger.gate import Gate
 from sayso.ledger.repair import turn_ending
 from sayso.values.messages import ToolResult, ToolSpec
 from sayso.values.tool import Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Status
+from sayso_approvals.manifest import Hook
 from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.revision import Target
 
@@ -44,9 +50,11 @@ class Turn(Protocol):
 
 
 class HostTurn:
-    """A `Turn` as the host drives it: `begin`, `prepare`, any work under `supervise`, and always `end`."""
+    """A `Turn` as the host drives it: `enter`, `begin`, `prepare`, any work under `supervise`, and `end`."""
 
-    def __init__(self, host: ExtensionHost, components: Components, calls: Calls) -> None:
+    def __init__(
+        self, scope: Scope, gate: Gate, components: Components, calls: Calls, hooks: Hooks, intents: Intents
+    ) -> None:
         self.instructions = self.briefing = ""
         self.receipts: list[r.Receipt] = []
         self.number = 0
@@ -56,8 +64,12 @@ class HostTurn:
         self.undelivered: list[str] = []
         self.open = False
         self.calls = calls
-        self._host = host
-        self._journal = host.journal
+        self.hooks = hooks
+        self._scope = scope
+        self._journal = scope.journal
+        self._gate = gate
+        self._intents = intents
+        self._limit = AbortLimit()
         self._components = components
         self._tasks: set[asyncio.Task[Any]] = set()
         self._count = 0
@@ -94,8 +106,16 @@ class HostTurn:
             _cancel(task)
             raise
 
+    async def enter(self) -> None:
+        """Wait for the gate, which a command from elsewhere may hold. If this returns, `end` must follow."""
+        try:
+            async with self._limit():
+                await self._gate.enter()
+        except SaysoError as error:
+            raise aborted() if error.code is Code.INTERRUPTED else error from None
+
     def begin(self, prompt: str | None, origin: str) -> None:
-        """Fix the tools and the prompt, and make the beginning durable. The caller holds the gate."""
+        """Fix the tools and the prompt, and make the beginning durable."""
         journal, state = self._journal, self._journal.state
         self.offered = {tool.spec.name: tool for tool in self._components.tools()}
         rules = [f"- {name}: {text}" for name, text in state.constraints.items()]
@@ -110,10 +130,12 @@ class HostTurn:
             journal.record(event, sync=event is events[-1])
         journal.listeners.append(self._collect)
         self.open = True
+        if moved := self._scope.moved():
+            self._scope.tell(f"{moved} ({moved.code})")
 
     async def prepare(self, prompt: str) -> None:
         """Hear the `turn_start` hooks."""
-        if added := await self._host.runner.hooks.turn_start(self.number, prompt):
+        if added := await self.hooks.turn_start(self.number, prompt):
             self.instructions = f"{self.system}\n\n{added}"
 
     def _collect(self, event: Event) -> None:
@@ -121,34 +143,50 @@ class HostTurn:
             self.receipts.append(event)
 
     def abort(self) -> None:
-        """Cancel whatever is running in it."""
+        """Cancel whatever is running in it, and hurry its end."""
+        self._limit.abort()
+        self._cancel_tasks()
+
+    def _cancel_tasks(self) -> None:
         for task in self._tasks:
             _cancel(task)
 
     async def end(self, failure: SaysoError | None) -> None:
-        """End the turn, carry out its intents, and leave the gate. Nobody cancels this."""
-        host, journal = self._host, self._journal
+        """End the turn, carry out its intents, and leave the gate. Nobody cancels this: `abort` bounds it."""
+        journal = self._journal
         began, self.open = self.open, False
         try:
-            self.abort()
+            self._cancel_tasks()
             await asyncio.gather(*self._tasks, return_exceptions=True)
             self.undelivered = [queued.text for queued in journal.state.conversation.queue.values()]
             if began and journal.failed_write and failure is None:  # Its end cannot be recorded.
                 raise journal.failed_write
             if began and not journal.needs_repair:
-                code, message = (failure.code, host.mask(failure.message)) if failure else (None, None)
+                code, message = (failure.code, self._scope.mask(failure.message)) if failure else (None, None)
                 for event in turn_ending(journal.state, code, message):
                     journal.record(event, sync=False)
-                if journal.state.lifecycle.intents or host.runner.hooks.listens("turn_end"):
+                if journal.state.lifecycle.intents or self.hooks.listens(Hook.TURN_END):
                     journal.sync()  # Otherwise the seal's sync is the next thing to happen.
-                    await host.runner.hooks.tell("turn_end", {"turn": self.number, "code": code})
-                    await host.intents.drain()
+                    await self._afterwards(code)
         finally:
             try:
-                await host.gate.leave()
+                await self._gate.leave()
             finally:
                 if began:
                     journal.listeners.remove(self._collect)
+
+    async def _afterwards(self, code: str | None) -> None:
+        self._limit.next_stage()
+        with contextlib.suppress(SaysoError):  # A hook that is cut short has its own receipt.
+            async with self._limit():
+                await self.hooks.tell(Hook.TURN_END, {"turn": self.number, "code": code})
+        self._limit.next_stage()
+        await self._intents.drain(self._limit)
+
+
+def aborted() -> SaysoError:
+    """How an aborted turn ends."""
+    return SaysoError(Code.TURN_ABORTED, "the turn was aborted")
 
 
 def _cancel(task: asyncio.Task[Any]) -> None:

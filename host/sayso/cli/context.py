@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 import signal
+import time
 from collections.abc import Coroutine, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +16,8 @@ from sayso.session.records import Records
 from sayso_approvals.errors import Code, SaysoError
 
 T = TypeVar("T")
+
+_REPEAT_SECONDS = 1
 
 
 def settings(**flags: Any) -> Settings:
@@ -49,14 +52,20 @@ def here() -> Path:
 
 
 def run(work: Coroutine[Any, Any, T], signals: Iterable[int] = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)) -> T:
-    """Run `work`. The first signal cancels it, so that its session closes in order, and then sayso exits."""
+    """Run `work`. The first signal cancels it, so that its session closes in order, and then sayso exits.
+
+    A later one cuts short what the closing waits for. Not one that comes at once: signals often arrive in pairs.
+    """
     caught: list[int] = []
+    latest = float("-inf")
 
     async def watched() -> T:
         task = asyncio.current_task()
 
         def stop(number: int) -> None:
-            if task and not caught:
+            nonlocal latest
+            if task and time.monotonic() - latest > _REPEAT_SECONDS:
+                latest = time.monotonic()
                 caught.append(number)
                 task.cancel()
 

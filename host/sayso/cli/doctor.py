@@ -6,8 +6,8 @@ import click
 
 from sayso.cli import context
 from sayso.cli.output import json_line, say
-from sayso.sandbox import Sandbox
 from sayso.sandbox.doctor import examine
+from sayso.session import parts
 from sayso.session.models import Models
 
 
@@ -17,7 +17,7 @@ from sayso.session.models import Models
 def doctor(ctx: click.Context, as_json: bool) -> None:
     """Try the sandbox on files and processes made for the purpose, and report what this kernel enforces."""
     settings = context.settings()
-    sandbox = Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
+    sandbox = parts.sandbox(settings)
     works, *findings = context.run(examine(sandbox))
     if as_json:
         for finding in (works, *findings):

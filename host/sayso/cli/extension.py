@@ -9,14 +9,16 @@ import click
 from sayso.cli import context
 from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line, result_object, say
-from sayso.cli.review_text import review_text
-from sayso.extensions.library import Library
-from sayso.extensions.reserved import RESERVED
-from sayso.ledger.store import Store
+from sayso.cli.review_text import review_text, with_review
+from sayso.config.pins import is_dead
+from sayso.library import bundles
+from sayso.library.library import Library
+from sayso.library.pinned import dead_pin
 from sayso.session.extension_commands import COMMANDS
 from sayso.session.grammar import Command, Outcome
 from sayso.session.remote import Remote, review_file
 from sayso_approvals.errors import SaysoError
+from sayso_approvals.next_step import for_shell
 
 _REMOTE = ("inspect", "resolve", "approve", "reject", "revoke", "run", "stop", "rollback", "remove", "restore", "logs")
 _PATIENCE_SECONDS = 2
@@ -55,7 +57,7 @@ def _report(as_json: bool, message: str, data: object = None) -> None:
 @_json
 def check(file: Path, as_json: bool) -> None:
     """Show the review and the hash of a file. None of it runs."""
-    review = review_file(context.settings(), file)
+    review = context.run(review_file(context.settings(), file))
     target = review.target
     closing = f"To approve exactly this ahead of time, add:\n  --approve {target.extension}@{target.hash}"
     _report(as_json, review_text(review, closing=closing), {"extension": target.extension, "hash": target.hash})
@@ -66,7 +68,7 @@ def check(file: Path, as_json: bool) -> None:
 @_json
 def add(source: str, as_json: bool) -> None:
     """Put a file, a folder or a git repository of extensions and skills in the library. It approves nothing."""
-    added = context.run(Library(context.settings().home, RESERVED).add(source, context.here()))
+    added = context.run(bundles.add(Library(context.settings().home), source, context.here()))
     lines = [f"Added the extension {kept.id}, hash {kept.hash}" for kept in added.extensions]
     lines += [f"Added the skill {name}" for name in added.skills] + [f"Skipped {each}" for each in added.skipped]
     lines += ["New sessions will offer what was added. Nothing is approved yet."] if added.extensions else []
@@ -79,9 +81,9 @@ def add(source: str, as_json: bool) -> None:
 def list_(as_json: bool) -> None:
     """List the library."""
     settings = context.settings()
-    entries = Library(settings.home, RESERVED).entries()
+    entries, all_pins = Library(settings.home).with_pins()
     for kept in entries:
-        pins = [pin.workspace for pin in settings.pins if (pin.extension, pin.hash) == (kept.id, kept.hash)]
+        pins = [pin.workspace for pin in all_pins if (pin.extension, pin.hash) == (kept.id, kept.hash)]
         if as_json:
             json_line({name: getattr(kept, name) for name in ("id", "hash", "purpose", "approved")} | {"pinned": pins})
         else:
@@ -89,12 +91,14 @@ def list_(as_json: bool) -> None:
             lines = [f"{kept.id} ({state}): {' '.join(kept.purpose.split())[:100]}", f"hash {kept.hash}"]
             say("\n  ".join([*lines, *(f"pinned in {workspace}" for workspace in pins)]))
     named = {(kept.id, kept.hash) for kept in entries}
-    for pin in (pin for pin in settings.pins if (pin.extension, pin.hash) not in named):
+    for pin in (pin for pin in all_pins if (pin.extension, pin.hash) not in named):
         say(
             f"{pin.extension} is pinned in {pin.workspace} to bytes that are not kept, and that run if they are "
             f"defined there: {pin.hash}\n  To drop it, delete its [[pins]] table from {settings.home.config}.",
             err=True,
         )
+    for pin in filter(is_dead, all_pins):
+        say(dead_pin(pin, settings.home.config), err=True)
     if not entries and not as_json:
         say("The library is empty. Fill it with `/extension keep ID` or `sayso extension add SOURCE`.")
 
@@ -104,7 +108,7 @@ def list_(as_json: bool) -> None:
 @_json
 def forget(id: str, as_json: bool) -> None:
     """Delete an extension from the library, with its pins."""
-    Library(context.settings().home, RESERVED).forget(id)
+    Library(context.settings().home).forget(id)
     _report(as_json, f"Forgot {id}.")
 
 
@@ -113,6 +117,9 @@ async def _command(remote: Remote, name: str, words: tuple[str, ...]) -> Outcome
     timer = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, partial(say, note, err=True))
     try:
         return await remote.command(name, words)
+    except SaysoError as error:
+        with for_shell(remote.id):
+            raise with_review(error) from None
     finally:
         timer.cancel()
 
@@ -126,8 +133,9 @@ def _add_remote(name: str, command: Command) -> None:
         settings = context.settings()
         if name == "reject" and len(words) > 3:
             words = (*words[:2], " ".join(words[2:]))
-        outcome = context.run(_command(Remote(settings, Store(settings.home).path(session).stem), name, words))
-        _report(as_json, review_text(outcome.review) if outcome.review else outcome.message, outcome.data)
+        outcome = context.run(_command(Remote(settings, session), name, words))
+        with for_shell(session):
+            _report(as_json, review_text(outcome.review) if outcome.review else outcome.message, outcome.data)
 
 
 for _name in _REMOTE:

@@ -10,10 +10,10 @@ from sayso.cli.output import say
 from sayso.config.settings import Settings
 from sayso.mcp.sessions import open_session
 from sayso.mcp.tools import Tools
-from sayso.session.backstage import Backstage
-from sayso.session.remote import for_shell
+from sayso.session.view import SessionView
 from sayso.values.updates import Notice, Update
 from sayso_approvals.errors import SaysoError
+from sayso_approvals.next_step import for_shell
 from sayso_approvals.receipts import Receipt
 
 
@@ -38,7 +38,7 @@ async def _serve(settings: Settings, wanted: str | None, restore: bool) -> None:
 
     def log(text: str) -> None:
         with contextlib.suppress(OSError):  # A client need not keep the log open.
-            say("sayso: " + for_shell(text, session.id).replace("\n", "\n  "), err=True)
+            say("sayso: " + text.replace("\n", "\n  "), err=True)
 
     def report(update: Update) -> None:
         if isinstance(update, Receipt):
@@ -49,13 +49,14 @@ async def _serve(settings: Settings, wanted: str | None, restore: bool) -> None:
     log(f"serving session {session.id} of {session.workspace} over MCP")
     session.subscribe(report)
     tools = Tools(session)
-    async with session:
-        if restore:
-            try:
-                await session.extensions.restore()
-            except SaysoError as error:  # The rest is still worth serving.
-                notes.append(f"Not everything was restored: {error} ({error.code})")
-        for note in (*Backstage(session).suspended(), *notes):
-            log(note)
-        tools.notes += notes
-        await Connection(tools).serve()
+    with for_shell(session.id):
+        async with session:
+            if restore:
+                try:
+                    await session.extensions.restore()
+                except SaysoError as error:  # The rest is still worth serving.
+                    notes.append(f"Not everything was restored: {error} ({error.code})")
+            for note in (*SessionView(session).suspended(), *notes):
+                log(note)
+            tools.notes += notes
+            await Connection(tools).serve()

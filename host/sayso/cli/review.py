@@ -10,8 +10,7 @@ from sayso.cli.output import error_text, say
 from sayso.cli.review_text import review_text
 from sayso.cli.terminal import interactive
 from sayso.config.settings import Settings
-from sayso.ledger import listing
-from sayso.ledger.store import Store
+from sayso.session.records import Records
 from sayso.session.remote import Remote
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.revision import Target
@@ -29,14 +28,14 @@ def review(ctx: click.Context, session: str | None) -> None:
     anywhere. Without a terminal it prints the reviews, and approves nothing.
     """
     settings = context.settings()
-    store = Store(settings.home)
-    waiting = _waiting(settings, store.path(session).stem) if session is not None else _search(settings, store)
+    records = Records(settings.home)
+    waiting = _waiting(settings, session) if session is not None else _search(settings, records)
     if not waiting:
         say("Nothing is waiting for a decision.")
     elif interactive():
-        ctx.exit(context.run(_decide(store, waiting)))
+        ctx.exit(context.run(_decide(records, waiting)))
     else:
-        say("\n\n".join(_as_text(store, remote, target) for remote, target in waiting))
+        say("\n\n".join(context.run(_as_text(records, remote, target)) for remote, target in waiting))
 
 
 def _waiting(settings: Settings, session: str) -> _Waiting:
@@ -44,8 +43,8 @@ def _waiting(settings: Settings, session: str) -> _Waiting:
     return [(remote, target) for target in remote.look().waiting()]
 
 
-def _search(settings: Settings, store: Store) -> _Waiting:
-    for sessions in _places(store):
+def _search(settings: Settings, records: Records) -> _Waiting:
+    for sessions in _places(records):
         found: _Waiting = []
         for session in sessions:
             try:
@@ -57,24 +56,25 @@ def _search(settings: Settings, store: Store) -> _Waiting:
     return []
 
 
-def _places(store: Store) -> Iterator[list[str]]:
+def _places(records: Records) -> Iterator[list[str]]:
     """The groups of sessions to look in, the likeliest first."""
-    summaries = [each for each in listing.summaries(store) if not each.problem]
-    here = [each for each in summaries if each.workspace == str(context.here())]
-    live = [each.id for each in summaries if store.is_live(each.id)]
+    summaries = [each for each in records.summaries() if not each.problem]
+    folder = str(context.here())
+    here = [each for each in summaries if each.workspace == folder]
+    live = [each.id for each in summaries if records.is_live(each.id)]
     yield [each.id for each in here if each.id in live]
     # The library is offered to every session, so one in which nothing happened would always seem to be waiting.
     yield from ([each.id] for each in here if each.id not in live and not each.empty)
     yield [each.id for each in summaries if each.id in live and each not in here]
 
 
-def _whereabouts(store: Store, remote: Remote) -> str:
-    workspace = listing.summary(store, remote.id).workspace
+def _whereabouts(records: Records, remote: Remote) -> str:
+    workspace = records.summary(remote.id).workspace
     return f"Session {remote.id} ({'live' if remote.live else 'closed'}) in {workspace}"
 
 
-def _as_text(store: Store, remote: Remote, target: Target) -> str:
-    found, where = remote.review(target.extension, target.revision), f"--session {remote.id}"
+async def _as_text(records: Records, remote: Remote, target: Target) -> str:
+    found, where = await remote.show(target.extension, target.revision), f"--session {remote.id}"
     closing = (
         f"Nothing has been approved. To approve exactly this:\n  sayso extension approve {target} {target.hash} {where}"
     )
@@ -84,19 +84,19 @@ def _as_text(store: Store, remote: Remote, target: Target) -> str:
         )
     elif remote.live:
         closing += f"\nThen, to start it:\n  sayso extension run {target} {where}"
-    return f"{_whereabouts(store, remote)}\n\n{review_text(found, closing=closing)}"
+    return f"{_whereabouts(records, remote)}\n\n{review_text(found, closing=closing)}"
 
 
-async def _decide(store: Store, waiting: _Waiting) -> int:
-    from sayso.cli.terminal.deciding import Decision, decide, is_pending
+async def _decide(records: Records, waiting: _Waiting) -> int:
+    from sayso.cli.terminal.deciding import Decision, decide
     from sayso.cli.terminal.screen import Screen
 
     screen, failed = Screen(), False
     async with screen.running():
         for remote, target in waiting:
-            if not is_pending(remote, target):
+            if not remote.is_pending(target):
                 continue
-            screen.say(_whereabouts(store, remote), "dim")
+            screen.say(_whereabouts(records, remote), "dim")
             match await decide(screen, remote, target):
                 case Decision.RUNNING:
                     screen.say(f"{target} is approved and running.", "green")

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from sayso.session.extension_commands import ReviewAgain
+from sayso_approvals.errors import SaysoError
+from sayso_approvals.next_step import command
 from sayso_approvals.review import Item, Review
 
 NO_POWERS = "Nothing beyond the standard library and a private scratch folder"
@@ -36,10 +39,17 @@ def review_text(review: Review, *, closing: str | None = None) -> str:
 def next_step(review: Review) -> str:
     """What the person would type next."""
     if review.unresolved:
-        return f"Its packages must be looked up before it can be approved:\n  /extension resolve {review.target}"
+        return f"Its packages must be looked up before it can be approved:\n  {command('resolve', review.target)}"
     if review.status in ("pending", "rejected", "revoked"):
         return f"To approve exactly this:\n  {review.approve_command}"
     return f"It is already approved, so there is no need for:\n  {review.approve_command}"
+
+
+def with_review(error: SaysoError) -> SaysoError:
+    """`error`, with the text of the review that it asks the person to read, if there is one."""
+    if not isinstance(error, ReviewAgain):
+        return error
+    return SaysoError(error.code, error.message, f"{error.hint}\n\n{review_text(error.review)}")
 
 
 def _quoted(text: str) -> list[str]:

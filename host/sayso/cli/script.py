@@ -10,20 +10,19 @@ import termios
 from collections.abc import AsyncIterator
 from typing import Protocol
 
-from sayso.cli.output import error_text, json_line, result_object, say
-from sayso.cli.review_text import review_text
-from sayso.cli.start import Opening
+from sayso.cli.opening import Opening
+from sayso.cli.output import error_text, fail, json_line, result_object, say
+from sayso.cli.review_text import review_text, with_review
 from sayso.disk.stdin import Stdin
 from sayso.ledger.audit import receipt_object
-from sayso.session.backstage import Backstage
 from sayso.session.commands import execute, is_command
 from sayso.session.grammar import Outcome
 from sayso.session.session import Session
+from sayso.session.view import SessionView, Waiting
 from sayso.values.messages import Text, Thinking, ToolCall, ToolResult
 from sayso.values.updates import Notice, Result, Update, failed
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Defined, Receipt, Stopped
-from sayso_approvals.revision import Target
 
 _UNREAD = "With -p, standard input is not read. Put its text in the prompt, or name a file for the model to read."
 
@@ -116,20 +115,24 @@ def _result_will_tell(update: Update) -> bool:
 async def run_script(opening: Opening, printer: Printer, prompt: str | None) -> int:
     """Handle every line. A piped line that fails has its own result, so only `-p` lets one decide the exit status."""
     lines = _only(prompt) if prompt is not None else _piped()
+    all_met = True
     while True:
         session = opening.open()
         script = _Script(session, printer, follow_on=prompt is not None)
         async with session:
             await opening.prepare(session)
             script.tell(*opening.notes(session), *[_UNREAD] * (prompt is not None and _input_waits()))
-            script.report_waiting()
+            await script.report_waiting()
             outcome, ok = Outcome(), True
             async for line in lines:
                 outcome, ok = await script.handle(line)
                 if outcome.quit or outcome.switch:
                     break
-            script.report_unused()
+            all_met &= script.report_unmet(opening, piped=prompt is None)
         if not outcome.switch:
+            if not all_met:
+                hint = "Compare each --approve with what `sayso extension check FILE` prints."
+                return fail(SaysoError(Code.NOT_APPROVED, "an approval given with --approve started nothing", hint))
             return int(prompt is not None and not ok)
         opening = opening.switched(session, outcome.switch)
 
@@ -137,6 +140,7 @@ async def run_script(opening: Opening, printer: Printer, prompt: str | None) -> 
 class _Script:
     def __init__(self, session: Session, printer: Printer, *, follow_on: bool) -> None:
         self._session = session
+        self._view = SessionView(session)
         self._printer = printer
         self._follow_on = follow_on
         self._commanded = False
@@ -156,27 +160,20 @@ class _Script:
         for note in notes:
             self._print(Notice(message=note))
 
-    def report_waiting(self) -> None:
-        lifecycle = Backstage(self._session).state.lifecycle
-        for target in self._session.extensions.waiting():
-            if lifecycle.exactly(target).author == "host":  # Every script meets all of these, so each gets one line.
-                self.tell(f"From your library, waiting for approval: {self._approving(target)}")
+    async def report_waiting(self) -> None:
+        for waiting in await self._view.waiting():
+            if waiting.author == "host":  # Every script meets all of these, so each gets one line.
+                self.tell(f"From your library, waiting for approval: {_approving(waiting)}")
             else:
-                self.tell(self._how_to_approve(target))
+                self.tell(_how_to_approve(waiting))
 
-    def _how_to_approve(self, target: Target) -> str:
-        return (
-            f"{target} is waiting for approval. Read it with: /extension inspect {target}\n"
-            f"Approve it with: {self._approving(target)}\n"
-            f"Or from a shell: sayso review --session {target.session}"
-        )
-
-    def _approving(self, target: Target) -> str:
-        first = f"/extension resolve {target}, and then " * Backstage(self._session).unresolved(target)
-        return f"{first}/extension approve {target} {target.hash}"
-
-    def report_unused(self) -> None:
-        self.tell(*Backstage(self._session).unused_approvals())
+    def report_unmet(self, opening: Opening, *, piped: bool) -> bool:
+        """Say which approvals given ahead of time have started nothing, and return whether the script still stands."""
+        unmet = self._view.unmet_approvals()
+        self.tell(*map(str, unmet))
+        # A piped session may hold approvals for what its model never comes to write.
+        file_waits = any(each.extension in dict(opening.files) for each in self._session.extensions.waiting())
+        return not any(each.defined or file_waits or not piped for each in unmet)
 
     async def handle(self, line: str) -> tuple[Outcome, bool]:
         outcome = Outcome()
@@ -191,7 +188,7 @@ class _Script:
                 outcome = Outcome(prompts=((line, "person"),))
             result = await self._conclude(outcome)
         except SaysoError as error:
-            result = failed(error)
+            result = failed(with_review(error))
         except asyncio.CancelledError:
             with contextlib.suppress(OSError):
                 self._printer.result(Result(ok=False, code=Code.TURN_ABORTED, message="interrupted"), streamed=False)
@@ -212,11 +209,25 @@ class _Script:
         if outcome.prompts and message:
             self.tell(message)
         for text, origin in outcome.prompts:
-            result = await Backstage(self._session).send(text, origin, follow_on=self._follow_on)
-            self.tell(*map(self._how_to_approve, result.waiting))
+            result = await self._view.send(text, origin, follow_on=self._follow_on)
+            self.tell(*map(_how_to_approve, await self._view.waiting(result.waiting)))
             if not result.ok:
                 return result
         return result.model_copy(update={"data": outcome.data})
+
+
+def _how_to_approve(waiting: Waiting) -> str:
+    target = waiting.target
+    return (
+        f"{target} is waiting for approval. Read it with: /extension inspect {target}\n"
+        f"Approve it with: {_approving(waiting)}\n"
+        f"Or from a shell: sayso review --session {target.session}"
+    )
+
+
+def _approving(waiting: Waiting) -> str:
+    target = waiting.target
+    return f"/extension resolve {target}, and then " * waiting.unresolved + f"/extension approve {target} {target.hash}"
 
 
 def _input_waits() -> bool:

@@ -4,8 +4,7 @@ import contextlib
 
 import click
 
-from sayso.cli.context import settings
-from sayso.ledger.store import Store
+from sayso.cli.context import records
 from sayso.web import Viewer
 
 
@@ -15,7 +14,7 @@ from sayso.web import Viewer
 @click.option("--allow-remote", is_flag=True, help="Allow another --host. The connection is not encrypted.")
 def web(port: int, host: str, allow_remote: bool) -> None:
     """Show every session in a browser, read-only."""
-    viewer = Viewer(Store(settings().home), host, port, allow_remote=allow_remote)
+    viewer = Viewer(records(), host, port, allow_remote=allow_remote)
     with contextlib.suppress(KeyboardInterrupt):
         click.echo(viewer.url)
         click.echo("Whoever has this address can read all your sessions. Press Ctrl+C to stop.", err=True)

@@ -1,44 +1,52 @@
 """Read, write and remove pins: approvals that the person gave ahead of time, in config.toml."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sayso.config.settings import edit_config, load_settings
+from sayso.config.settings import Pin, edit_config, load_settings
 from sayso.disk.home import Home
-from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.revision import check_hash, check_id
-from sayso_approvals.visible import well_formed
+from sayso_approvals.permissions import real_path
 
 if TYPE_CHECKING:
     from tomlkit.items import Item, Key
 
 
-def pinned(home: Home, workspace: Path) -> set[tuple[str, str]]:
-    """The ids and hashes that are pinned for this workspace right now."""
-    return {
-        (each.extension, each.hash) for each in load_settings({}, home=home).pins if each.workspace == str(workspace)
-    }
+def read_pins(home: Home) -> tuple[Pin, ...]:
+    """The pins as they are right now."""
+    return load_settings({}, home=home).pins
 
 
-def pin(home: Home, workspace: Path, extension: str, hash: str) -> None:
-    """Pin `hash` for this extension and workspace, in place of any older pin of theirs."""
+def is_dead(pin: Pin) -> bool:
+    """Whether no session can have the pin's workspace any more."""
+    return not os.path.isdir(pin.workspace) or real_path(Path(pin.workspace)) != pin.workspace
+
+
+def belongs(pin: Pin, workspace: Path) -> bool:
+    """Whether the pin was made for this very folder, though perhaps under a name that it no longer has."""
+    if pin.workspace == str(workspace):
+        return True
+    renamed = pin.inode is not None and pin.inode == workspace.stat().st_ino
+    return is_dead(pin) and (renamed or real_path(Path(pin.workspace)) == str(workspace))
+
+
+def write_pin(home: Home, pin: Pin) -> None:
+    """Add a pin, in place of any older one of its extension and workspace."""
     import tomlkit
 
-    place = str(workspace.resolve())
-    if well_formed(place) != place:
-        raise SaysoError(
-            Code.SETTINGS_INVALID, "config.toml cannot name a path that is not UTF-8", "Rename the folder."
-        )
-    table = {"workspace": place, "extension": check_id(extension), "hash": check_hash(hash)}
+    table = pin.model_dump(mode="json", exclude_defaults=True)
     with edit_config(home) as document:
         if not document.get("pins"):
             document.pop("pins", None)
             document["pins"] = tomlkit.aot()
         pins = document["pins"]
-        older = [each for each in pins if (each["workspace"], each["extension"]) == (place, extension)]
+        same = [each for each in pins if each["extension"] == pin.extension]
+        older = [each for each in same if belongs(Pin.model_validate(each.unwrap()), Path(pin.workspace))]
         for each in older:
-            each["hash"] = table["hash"]
+            for key in Pin.model_fields.keys() - table.keys():
+                each.pop(key, None)
+            each.update(table)
         if not older:
             pins.append(table)
 

@@ -1,12 +1,11 @@
 """The person's settings: from flags, then SAYSO_* variables, then config.toml. Never from a workspace."""
 
-import fcntl
 import io
 import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,7 +14,7 @@ from pydantic import ConfigDict, Field, PrivateAttr, SkipValidation, ValidationE
 
 from sayso.config.policy import Rule
 from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS
-from sayso.disk.files import replace_file
+from sayso.disk.files import locked, replace_file
 from sayso.disk.home import Home, private_folder
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.problems import suggest
@@ -49,6 +48,10 @@ class Pin(Value):
     workspace: str = Field(description="The workspace, as an absolute path.")
     extension: str = Field(description="The id of a kept extension.")
     hash: str = Field(pattern=r"^[0-9a-f]{64}$", description="The hash of its source: 64 hex digits in lower case.")
+    guard: bool | None = Field(default=None, strict=True, description="Whether it can block calls. If unsaid, it may.")
+    paths: tuple[str, ...] | None = Field(default=None, description="Where its `read` and `write` led when approved.")
+    inode: int | None = Field(default=None, strict=True, description="Tells the workspace when it has been renamed.")
+    format: int = Field(default=1, strict=True, ge=1, le=2, description="The format whose powers it grants.")
 
 
 class Settings(Value):
@@ -157,10 +160,7 @@ def edit_config(home: Home) -> Iterator["TOMLDocument"]:
     import tomlkit
 
     try:
-        with ExitStack() as stack:
-            folder = os.open(private_folder(home.configuration), os.O_RDONLY)
-            stack.callback(os.close, folder)
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        with locked(private_folder(home.configuration)):
             before = _config_text(home)
             _read_config(home, before)
             if before and not before.endswith("\n"):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sayso.disk.home import private_folder
+from sayso.disk.home import private_folder, require_creatable
 
 # O_PATH passes through a folder that may be entered but not listed.
 _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -20,8 +20,8 @@ def open_folder(path: Path, *, create: bool = False) -> Iterator[int]:
     """The folder at a resolved `path`, opened one name at a time. A link that has appeared on the way is an OSError."""
     folder = os.open("/", _PASS_THROUGH)
     try:
-        for name in path.parts[1:]:
-            inner = _enter(folder, name, create=create)
+        for step in (*reversed(path.parents), path)[1:]:
+            inner = _enter(folder, step, create=create)
             os.close(folder)
             folder = inner
         yield folder
@@ -29,7 +29,8 @@ def open_folder(path: Path, *, create: bool = False) -> Iterator[int]:
         os.close(folder)
 
 
-def _enter(folder: int, name: str, *, create: bool) -> int:
+def _enter(folder: int, path: Path, *, create: bool) -> int:
+    name = path.name
     try:
         return os.open(name, _PASS_THROUGH, dir_fd=folder)
     except FileNotFoundError:
@@ -39,9 +40,10 @@ def _enter(folder: int, name: str, *, create: bool) -> int:
         if stat.S_ISLNK(os.lstat(name, dir_fd=folder).st_mode):
             raise OSError(errno.ELOOP, f"{name} is a link that was not there when checked") from None
         raise
+    require_creatable(path)
     with suppress(FileExistsError):
         os.mkdir(name, dir_fd=folder)
-    return _enter(folder, name, create=False)
+    return _enter(folder, path, create=False)
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -52,6 +54,19 @@ def replace_file(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         os.replace(file.name, path)
+    with suppress(OSError):  # The change is made, and must not look as if it had failed.
+        _sync_folder(path.parent)
+
+
+@contextmanager
+def locked(folder: Path, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """Hold a lock on a folder, against other processes and other holders in this one."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, kind)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def publish(path: Path, lines: Iterable[bytes]) -> int:
@@ -69,7 +84,13 @@ def publish(path: Path, lines: Iterable[bytes]) -> int:
     finally:
         os.unlink(name)
     for folder in (path.parent, path.parent.parent):  # The folder may be as new as the file.
-        handle = os.open(folder, os.O_RDONLY)
-        os.fsync(handle)
-        os.close(handle)
+        _sync_folder(folder)
     return descriptor
+
+
+def _sync_folder(folder: Path) -> None:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

@@ -1,6 +1,9 @@
 """Where sayso keeps things."""
 
+import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -67,6 +70,11 @@ class Home:
         return self.state / "library"
 
     @property
+    def shown(self) -> Path:
+        """What the latest review of each revision showed, to which its approval is held."""
+        return self.state / "shown"
+
+    @property
     def index(self) -> Path:
         """The search index, which can be deleted."""
         return self.state / "index"
@@ -92,9 +100,30 @@ class Home:
         return self.cache / "output"
 
 
+_in_use: list[Path] = []
+
+
+@contextmanager
+def in_use(*folders: Path) -> Iterator[None]:
+    """While a session works in these folders, nothing in this process makes one of them again after it has moved."""
+    _in_use.extend(folders)
+    try:
+        yield
+    finally:
+        for folder in folders:
+            _in_use.remove(folder)
+
+
+def require_creatable(path: Path) -> None:
+    """Raise if the missing folder `path` is one that is in use, or held one."""
+    if any(folder.is_relative_to(path) for folder in _in_use):
+        raise FileNotFoundError(errno.ENOENT, f"{path} was moved or deleted while a session was open", str(path))
+
+
 def private_folder(path: Path) -> Path:
     """`path`, created with its parents if need be, for the owner alone."""
     if not path.is_dir():
+        require_creatable(path)
         private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
     return path

@@ -1,1 +1,1 @@
-"""Extensions in a session: their revisions, approvals, workers and powers."""
+"""From source to a running worker: define, review, approve, launch. `core.py` lists the steps in order."""

@@ -1,22 +1,23 @@
 """The model's tools for extensions. None changes anything at once: each writes an intent, for the end of the turn."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from sayso.extensions import teaching
-from sayso.extensions.consent import Consent
-from sayso.extensions.receipting import Cause
+from sayso.extensions.ahead import Ahead, Limit
+from sayso.extensions.receipts import Cause
 from sayso.extensions.revisions import Revisions
-from sayso.extensions.runner import Runner
-from sayso.ledger.journal import Journal
+from sayso.extensions.runtime.running_set import RunningSet
+from sayso.extensions.scope import Scope
 from sayso.values.messages import ToolSpec
 from sayso.values.tool import Action, Invocation, Output, Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Status, Step
+from sayso_approvals.lifecycle import Status, target_of
 from sayso_approvals.problems import Problem, refuse
 from sayso_approvals.record import JsonObject
-from sayso_approvals.revision import Target, digest
+from sayso_approvals.revision import digest
 from sayso_approvals.visible import well_formed
 
 _END_YOUR_REPLY = (
@@ -29,14 +30,14 @@ _LATER = "It takes effect when this turn ends, so end your reply. You will be to
 class Intents:
     """Takes the model's requests during a turn, and carries them out after it."""
 
-    def __init__(self, journal: Journal, revisions: Revisions, runner: Runner, consent: Consent) -> None:
-        self._journal = journal
-        self._lifecycle = journal.state.lifecycle
+    def __init__(self, scope: Scope, revisions: Revisions, running: RunningSet, ahead: Ahead) -> None:
+        self._journal = scope.journal
+        self._lifecycle = scope.lifecycle
+        self._receipts = scope.receipts
         self._revisions = revisions
-        self._receipts = revisions.receipts
-        self._runner = runner
-        self._consent = consent
-        handlers: dict[str, Callable[..., str]] = {
+        self._running = running
+        self._ahead = ahead
+        handlers: dict[str, Callable[..., Awaitable[str]]] = {
             "extension_define": self._define,
             "extension_update": self._update,
             "extension_inspect": self._inspect,
@@ -47,13 +48,13 @@ class Intents:
         }
         self.tools = [_tool(spec, handlers[spec.name]) for spec in teaching.SPECS]
 
-    def _define(self, cause: Cause, id: str, source: str) -> str:
+    async def _define(self, cause: Cause, id: str, source: str) -> str:
         if (broken := well_formed(source).find("\ufffd")) >= 0:  # What a lone surrogate has become by now.
             line = source.count("\n", 0, broken) + 1
             raise refuse(id, [Problem(line, "a character is not valid Unicode", "Write it as an escape, or drop it.")])
         data = source.encode()
-        manifest = self._revisions.examine(id, data)
-        known = self._revisions.with_hash(id, digest(data))
+        manifest = await self._revisions.examine(id, data)
+        known = self._lifecycle.with_hash(id, digest(data))
         if known and not self._pending(id, "remove"):
             told = f"Those bytes are already {known.target} (hash {known.target.hash}), which is {known.status}."
             return f"{told} {_END_YOUR_REPLY}" if known.status is Status.PENDING else told
@@ -63,21 +64,19 @@ class Intents:
             intent = self._receipts.write(
                 r.IntentScheduled, self._revisions.reserve(id, data), self._next(cause), request="define"
             )
-        self._runner.warm()
-        offered = ", ".join(tool.name for tool in manifest.tools) or "none"
-        lines = [f"Defined {intent.subject}, hash {intent.hash}. Its tools: {offered}."]
-        return "\n".join([*lines, *(f"Warning: {warning}" for warning in manifest.warnings), _END_YOUR_REPLY])
+        self._running.warm()
+        return f"{teaching.defined(intent, manifest)}\n{_END_YOUR_REPLY}"
 
-    def _update(self, cause: Cause, id: str, source: str) -> str:
+    async def _update(self, cause: Cause, id: str, source: str) -> str:
         if not self._pending(id, "define"):
             self._lifecycle.extension(id)
-        return self._define(cause, id, source)
+        return await self._define(cause, id, source)
 
-    def _run(self, request: r.Request, cause: Cause, id: str, revision: str) -> str:
+    async def _run(self, request: r.Request, cause: Cause, id: str, revision: str) -> str:
         for intent in self._pending(id, "define"):
             if intent.revision == revision:
                 error = SaysoError(Code.NOT_APPROVED, f"{intent.subject} is not approved", _END_YOUR_REPLY)
-                self._receipts.setback(_target(intent), cause, error)
+                self._receipts.setback(target_of(intent), cause, error)
                 raise error
         with self._receipts.attempt(id, cause):
             found = self._lifecycle.revision(id, revision)
@@ -92,7 +91,7 @@ class Intents:
         self._receipts.write(r.IntentScheduled, found.target, self._next(cause), request=request)
         return f"Scheduled: {request} {found.target}. {_LATER}"
 
-    def _end(self, request: r.Request, cause: Cause, id: str) -> str:
+    async def _end(self, request: r.Request, cause: Cause, id: str) -> str:
         with self._receipts.attempt(id, cause):
             if request == "stop" or not self._pending(id, "define"):
                 current = self._lifecycle.extension(id).current
@@ -102,7 +101,7 @@ class Intents:
         self._receipts.write(r.IntentScheduled, id, self._next(cause), request=request)
         return f"Scheduled: {request} {id}. {_LATER}"
 
-    def _inspect(self, cause: Cause, id: str | None = None, revision: str | None = None) -> str:
+    async def _inspect(self, cause: Cause, id: str | None = None, revision: str | None = None) -> str:
         lines = [f"Waiting for the end of this turn: {each.request} {each.subject}" for each in self._pending(id)]
         if id is None:
             for extension in self._lifecycle.extensions.values():
@@ -113,7 +112,7 @@ class Intents:
             others = list(self._lifecycle.extensions[id].revisions.values())[-20:]
             lines.append(f"{found.target}: {found.status}, hash {found.target.hash}")
             lines.append("Revisions: " + ", ".join(f"{each.target.revision} ({each.status})" for each in others))
-            if id in self._runner.logs and (log := self._runner.logs[id].text()):
+            if log := self._running.log(id):
                 lines.append(f"The end of its log:\n{log[-2000:]}")
             lines.append(f"Source:\n{self._journal.source(found.target).decode('utf-8-sig')}")
         return "\n".join(lines) or "This session has no extensions."
@@ -123,52 +122,48 @@ class Intents:
         return [each for each in intents if not requests or each.request in requests]
 
     def _next(self, cause: Cause) -> Cause:
-        return Cause(cause.actor, cause.turn, cause.tool_call, self._lifecycle.next_intent())
+        return replace(cause, intent=self._lifecycle.next_intent())
 
-    async def drain(self) -> None:
+    async def drain(self, limit: Limit) -> None:
         """Carry out the intents in order. Each gets one final receipt, whatever becomes of it."""
         defined = []
         for intent in list(self._lifecycle.intents.values()):
             cause = Cause("model", intent.turn, intent.tool_call, intent.intent)
             try:
-                await self._apply(intent, cause)
+                async with limit():
+                    await self._apply(intent, cause)
             except Exception as fault:
                 error = fault if isinstance(fault, SaysoError) else _unforeseen(intent, fault)
                 if error.code is Code.LEDGER_WRITE_FAILED:
                     raise
                 if intent.intent in self._lifecycle.intents:
-                    self._receipts.setback(_target(intent) if intent.hash else intent.extension, cause, error)
+                    self._receipts.setback(target_of(intent) if intent.hash else intent.extension, cause, error)
             if intent.request == "define":
-                defined.append(_target(intent))
+                defined.append(target_of(intent))
         for target in defined:
             extension = self._lifecycle.extensions.get(target.extension)
             if extension and target.revision in extension.revisions:  # Otherwise a later intent removed it.
-                await self._consent.honour(extension.revisions[target.revision])
+                await self._ahead.start(extension.revisions[target.revision], limit)
 
     async def _apply(self, intent: r.IntentScheduled, cause: Cause) -> None:
         match intent.request:
             case "define":
-                self._revisions.admit(_target(intent), cause)
+                self._revisions.admit(target_of(intent), cause)
             case "run" | "rollback":
-                revision = self._lifecycle.exactly(_target(intent))
-                revision.require(Step.START)
-                await self._runner.start(revision, cause, r.Started if intent.request == "run" else r.RolledBack)
+                revision = self._lifecycle.exactly(target_of(intent))
+                await self._running.start(revision, cause, r.Started if intent.request == "run" else r.RolledBack)
             case "stop":
-                await self._runner.stop(intent.extension, cause)
+                await self._running.stop(intent.extension, cause)
             case "remove":
-                await self._runner.remove(intent.extension, cause)
-
-
-def _target(intent: r.IntentScheduled) -> Target:
-    return Target(intent.session, intent.extension, intent.revision or "", intent.hash or "")
+                await self._running.remove(intent.extension, cause)
 
 
 def _unforeseen(intent: r.IntentScheduled, fault: Exception) -> SaysoError:
     return SaysoError(Code.INTERRUPTED, f"this {intent.request} was cut short by {type(fault).__name__}: {fault}")
 
 
-def _tool(spec: ToolSpec, handler: Callable[..., str]) -> Tool:
+def _tool(spec: ToolSpec, handler: Callable[..., Awaitable[str]]) -> Tool:
     async def run(arguments: JsonObject, invocation: Invocation) -> Output:
-        return Output(handler(Cause("model", invocation.turn, invocation.id), **arguments))
+        return Output(await handler(Cause("model", invocation.turn, invocation.id), **arguments))
 
     return Tool(spec, lambda arguments: Action(partial(run, arguments), lane="extensions"))

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from sayso.extensions.secrets import PLACEHOLDER, Secrets
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.permissions import Origin, Permissions
+from sayso_approvals.permissions import Origin
 from sayso_approvals.record import JsonObject
 
 if TYPE_CHECKING:
@@ -71,14 +71,22 @@ class _Hop:
 class Network:
     """The requests of one revision. No proxy, netrc or cookie jar takes part."""
 
-    def __init__(self, permissions: Permissions, environ: Mapping[str, str], resolver: Resolver | None = None) -> None:
+    def __init__(
+        self,
+        hosts: Sequence[str],
+        secrets: Secrets,
+        seconds: float,
+        environ: Mapping[str, str],
+        resolver: Resolver | None = None,
+    ) -> None:
         self.withheld = ""
         """Why the latest request may have been refused, if a redirect cost it its secret."""
-        self._permissions = permissions
+        self._hosts = hosts
+        self._seconds = seconds
         self._resolver = resolver or _look_up
-        self._declared = {Origin.parse(host) for host in permissions.network}
-        self._spelled_out = {Origin.parse(host) for host in permissions.network if "://" in host}
-        self._secrets = Secrets(permissions, environ)
+        self._declared = {Origin.parse(host) for host in hosts}
+        self._spelled_out = {Origin.parse(host) for host in hosts if "://" in host}
+        self._secrets = secrets
         self._authorities = environ.get("SSL_CERT_FILE") or None, environ.get("SSL_CERT_DIR") or None
 
     async def request(
@@ -87,7 +95,7 @@ class Network:
         """The reply's `status`, `headers` and `content`. `sent(method, url)` is told of each hop before it goes out."""
         hop = first = _first_hop(method, url, headers, body)
         try:
-            async with asyncio.timeout(seconds := self._permissions.timeout_seconds):
+            async with asyncio.timeout(seconds := self._seconds):
                 for _ in range(MAX_REDIRECTS + 1):
                     reply = await self._exchange(hop, sent)
                     if reply["status"] not in _REDIRECTS or "location" not in reply["headers"]:
@@ -108,7 +116,7 @@ class Network:
         origin = hop.origin
         if origin not in self._declared:
             entry = str(origin).removeprefix("https://") if origin.port == 443 else str(origin)
-            raise _denied(f"{origin} is not declared", [*self._permissions.network, entry])
+            raise _denied(f"{origin} is not declared", [*self._hosts, entry])
         headers = {name: self._secrets.filled(value, origin).encode() for name, value in hop.headers.items()}
         addresses = await self._addresses(origin)
         sent(hop.method, hop.place)
@@ -135,7 +143,7 @@ class Network:
         if not addresses:
             raise _failed(f"{origin.host} has no address", "Check its spelling, and this machine's connection.")
         if origin not in self._spelled_out and (private := [each for each in addresses if not is_public(each)]):
-            others = [host for host in self._permissions.network if Origin.parse(host) != origin]
+            others = [host for host in self._hosts if Origin.parse(host) != origin]
             message = f"{origin.host} leads to the private address {private[0]}, which needs its origin spelled out"
             raise _denied(message, [*others, str(origin)])
         return addresses

@@ -1,20 +1,17 @@
 """Resolve and install an extension's dependencies with uv: wheels only, so that no package's code runs in the host."""
 
-import asyncio
-import os
 import re
-import signal
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, CompletedProcess
 
 from sayso.disk.files import replace_file
 from sayso.disk.home import Home, private_folder
+from sayso.extensions.own_programs import run_to_end
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.reading.block import names_a_package
 from sayso_approvals.revision import check_hash, digest
@@ -128,27 +125,10 @@ class Packages:
         except TimeoutError:
             raise _failed(f"the packages were not {outcome} within {_SECONDS} s", "Check the connection.") from None
         if done.returncode:
-            reason = done.stderr[max(done.stderr.find("error:"), 0) :].strip()[:2000]
+            said = done.stderr.decode(errors="replace")
+            reason = said[max(said.find("error:"), 0) :].strip()[:2000]
             raise _failed(f"the packages could not be {outcome}", reason or f"uv ended with status {done.returncode}.")
-        return done.stdout
-
-
-async def run_to_end(
-    command: Sequence[str], folder: Path, environ: Mapping[str, str], seconds: float
-) -> CompletedProcess[str]:
-    """Run one of the host's own programs with no terminal. A cancellation or TimeoutError ends all that it started."""
-    process = await asyncio.create_subprocess_exec(
-        *command, cwd=folder, env=environ, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True
-    )
-    try:
-        async with asyncio.timeout(seconds):
-            output = await process.communicate()
-    except BaseException:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()
-        raise
-    return CompletedProcess(command, await process.wait(), *(each.decode(errors="replace") for each in output))
+        return done.stdout.decode(errors="replace")
 
 
 def _checked(lock: Lock) -> Lock:

@@ -1,6 +1,7 @@
 """The names that no extension may take."""
 
 from sayso.config.providers import KEY_VARIABLES
+from sayso.extensions.permissions import Permissions
 from sayso.values.tool import CODING_TOOLS
 from sayso_approvals.manifest import Reserved
 
@@ -16,4 +17,5 @@ RESERVED = Reserved(
         | {"review", "approve", "help", "h", "quit", "exit", "q"}
     ),
     variables=KEY_VARIABLES,
+    permissions=Permissions,
 )

@@ -4,11 +4,11 @@ import base64
 import html
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import quote, quote_plus
 
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.permissions import Origin, Permissions
+from sayso_approvals.permissions import Origin
 
 PLACEHOLDER = re.compile(r"sayso-secret-(\w+)-placeholder", re.ASCII)
 
@@ -16,14 +16,15 @@ PLACEHOLDER = re.compile(r"sayso-secret-(\w+)-placeholder", re.ASCII)
 class Secrets:
     """The values of the secrets that one revision declared."""
 
-    def __init__(self, permissions: Permissions, environ: Mapping[str, str]) -> None:
-        self._permissions = permissions
-        self._values = {name: value for name in permissions.secrets if (value := environ.get(name, "").strip())}
+    def __init__(self, declared: Mapping[str, str], hosts: Sequence[str], environ: Mapping[str, str]) -> None:
+        self._declared = dict(declared)
+        self._hosts = hosts
+        self._values = {name: value for name in declared if (value := environ.get(name, "").strip())}
 
     def placeholder(self, name: str) -> str:
         """What stands for a declared secret in a header."""
-        if name not in self._permissions.secrets:
-            host = next(iter(self._permissions.network), "api.example.com")
+        if name not in self._declared:
+            host = next(iter(self._hosts), "api.example.com")
             raise self._denied(f"the secret {name[:80]} is not declared", name[:80], host)
         if name not in self._values:
             hint = f"Set {name}, or name a file that sets it with --env-file."
@@ -37,8 +38,8 @@ class Secrets:
         """A header for the declared `origin`, with values in place of placeholders."""
         for name in PLACEHOLDER.findall(text):
             self.placeholder(name)
-            if (own := Origin.parse(self._permissions.secrets[name])) != origin:
-                host = next(host for host in self._permissions.network if Origin.parse(host) == origin)
+            if (own := Origin.parse(self._declared[name])) != origin:
+                host = next(host for host in self._hosts if Origin.parse(host) == origin)
                 raise self._denied(f"the secret {name} is for {own}, not {origin}", name, host)
         return PLACEHOLDER.sub(lambda match: self._values[match[1]], text)
 
@@ -55,7 +56,7 @@ class Secrets:
         return data
 
     def _denied(self, message: str, name: str, host: str) -> SaysoError:
-        pairs = (f'{key} = "{value}"' for key, value in (self._permissions.secrets | {name: host}).items())
+        pairs = (f'{key} = "{value}"' for key, value in (self._declared | {name: host}).items())
         hint = f"Write under [tool.sayso]: secrets = {{ {', '.join(pairs)} }}"
         return SaysoError(Code.PERMISSION_DENIED, message, hint)
 

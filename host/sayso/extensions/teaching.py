@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from sayso.extensions.permissions import POWERS
 from sayso.values.messages import ToolSpec
 from sayso_approvals import receipts as r
+from sayso_approvals.manifest import Manifest
 
 EXAMPLE = '''\
 # /// script
@@ -29,27 +31,24 @@ def column_total(path: str, column: str) -> float:
         return sum(float(row[column]) for row in csv.DictReader(file))
 '''
 
-_DEFINE = f"""\
-Write a new tool for yourself, as one Python file. It is checked at once but not run: a person reads and approves it \
-after your reply ends, and its tools are yours from the next turn. Keep it short, and ask only for what it needs.
-
-{EXAMPLE}
+_POWERS = "\n".join(f"- {power.line}" for power in POWERS if power.line)
+REFERENCE = f"""\
 The module docstring says what it is for. A tool is a top-level def or async def with a docstring and annotated \
 parameters (str, int, float, bool, list, dict, Literal, unions, TypedDict), and returns a JSON value. Import every \
 name you use. It runs in a sandbox, in the workspace folder, with the standard library and nothing else unless the \
 comment block declares it. Leave the block out if nothing is needed. Keys under [tool.sayso]:
 - read = ["path"], write = ["folder/", "file.txt"]: files and folders, without wildcards
-- env = ["NAME"]: environment variables
-- network = ["api.example.com"]: ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json(). No sockets. \
-A bare host means HTTPS: for plain HTTP or a private address write "http://127.0.0.1:8080", also in secrets.
-- secrets = {{ TOKEN = "api.example.com" }}: put ctx.secret("TOKEN") in a header. The person sets the variable TOKEN. \
-A redirect drops it, so request the final URL.
-- run = ["git"]: ctx.run(["git", "log"]) has .returncode, .stdout, .stderr. No subprocess. A program sees only the \
-paths that you declare: git log needs ".git" in read, and git status or diff need ".", or they answer wrongly.
-- history = true: ctx.history.search(text)
+{_POWERS}
 - timeout_seconds (default 30), memory_mib (default 512)
 For PyPI packages, put `# dependencies = ["numpy"]` above [tool.sayso]. To get ctx, add a parameter named ctx; \
-its methods are not awaited, and ctx.scratch is a private folder.
+its methods are not awaited, and ctx.scratch is a private folder."""
+
+_DEFINE = f"""\
+Write a new tool for yourself, as one Python file. It is checked at once but not run: a person reads and approves it \
+after your reply ends, and its tools are yours from the next turn. Keep it short, and ask only for what it needs.
+
+{EXAMPLE}
+{REFERENCE}
 Optional, also from sayso_worker: prompt("name", "text") adds fixed text to your system prompt; @command("name") on \
 def f(args, ctx) gives the person a /name command; @hook("turn_start") on def f(event) may return text for that turn's \
 prompt, and @hook("tool_call") a reason to block event["tool"] with event["arguments"]. Functions named test_* must \
@@ -84,16 +83,28 @@ SPECS = (
 PROCEED = "[sayso] Go on with the person's request from where you left off."
 
 
+def defined(intent: r.IntentScheduled, manifest: Manifest) -> str:
+    """What the model has just written."""
+    offered = ", ".join(tool.name for tool in manifest.tools) or "none"
+    warnings = (f"Warning: {warning}" for warning in manifest.warnings)
+    return "\n".join([f"Defined {intent.subject}, hash {intent.hash}. Its tools: {offered}.", *warnings])
+
+
 def briefing(receipts: Sequence[r.Receipt]) -> str:
     """What happened between two turns, for the model. Empty if nothing did."""
+    lines = news(receipts)
+    return "\n".join(["[sayso] What became of extensions since your last turn:", *lines]) if lines else ""
+
+
+def news(receipts: Sequence[r.Receipt]) -> list[str]:
+    """An item for each receipt that the model should hear of."""
     decided = {receipt.subject for receipt in receipts if isinstance(receipt, r.Approved | r.Rejected)}
-    lines = [
+    return [
         f"- {receipt.subject} {_outcome(receipt, waiting=receipt.subject not in decided)}"
         for receipt in receipts
         if not (isinstance(receipt, r.Started) and receipt.restart)
         and not (isinstance(receipt, r.Defined) and receipt.actor == "host")
     ]
-    return "\n".join(["[sayso] What became of extensions since your last turn:", *lines]) if lines else ""
 
 
 def _outcome(receipt: r.Receipt, *, waiting: bool) -> str:

@@ -24,7 +24,7 @@ class Parent(Value):
 class Header(Event):
     """The first line: whose session this is, and the public key that signs it."""
 
-    traits = Trait.LASTING | Trait.EVIDENCE
+    __traits__ = Trait.LASTING | Trait.EVIDENCE
     type: Literal["session"] = "session"
     format: int = FORMAT
     id: str
@@ -37,7 +37,7 @@ class Header(Event):
 class Seal(Event):
     """A signature over all earlier lines, and over the chain of receipts."""
 
-    traits = Trait.RULED
+    __traits__ = Trait.RULED
     type: Literal["seal"] = "seal"
     signature: str
 
@@ -45,7 +45,7 @@ class Seal(Event):
 class Upgraded(Event):
     """The lines after this one have a newer format than those before it."""
 
-    traits, since = Trait.LASTING | Trait.EVIDENCE, 2
+    __traits__, __since__ = Trait.LASTING | Trait.EVIDENCE, 2
     type: Literal["session/upgraded"] = "session/upgraded"
     format: int
 
@@ -53,7 +53,7 @@ class Upgraded(Event):
 class KeyChanged(Event):
     """The home's key was lost or replaced, and this one signs from here on."""
 
-    traits, since = Trait.LASTING | Trait.EVIDENCE, 2
+    __traits__, __since__ = Trait.LASTING | Trait.EVIDENCE, 2
     type: Literal["session/key-changed"] = "session/key-changed"
     key: str
 
@@ -61,7 +61,7 @@ class KeyChanged(Event):
 class RefusalsInherited(Event):
     """The hashes that the person rejected or revoked in the session that this one was forked from."""
 
-    traits, since = Trait.LASTING | Trait.EVIDENCE, 2
+    __traits__, __since__ = Trait.LASTING | Trait.EVIDENCE, 2
     type: Literal["session/refusals"] = "session/refusals"
     hashes: tuple[str, ...]
 
@@ -69,7 +69,7 @@ class RefusalsInherited(Event):
 class Repaired(Event):
     """A crash or a failed write was tidied up: `dropped` bytes of a torn line, after `unsealed` unsigned lines."""
 
-    traits = Trait.LASTING
+    __traits__ = Trait.LASTING
     type: Literal["session/repaired"] = "session/repaired"
     dropped: int = 0
     unsealed: int = 0
@@ -78,7 +78,7 @@ class Repaired(Event):
 class Titled(Event):
     """The session got a title, which no model request ever holds."""
 
-    traits = Trait.LASTING
+    __traits__ = Trait.LASTING
     type: Literal["session/titled"] = "session/titled"
     title: str
 
@@ -86,7 +86,7 @@ class Titled(Event):
 class TurnStarted(Event):
     """A turn began."""
 
-    traits = Trait.RULED | Trait.FORKED
+    __traits__ = Trait.RULED | Trait.FORKED
     type: Literal["turn/started"] = "turn/started"
     turn: int
 
@@ -101,7 +101,7 @@ class AbortRequested(Event):
 class TurnEnded(Event):
     """A turn ended. It has a `code` unless it completed."""
 
-    traits = Trait.FORKED
+    __traits__ = Trait.FORKED
     type: Literal["turn/ended"] = "turn/ended"
     turn: int
     code: str | None = None
@@ -111,7 +111,7 @@ class TurnEnded(Event):
 class Prompted(Event):
     """A message in the user's role. `origin` is `person`, `host` or `extension:ID`."""
 
-    traits = Trait.FORKED
+    __traits__ = Trait.FORKED
     type: Literal["message/user"] = "message/user"
     turn: int
     text: str
@@ -122,7 +122,7 @@ class Prompted(Event):
 class Briefed(Event):
     """The model was told what the receipts since its last turn say."""
 
-    traits = Trait.LASTING | Trait.FORKED
+    __traits__ = Trait.LASTING | Trait.FORKED
     type: Literal["message/briefing"] = "message/briefing"
     turn: int
     text: str
@@ -149,7 +149,7 @@ class HandedBack(Event):
 class PromptStored(Event):
     """A system prompt, stored once."""
 
-    traits = Trait.LASTING
+    __traits__ = Trait.LASTING
     type: Literal["prompt/stored"] = "prompt/stored"
     hash: str
     text: str
@@ -158,7 +158,7 @@ class PromptStored(Event):
 class ToolsStored(Event):
     """A list of tools, stored once."""
 
-    traits = Trait.LASTING
+    __traits__ = Trait.LASTING
     type: Literal["tools/stored"] = "tools/stored"
     hash: str
     tools: tuple[ToolSpec, ...]
@@ -187,7 +187,7 @@ class Requested(Event):
 class Replied(Event):
     """A model answered."""
 
-    traits = Trait.FORKED
+    __traits__ = Trait.FORKED
     type: Literal["model/reply"] = "model/reply"
     turn: int
     request: Link = None
@@ -220,7 +220,7 @@ class Decided(Event):
 class ToolStarted(Event):
     """The checkpoint, durable before a tool runs. A call from outside a turn or a reply brings its `arguments`."""
 
-    traits = Trait.RULED | Trait.FORKED
+    __traits__ = Trait.RULED | Trait.FORKED
     type: Literal["tool/started"] = "tool/started"
     turn: int | None = None
     reply: Link = None
@@ -236,7 +236,7 @@ class ToolStarted(Event):
 class ToolFinished(Event):
     """The one result of a call. It is part of the conversation if it has a `reply`."""
 
-    traits = Trait.FORKED
+    __traits__ = Trait.FORKED
     type: Literal["tool/result"] = "tool/result"
     turn: int | None = None
     reply: Link = None
@@ -248,7 +248,7 @@ class ToolFinished(Event):
 class PowerUsed(Event):
     """A worker had the host do something for it: `http`, `secret`, `run`, `history.search`, `confirm` and so on."""
 
-    traits = Trait.RULED
+    __traits__ = Trait.RULED
     type: Literal["broker/used"] = "broker/used"
     turn: int | None = None
     tool_call: str | None = None
@@ -261,7 +261,7 @@ class PowerUsed(Event):
 class Compacted(Event):
     """A summary took the place of the `shadowed` messages before `kept`. `total` is all usage so far, with its own."""
 
-    traits = Trait.LASTING | Trait.FORKED
+    __traits__ = Trait.LASTING | Trait.FORKED
     type: Literal["context/compacted"] = "context/compacted"
     turn: int | None = None
     reason: Literal["manual", "threshold", "overflow", "imported"]
@@ -275,7 +275,7 @@ class Compacted(Event):
 class ConstraintAdded(Event):
     """The person set a rule for every later request."""
 
-    traits = Trait.LASTING | Trait.FORKED
+    __traits__ = Trait.LASTING | Trait.FORKED
     type: Literal["constraint/added"] = "constraint/added"
     id: str
     text: str
@@ -284,7 +284,7 @@ class ConstraintAdded(Event):
 class ConstraintRevoked(Event):
     """The person lifted a constraint."""
 
-    traits = Trait.LASTING | Trait.FORKED
+    __traits__ = Trait.LASTING | Trait.FORKED
     type: Literal["constraint/revoked"] = "constraint/revoked"
     id: str
 
@@ -292,7 +292,7 @@ class ConstraintRevoked(Event):
 class SourceStored(Event):
     """The bytes of a revision: `text`, encoded as UTF-8."""
 
-    traits = Trait.LASTING | Trait.EVIDENCE | Trait.FORKED
+    __traits__ = Trait.LASTING | Trait.EVIDENCE | Trait.FORKED
     type: Literal["source/stored"] = "source/stored"
     hash: str
     text: str
@@ -301,7 +301,7 @@ class SourceStored(Event):
 class Resolved(Event):
     """The dependencies of the source with this hash were locked. An approval binds the BLAKE3 hash of `lock`."""
 
-    traits = Trait.LASTING | Trait.EVIDENCE
+    __traits__ = Trait.LASTING | Trait.EVIDENCE
     type: Literal["packages/resolved"] = "packages/resolved"
     extension: str
     revision: str

@@ -31,10 +31,10 @@ def fork(lines: Iterable[bytes], signer: Signer, workspace: Path, turn: int | No
     child = draft(signer, workspace, parent=e.Parent(session=parent.state.header.id, seq=events[-1].seq))
     places: dict[int, int] = {}
     for event in events:
-        if Trait.FORKED in event.traits:
+        if Trait.FORKED in event.__traits__:
             places[event.seq] = child.next_seq
             child.record(_moved(event, places))
-        elif isinstance(event, r.Defined | r.Updated | r.Removed):
+        elif isinstance(event, r.Defined | r.Updated | r.Removed) and event.revision:
             child.record(event.model_copy(update={"session": child.session} | dict.fromkeys(("intent", "tool_call"))))
     for event in turn_ending(child.state, Code.TURN_ABORTED, "the session was forked here"):
         child.record(event)
@@ -75,7 +75,7 @@ def _missed_guards(header: e.Header, events: Iterable[Event]) -> Iterator[r.Deni
             yield r.Denied(
                 **asdict(each.current.target), actor="host", code=Code.NOT_APPROVED, message=why, blocks=True
             )
-        yield from each.missed
+    yield from lifecycle.missed
 
 
 def _moved(event: Event, places: dict[int, int]) -> Event:

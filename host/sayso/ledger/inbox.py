@@ -31,6 +31,8 @@ class Ticket(Value):
     nonce: str
     sandbox: bool
     """Whether it confines what it runs. A review in another process has to say so."""
+    program_folders: tuple[str, ...] = ()
+    """Its PATH, by which such a review finds the programs."""
 
 
 def read_ticket(store: Store, session: str) -> Ticket | None:
@@ -59,7 +61,11 @@ class Inbox:
         self._key = store.signer.public
         self._session = session
         self._handle = handle
-        self._ticket = Ticket(nonce=os.urandom(16).hex(), sandbox=sandbox)
+        self._ticket = Ticket(
+            nonce=os.urandom(16).hex(),
+            sandbox=sandbox,
+            program_folders=tuple(filter(str.isprintable, os.get_exec_path())),
+        )
         self._seen: set[str] = set()
         self._task: asyncio.Task[None] | None = None
 

@@ -12,6 +12,8 @@ from sayso.ledger.store import Store
 from sayso_approvals.errors import Code, SaysoError
 
 _GLANCE = 256 * 1024
+_UNASKED = (b"session", b"session/upgraded", b"session/key-changed", b"seal", b"source/stored")
+"""What merely opening a session can write."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def summary(store: Store, session: str) -> Summary:
         with store.reader(session) as file:
             for seq, line in enumerate(scan(io.BytesIO(file.read(_GLANCE)))):
                 kind = kind_of(line)
-                empty = empty and (kind in (b"session", b"seal", b"source/stored") or b'"actor":"host"' in line)
+                empty = empty and (kind in _UNASKED or b'"actor":"host"' in line)
                 if kind in (b"session", b"session/titled") or (kind == b"message/user" and not title):
                     match parse(line, seq):
                         case e.Header() as event:

@@ -22,7 +22,7 @@ _REVISION = re.compile(rb'"extension":"[^"]*"(?:,"revision":"[^"]*")?')
 
 
 def _types(*classes: type[Event], trait: Trait = Trait.NONE) -> frozenset[bytes]:
-    chosen = (name for name, kind in e.TYPES.items() if issubclass(kind, classes) and trait in kind.traits)
+    chosen = (name for name, kind in e.TYPES.items() if issubclass(kind, classes) and trait in kind.__traits__)
     return frozenset(map(str.encode, chosen))
 
 

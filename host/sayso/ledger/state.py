@@ -127,7 +127,7 @@ class State:
             case e.Upgraded():
                 if event.format <= self.format:
                     raise SaysoError(Code.WRONG_STATUS, f"format {event.format} is no upgrade")
-            case _ if event.since > self.format:
+            case _ if event.__since__ > self.format:
                 raise SaysoError(Code.WRONG_STATUS, f"format {self.format} has no {event.type}")
             case r.Receipt():
                 lifecycle.check(event)
@@ -144,7 +144,7 @@ class State:
 
     def apply(self, event: Event, offset: int, line: bytes) -> None:
         """Fold in an event that has passed `check`, and whose `line` lies at `offset`."""
-        if Trait.EVIDENCE in event.traits:
+        if Trait.EVIDENCE in event.__traits__:
             self.evidence = digest(self.evidence.encode() + line)
         match event:
             case r.Receipt():
@@ -174,8 +174,8 @@ class State:
             case e.Upgraded():
                 self.format = event.format
             case e.KeyChanged():
-                self.keys[event.seq] = self.lifecycle.key = PublicKey(event.key)
-                self.lifecycle.key_since = event.seq
+                self.keys[event.seq] = PublicKey(event.key)
+                self.lifecycle.change_key(self.keys[event.seq], event.seq)
             case e.RefusalsInherited():
                 self.lifecycle.refused.update(event.hashes)
         self.conversation.apply(event)

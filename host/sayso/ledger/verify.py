@@ -25,10 +25,8 @@ class UnknownKey(Damage):
     """A line names a key that the reader does not trust."""
 
     def __init__(self, line: int, key: PublicKey, trusted: Iterable[str]) -> None:
-        wanted = " or ".join(sorted(trusted))
-        super().__init__(
-            line, f"it names another signing key than {wanted}: it was signed by the key {key.fingerprint}"
-        )
+        wanted, found = " or ".join(sorted(trusted)), key.fingerprint
+        super().__init__(line, f"it names another signing key than {wanted}: it was signed by the key {found}")
         self.key = key
 
 

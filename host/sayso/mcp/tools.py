@@ -4,22 +4,20 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sayso.extensions.teaching import briefing
+from sayso.extensions.teaching import news
 from sayso.mcp import wording
-from sayso.session.backstage import Backstage
-from sayso.session.remote import for_shell
 from sayso.session.session import Session
+from sayso.session.view import SessionView
 from sayso.values.messages import ToolSpec
 from sayso.values.schema import Schema
 from sayso.values.updates import Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.next_step import for_shell
 from sayso_approvals.record import JsonObject
 from sayso_approvals.revision import Target
 
 _OWN = {spec.name: spec for spec in (wording.LIST, wording.CALL)}
-_QUOTING = (Code.HANDLER_FAILED, Code.PERMISSION_DENIED)
-"""These failures quote an extension's words and source, which must stay as they are."""
 
 
 @dataclass(frozen=True)
@@ -37,14 +35,14 @@ class Tools:
         self.session = session
         self.notes: list[str] = []
         """What the next answer is to mention."""
-        self.running = Backstage(session).running
-        self._state = Backstage(session).state
-        self._unheard = list(self._state.unheard)
+        self._view = SessionView(session)
+        self.running = self._view.controls.running
+        self._unheard = self._view.unheard
         self._latest = {receipt.extension: receipt.seq for receipt in self._unheard}
         session.subscribe(self._hear)
 
     def _hear(self, update: Update) -> None:
-        if isinstance(update, r.Receipt) and self._state.open_turn is None:  # Those of a turn are in its result.
+        if isinstance(update, r.Receipt) and not self._view.in_turn:  # Those of a turn are in its result.
             self._unheard.append(update)
             self._latest[update.extension] = update.seq
 
@@ -65,23 +63,22 @@ class Tools:
                 name, arguments = arguments["tool"], arguments.get("arguments", {})
                 if name in wording.LIFECYCLE or name in _OWN:
                     raise SaysoError(Code.TOOL_NOT_FOUND, f"{name} is not an extension's tool", "Call it directly.")
-            return await self._turn(name, arguments)
+            with for_shell(self.session.id):
+                return await self._turn(name, arguments)
         except SaysoError as error:
-            return self._answer(for_shell(f"{error.code}: {error}", self.session.id), failed=True)
+            return self._answer(f"{error.code}: {error}", failed=True)
 
     async def _turn(self, name: str, arguments: JsonObject) -> Answer:
         async with self.session.turn() as turn:
             result = await turn.call(name, arguments)
             during = list(turn.receipts)
         outcomes, text, failed = turn.receipts[len(during) :], result.text, result.code is not None
-        if any(isinstance(receipt, r.IntentScheduled) for receipt in during):
-            # The result's last line is about what will happen when the turn ends, and by now that is known.
-            text = "\n".join([*text.split("\n")[:-1], *self._lines(outcomes)])
+        if intents := [receipt for receipt in during if isinstance(receipt, r.IntentScheduled)]:
+            # The result speaks of what will happen when the turn ends, and by now that is known.
+            defined = (self._view.defined(intent) for intent in intents if intent.request == "define")
+            text = "\n".join([*defined, *self._lines(outcomes)])
             failed = any(isinstance(receipt, r.Setback) and receipt.intent for receipt in outcomes)
             self._unheard = [receipt for receipt in self._unheard if receipt not in outcomes]
-            text = for_shell(text, self.session.id)
-        elif failed and result.code not in _QUOTING:
-            text = for_shell(text, self.session.id)
         waiting = dict.fromkeys(turn.waiting)
         named = arguments.get("id") if name in wording.LIFECYCLE else None
         for target in self.session.extensions.waiting():
@@ -90,11 +87,11 @@ class Tools:
         return self._answer(text, failed=failed, waiting=list(waiting))
 
     def _answer(self, text: str, *, failed: bool = False, waiting: Sequence[Target] = ()) -> Answer:
-        news = self._lines(self._unheard)
-        added = [*self.notes, *(["What has become of extensions:", *news] if news else [])]
+        lines = self._lines(self._unheard)
+        added = [*self.notes, *(["What has become of extensions:", *lines] if lines else [])]
         added += map(wording.ask_for_review, waiting)
         self.notes, self._unheard = [], []
-        aside = [for_shell("[sayso] " + "\n".join(added), self.session.id)] if added else []
+        aside = ["[sayso] " + "\n".join(added)] if added else []
         return Answer([text, *aside], failed)
 
     def _listing(self) -> JsonObject:
@@ -114,7 +111,7 @@ class Tools:
 
     def _lines(self, receipts: Sequence[r.Receipt]) -> list[str]:
         """What happened, and how things stand where that is the last word on an extension."""
-        lines, advice = briefing(receipts).split("\n")[1:], []
+        lines, advice = news(receipts), []
         for receipt in receipts:
             if lines and receipt.seq == self._latest.get(receipt.extension):
                 if isinstance(receipt, r.Approved):

@@ -35,8 +35,7 @@ def _reworded(spec: ToolSpec) -> ToolSpec:
     schema = spec.input_schema
     if spec.name == "extension_define":
         # Clients cut a tool's description at about 2,000 characters, so the reference goes with the parameter.
-        reference = spec.description.partition(teaching.EXAMPLE)[2].partition("Optional,")[0].lstrip()
-        source = {"type": "string", "description": f"The whole Python file. {reference}{_OPTIONAL}"}
+        source = {"type": "string", "description": f"The whole Python file. {teaching.REFERENCE}\n{_OPTIONAL}"}
         schema = schema | {"properties": schema["properties"] | {"source": source}}
     return ToolSpec(name=spec.name, description=_DESCRIPTIONS.get(spec.name, spec.description), input_schema=schema)
 

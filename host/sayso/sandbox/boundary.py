@@ -15,6 +15,7 @@ import sayso_worker
 from sayso.disk.home import Home
 from sayso.sandbox.paths import inside, outermost, route
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.permissions import Grants
 
 # Through these a file grant would reach terminals, disks and other processes.
 KERNEL = ("/dev", "/proc", "/sys")
@@ -32,6 +33,11 @@ class Access:
     write: tuple[Path, ...] = ()
     own_read: tuple[Path, ...] = ()
     own_write: tuple[Path, ...] = ()
+
+    @classmethod
+    def of(cls, grants: Grants) -> "Access":
+        """What the sandbox is asked to allow for a revision's grants."""
+        return cls(read=tuple(map(Path, grants.read)), write=tuple(map(Path, grants.write)))
 
 
 class Boundary:

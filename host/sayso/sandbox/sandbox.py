@@ -114,7 +114,7 @@ class Sandbox:
         if "/" in name and not os.path.isabs(name):
             return None
         roots = [spelling for root in writable for spelling in (str(root), os.path.realpath(root))]
-        folders = toolchains.path_folders() if folders is None else folders
+        folders = toolchains.path_folders(folders)
         candidates = (os.path.join(folder, name) for folder in folders or ["/"])
         return next((Path(path) for path in candidates if shutil.which(path) and toolchains.trusted(path, roots)), None)
 

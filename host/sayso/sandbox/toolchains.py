@@ -27,9 +27,10 @@ _CREDENTIALS = """
 """
 
 
-def path_folders() -> list[str]:
-    """The host's PATH without relative entries, which would lead into the workspace."""
-    return list(dict.fromkeys(os.path.normpath(folder) for folder in os.get_exec_path() if os.path.isabs(folder)))
+def path_folders(path: Sequence[str] | None = None) -> list[str]:
+    """A PATH, by default the host's, without relative entries, which would lead into the workspace."""
+    folders = os.get_exec_path() if path is None else path
+    return list(dict.fromkeys(os.path.normpath(folder) for folder in folders if os.path.isabs(folder)))
 
 
 def trusted(path: str, writable: Sequence[str]) -> bool:

@@ -4,9 +4,9 @@ import json
 from dataclasses import replace
 
 from sayso.session import extension_commands as extension
-from sayso.session.backstage import Backstage
 from sayso.session.grammar import Command, Outcome, first_word, unknown
 from sayso.session.session import Session
+from sayso.session.view import SessionView
 from sayso_approvals.errors import Code, SaysoError
 
 ALIASES = {"ext": "extension", "extensions": "extension", "constraints": "constraint", "h": "help", "?": "help"}
@@ -53,9 +53,7 @@ async def _model(session: Session, name: str | None = None) -> Outcome:
 
 async def _help(session: Session) -> Outcome:
     rows = [(command.usage, command.summary) for command in (*extension.COMMANDS.values(), *COMMANDS.values())]
-    rows += [
-        (f"/skill:{skill.name} [ARGS]", skill.description[:70]) for skill in Backstage(session).instructions.skills()
-    ]
+    rows += [(f"/skill:{skill.name} [ARGS]", skill.description[:70]) for skill in SessionView(session).skills()]
     rows += [(f"/{name} [ARGS]", f"From an extension: {doc}") for name, doc in session.extensions.commands().items()]
     width = max(len(usage) for usage, _ in rows)
     return Outcome("\n".join(f"{usage:{width}}  {summary}" for usage, summary in rows))
@@ -98,9 +96,9 @@ async def execute(session: Session, line: str) -> Outcome:
     if name in COMMANDS:
         return await COMMANDS[name].run(session, COMMANDS[name].split(rest))
     if name.startswith("skill:"):
-        return Outcome(prompts=((Backstage(session).instructions.expand(name.removeprefix("skill:"), rest), "person"),))
+        return Outcome(prompts=((SessionView(session).skill_prompt(name.removeprefix("skill:"), rest), "person"),))
     if name in (offered := session.extensions.commands()):
-        id, value, follow_ups = await session.extensions._perform(name, rest)
+        id, value, follow_ups = await SessionView(session).controls.perform(name, rest)
         said = value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
         prompts = tuple((text, f"extension:{id}") for text in follow_ups)
         return Outcome(f"[{id}] {said}" if said else "", value, prompts=prompts)
@@ -110,11 +108,10 @@ async def execute(session: Session, line: str) -> Outcome:
 
 
 async def _extension(session: Session, verb: str, rest: str) -> Outcome:
-    command = extension.find(verb)
-    outcome = await command.run(session.extensions, command.split(rest))
+    outcome = await SessionView(session).command(verb, extension.find(verb).split(rest))
     if verb != "inspect":
         return outcome
-    components = Backstage(session).components
+    components = SessionView(session).components
     listed = f"{outcome.message}\n\nComponents: {', '.join(each.name for each in components)}"
     data = outcome.data | {"components": [each.model_dump(mode="json") for each in components]}
     return replace(outcome, message="" if outcome.review else listed, data=data)

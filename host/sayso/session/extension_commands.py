@@ -1,19 +1,19 @@
 """The `/extension` commands: one table for the terminal, for scripts, and for `sayso extension …` from elsewhere."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import cast
 
-from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from sayso.extensions.controls import Extensions, ExtensionView
-from sayso.extensions.revisions import Shown
+from sayso.session.controls import Controls, ExtensionView
 from sayso.session.grammar import Command, Outcome, unknown
-from sayso.values.updates import Result, failed
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Status
+from sayso_approvals.next_step import command
 from sayso_approvals.receipts import Approved
-from sayso_approvals.record import JsonObject, Value
+from sayso_approvals.record import JsonObject
+from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
 
 
@@ -33,79 +33,81 @@ def _listing(views: Sequence[ExtensionView]) -> str:
     return "\n".join(f"{name:{names}}  {state:{states}}  {hash}" for name, state, hash in lines)
 
 
-async def _inspect(extensions: Extensions, id: str | None = None, revision: str | None = None) -> Outcome:
-    review = None if id is None else extensions.review(id, revision)
+async def _inspect(extensions: Controls, id: str | None = None, revision: str | None = None) -> Outcome:
+    review = None if id is None else await extensions.show(id, revision)
     views = [view for view in extensions.inspect() if id in (None, view.id)]
     data = {"extensions": [view.model_dump(mode="json") for view in views]}
     data |= {"review": to_jsonable_python(review)} if review else {}
     return Outcome("" if review else _listing(views), data, review)
 
 
-async def _define(extensions: Extensions, file: str) -> Outcome:
+async def _define(extensions: Controls, file: str) -> Outcome:
     target = await extensions.define_file(file)
-    revision = extensions._revision(target.extension, target.revision)
-    step = f"It is {revision.status}." if revision.approval else f"Read it with: /extension inspect {target}"
+    status = extensions.status(target)
+    approved = status in (Status.APPROVED, Status.RUNNING, Status.SUSPENDED)
+    step = f"It is {status}." if approved else f"Read it with: {command('inspect', target)}"
     return Outcome(f"Defined {target}, hash {target.hash}\n{step}", _named(target))
 
 
-async def _resolve(extensions: Extensions, id: str, revision: str) -> Outcome:
+async def _resolve(extensions: Controls, id: str, revision: str) -> Outcome:
     review = await extensions.resolve(id, revision)
     return Outcome("", _named(review.target) | {"lock": review.lock}, review)
 
 
-async def _approve(extensions: Extensions, id: str, revision: str, hash: str) -> Outcome:
-    target = Target(extensions._host.journal.session, id, revision, hash)
+async def _approve(extensions: Controls, id: str, revision: str, hash: str) -> Outcome:
+    target = Target(extensions.session, id, revision, hash)
     grants = cast(Approved, await extensions.approve(target)).grants
     paths = [*(f"It may read {path}" for path in grants.read), *(f"It may write {path}" for path in grants.write)]
     return Outcome(
-        "\n".join([f"Approved {target}.", *paths, f"Start it with: /extension run {target}"]), _named(target)
+        "\n".join([f"Approved {target}.", *paths, f"Start it with: {command('run', target)}"]), _named(target)
     )
 
 
-async def _reject(extensions: Extensions, id: str, revision: str, why: str = "") -> Outcome:
+async def _reject(extensions: Controls, id: str, revision: str, why: str = "") -> Outcome:
     await extensions.reject(id, revision, why)
     return Outcome(f"Rejected {id} {revision}.")
 
 
-async def _revoke(extensions: Extensions, id: str, revision: str) -> Outcome:
+async def _revoke(extensions: Controls, id: str, revision: str) -> Outcome:
     await extensions.revoke(id, revision)
     return Outcome(f"Revoked {id} {revision}. It is not running, and needs a new approval.")
 
 
-async def _run(extensions: Extensions, id: str, revision: str) -> Outcome:
+async def _run(extensions: Controls, id: str, revision: str) -> Outcome:
     await extensions.run(id, revision)
     return _running(extensions, id)
 
 
-async def _rollback(extensions: Extensions, id: str, revision: str) -> Outcome:
+async def _rollback(extensions: Controls, id: str, revision: str) -> Outcome:
     await extensions.rollback(id, revision)
     return _running(extensions, id)
 
 
-def _running(extensions: Extensions, id: str) -> Outcome:
-    if (running := extensions._host.runner.running.get(id)) is None:
-        raise SaysoError(Code.NOT_RUNNING, f"{id} started, and failed at once", f"See: /extension logs {id}")
-    offers = [*(tool.name for tool in running.manifest.tools), *(f"/{each.name}" for each in running.manifest.commands)]
-    return Outcome(f"{running.target} is running{': ' if offers else '.'}{', '.join(offers)}", _named(running.target))
+def _running(extensions: Controls, id: str) -> Outcome:
+    for target, manifest in extensions.running().items():
+        if target.extension == id:
+            offers = [*(tool.name for tool in manifest.tools), *(f"/{each.name}" for each in manifest.commands)]
+            return Outcome(f"{target} is running{': ' if offers else '.'}{', '.join(offers)}", _named(target))
+    raise SaysoError(Code.NOT_RUNNING, f"{id} started, and failed at once", f"See: {command('logs', id)}")
 
 
-async def _stop(extensions: Extensions, id: str) -> Outcome:
+async def _stop(extensions: Controls, id: str) -> Outcome:
     await extensions.stop(id)
     return Outcome(f"Stopped {id}.")
 
 
-async def _remove(extensions: Extensions, id: str) -> Outcome:
+async def _remove(extensions: Controls, id: str) -> Outcome:
     await extensions.remove(id)
     return Outcome(f"Removed {id}. Its receipts stay in the ledger.")
 
 
-async def _restore(extensions: Extensions) -> Outcome:
+async def _restore(extensions: Controls) -> Outcome:
     started = await extensions.restore()
     message = f"Running again: {', '.join(map(str, started))}." if started else "There is nothing to restore."
     return Outcome(message, [_named(target) for target in started])
 
 
-async def _keep(extensions: Extensions, *words: str) -> Outcome:
+async def _keep(extensions: Controls, *words: str) -> Outcome:
     ids, always = [word for word in words if word != "--always"], "--always" in words
     if len(ids) != 1:
         raise SaysoError(Code.USAGE, "wrong arguments for /extension keep", "Write: /extension keep ID [--always]")
@@ -114,12 +116,12 @@ async def _keep(extensions: Extensions, *words: str) -> Outcome:
     return Outcome(f"Kept {target}. {later}", _named(target))
 
 
-async def _logs(extensions: Extensions, id: str) -> Outcome:
+async def _logs(extensions: Controls, id: str) -> Outcome:
     log = extensions.logs(id)
     return Outcome(log or f"{id} has printed nothing.", log)
 
 
-async def _call(extensions: Extensions, tool: str, text: str = "{}") -> Outcome:
+async def _call(extensions: Controls, tool: str, text: str = "{}") -> Outcome:
     hint = f'Write, for example: /extension call {tool} {{"name": "value"}}'
     try:
         arguments = json.loads(text)
@@ -155,32 +157,25 @@ COMMANDS: dict[str, Command] = {
 def find(name: str) -> Command:
     """The command `/extension NAME`."""
     if name not in COMMANDS:
-        raise unknown(f"extension {name}", [command.name for command in COMMANDS.values()])
+        raise unknown(f"extension {name}", [each.name for each in COMMANDS.values()])
     return COMMANDS[name]
 
 
-class Order(Value):
-    """A command from another process. `shown` is what that process's review showed, if it showed one."""
+class ReviewAgain(SaysoError):
+    """An approval was refused, because the person has not seen what it would bind. Show them `review`."""
 
-    name: str
-    words: tuple[str, ...]
-    shown: tuple[tuple[Target, Shown], ...] = ()
-
-    async def carry_out(self, extensions: Extensions) -> Result:
-        """Run it for the person who sent it."""
-        try:
-            outcome = await find(self.name).run(extensions._elsewhere(dict(self.shown)), self.words)
-        except SaysoError as error:
-            return failed(error)
-        return Result(ok=True, message=outcome.message, data=outcome.data)
+    def __init__(self, refusal: SaysoError, review: Review) -> None:
+        super().__init__(refusal.code, refusal.message, "Nothing was approved. This is what it would get now:")
+        self.review = review
 
 
-async def receive(extensions: Extensions, body: str) -> str:
-    """Carry out an order that arrived as JSON, and return its result in the same form."""
+async def with_review_if_refused(
+    name: str, words: Sequence[str], outcome: Awaitable[Outcome], show: Callable[[str, str], Awaitable[Review]]
+) -> Outcome:
+    """The outcome of `/extension NAME WORDS…`, for a front end that has a person to `show` a review to."""
     try:
-        order = Order.model_validate_json(body)
-    except ValidationError:
-        result = failed(SaysoError(Code.USAGE, "the session runs another version of sayso", "Start it again."))
-    else:
-        result = await order.carry_out(extensions)
-    return result.model_dump_json()
+        return await outcome
+    except SaysoError as error:
+        if name == "approve" and error.code is Code.GRANT_MOVED:
+            raise ReviewAgain(error, await show(words[0], words[1])) from None
+        raise

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from sayso.agent.titles import write_title
 from sayso.config.settings import Settings, for_model
-from sayso.extensions.host import ExtensionHost
+from sayso.extensions.scope import Scope
 from sayso.providers.catalog import ProviderModel, open_model, suggestions
 from sayso.providers.model import Model
 from sayso_approvals.errors import Code, SaysoError
@@ -70,11 +70,11 @@ class Models:
         self._opened.append(model)
         return model
 
-    def entitle(self, host: ExtensionHost, prompt: str) -> None:
+    def start_title(self, scope: Scope, prompt: str) -> None:
         """Have the side model, if there is one, name the session in the background."""
         if self._settings.title_model and self._title is None:
             with suppress(SaysoError):
-                self._title = asyncio.create_task(write_title(host, self._open(self._settings.title_model), prompt))
+                self._title = asyncio.create_task(write_title(scope, self._open(self._settings.title_model), prompt))
 
     async def close(self) -> None:
         """Give the title a moment to arrive, and close every connection."""

@@ -1,6 +1,6 @@
-"""The components that a session is made of."""
+"""The parts that a session is made of."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,16 +8,42 @@ from typing import TYPE_CHECKING, Any
 from sayso.agent.components import Component, require_distinct
 from sayso.agent.system import system_prompt
 from sayso.coding import CodingTools, Instructions
-from sayso.extensions.broker import Query
-from sayso.extensions.host import ExtensionHost
+from sayso.config.masking import Mask
+from sayso.config.policy import Policy
+from sayso.config.settings import Settings
+from sayso.extensions.core import Core
+from sayso.extensions.scope import Query, Scope
+from sayso.ledger.journal import Journal
 from sayso.ledger.store import Store
+from sayso.library.kept import KeptExtensions
 from sayso.sandbox import Sandbox
 from sayso.session.models import Models
 from sayso.session.own_tools import as_tool
-from sayso.values.updates import Notice
+from sayso.values.updates import Emit, Person
 
 if TYPE_CHECKING:
     from sayso.history import History
+
+
+def sandbox(settings: Settings) -> Sandbox:
+    """The sandbox that these settings ask for."""
+    return Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
+
+
+def scope(journal: Journal, settings: Settings, history: Query, emit: Emit, person: Person | None) -> Scope:
+    """What the other parts share."""
+    policy = Policy(settings.rules, Path(journal.state.header.workspace), sandboxed=settings.sandbox)
+    return Scope(
+        journal=journal,
+        home=settings.home,
+        sandbox=sandbox(settings),
+        policy=policy,
+        mask=Mask(settings.keys),
+        environ=settings.environ,
+        emit=emit,
+        person=person,
+        history=history,
+    )
 
 
 def model(models: Models) -> Component:
@@ -31,24 +57,22 @@ def system(workspace: Path, text: str | None) -> Component:
     return Component("system-prompt", "prompt", prompt=lambda: prompt)
 
 
-def coding(host: ExtensionHost, sandbox: Sandbox, instructions: Instructions) -> list[Component]:
+def coding(scope: Scope, keys: Collection[str], instructions: Instructions) -> list[Component]:
     """Files and a shell, and the workspace's instructions for using them."""
-    settings = host.settings
-    tools = CodingTools(
-        host.revisions.workspace, sandbox, settings.home, host.journal.session, settings.environ, settings.keys
-    )
+    sandbox = scope.sandbox
+    tools = CodingTools(scope.workspace, sandbox, scope.home, scope.journal.session, scope.environ, keys)
     said: set[str] = set()
 
     def say_once(notes: Iterable[str]) -> None:
         for note in notes:
             if note not in said:
                 said.add(note)
-                host.emit(Notice(message=note))
+                scope.tell(note)
 
     def prompt() -> str:
         text, warnings = instructions.prompt()
         say_once(warnings)
-        return host.mask(text)
+        return scope.mask(text)
 
     async def start() -> None:
         say_once(tools.notes())
@@ -91,7 +115,13 @@ def history(store: Store, workspace: Path, session: str, offered: bool) -> tuple
     return component, lambda query, arguments: service().answer(query, arguments, session)
 
 
-def extensions(host: ExtensionHost) -> Component:
-    """The extension host. It comes last, so that what it adds leaves the cached beginning of a request alone."""
-    needs = ("history", "own-tools", "system-prompt")
-    return Component("extensions", "extensions", needs, host.tools, host.prompt, dispose=host.runner.close)
+def extensions(core: Core, kept: KeptExtensions) -> Component:
+    """The extensions. They come last, so that what they add leaves the cached beginning of a request alone."""
+    return Component(
+        "extensions",
+        "extensions",
+        needs=("history", "own-tools", "system-prompt"),
+        tools=lambda: [*core.intents.tools, *core.running.tools()],
+        prompt=lambda: "\n\n".join(filter(None, (kept.prompt(), core.running.prompt()))),
+        dispose=core.running.close,
+    )

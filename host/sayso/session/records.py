@@ -20,6 +20,7 @@ from sayso_approvals.errors import Code, SaysoError
 if TYPE_CHECKING:
     from sayso.history import History
     from sayso.history.pi import Imported
+    from sayso.session.past import PastExtensions
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,12 @@ class Records:
         from sayso.history import History  # Most commands need no SQLite.
 
         return History(self._store, workspace)
+
+    def extensions(self, history: "History", session: str) -> "PastExtensions":
+        """The extensions that a session has had."""
+        from sayso.session.past import PastExtensions
+
+        return PastExtensions(self._store.home, history, session)
 
     def import_pi(self, file: Path, workspace: Path, keys: Iterable[str]) -> "Imported":
         """Make a session of a Pi file, with these provider keys masked."""

@@ -1,84 +1,93 @@
 """A session as another process sees it: read without a lock, and commanded through its inbox if it is live."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from sayso.config.settings import Settings
-from sayso.extensions.controls import Extensions
-from sayso.extensions.host import ExtensionHost
-from sayso.extensions.receipting import PERSON
-from sayso.extensions.revisions import Shown, read_file
+from sayso.disk.source_file import read_file
+from sayso.extensions.ahead import Given
+from sayso.extensions.core import Core
+from sayso.extensions.receipts import PERSON
+from sayso.extensions.scope import Scope
+from sayso.extensions.shown import ShownReviews
+from sayso.ledger.gate import Gate
 from sayso.ledger.inbox import read_ticket, send
 from sayso.ledger.journal import Journal
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
-from sayso.sandbox import Sandbox
-from sayso.session.extension_commands import Order, find
+from sayso.library.kept import KeptExtensions
+from sayso.library.pinned import Pins
+from sayso.session import parts
+from sayso.session.controls import Controls
+from sayso.session.extension_commands import find, with_review_if_refused
 from sayso.session.grammar import Outcome
 from sayso.session.opening import open_journal
+from sayso.session.orders import Answer, Order, other_version
 from sayso.session.session import Session
-from sayso.values.updates import Result
+from sayso.session.view import SessionView
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Status
+from sayso_approvals.next_step import for_shell
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
 from sayso_approvals.visible import well_formed
 
 _NEED_WORKERS = ("run", "rollback", "restore", "call", "logs")
-_SLASH_COMMAND = re.compile(
-    r"(?<!\S)/extension (inspect|resolve|approve|reject|revoke|run|stop|rollback|remove|restore|logs)\b"
-)
-
-
-def for_shell(text: str, session: str) -> str:
-    """`text` with the slash commands that it suggests spelled for someone who has only a shell."""
-    return _SLASH_COMMAND.sub(rf"sayso extension \1 --session {session}", text)
 
 
 class Remote:
     """One session, live or closed."""
 
     def __init__(self, settings: Settings, session: str) -> None:
-        self.id = session
-        self._settings = settings.model_copy(update={"model": None})
         self._store = Store(settings.home)
-        self._shown: dict[Target, Shown] = {}
+        self.id = self._store.path(session).stem
+        self._settings = settings.model_copy(update={"model": None})
+        self._shown = ShownReviews(settings.home)
 
     @property
     def live(self) -> bool:
         """Whether some process has it open."""
         return self._store.is_live(self.id)
 
-    def look(self) -> Extensions:
+    def look(self) -> Controls:
         """Its extensions as they are now, to inspect and review. They refuse every change."""
-        live, journal, settings = self.live, self._store.snapshot(self.id), self._settings
+        live, journal = self.live, self._store.snapshot(self.id)
         if not live:
             repair(journal)  # After a crash the ledger still says that things run. This mends only the copy.
-        elif ticket := read_ticket(self._store, self.id):
-            settings = settings.model_copy(update={"sandbox": ticket.sandbox})
-        return Extensions(_idle_host(journal, settings), _unreachable, self._shown)
+        if ticket := read_ticket(self._store, self.id) if live else None:  # A review says what holds over there.
+            scope = _scope(journal, self._settings.model_copy(update={"sandbox": ticket.sandbox}))
+            scope = replace(scope, program_folders=ticket.program_folders)
+        else:
+            scope = _scope(journal, self._settings)
+        core = _core(scope)
+        kept, gate = KeptExtensions(scope, core, Pins(scope, ())), Gate(journal, tuple, _unreachable)
+        return Controls(scope, core, kept, gate, _unreachable).from_elsewhere(self._shown)
 
-    def review(self, extension: str, revision: str | None = None) -> Review:
+    def is_pending(self, target: Target) -> bool:
+        """Whether a revision is still there, and nobody has decided about it."""
+        return self.look().status(target) is Status.PENDING
+
+    async def show(self, extension: str, revision: str | None = None) -> Review:
         """The review of a revision. A later `approve` is held to what it shows."""
-        return self.look().review(extension, revision)
+        with for_shell(self.id):
+            return await self.look().show(extension, revision)
 
     async def command(self, name: str, words: Sequence[str]) -> Outcome:
         """Carry out `/extension NAME WORDS…`. One that starts code needs a live session."""
         words = [well_formed(word) for word in words]
-        try:
-            if name == "inspect":
+        if name == "inspect":
+            with for_shell(self.id):
                 return await find(name).run(self.look(), words)
-            result = await self._deliver(Order(name=name, words=tuple(words), shown=tuple(self._shown.items())))
-            if not result.ok:
-                raise SaysoError(Code(result.code or ""), *result.message.split("\n", 1))
-        except SaysoError as error:
-            raise SaysoError(error.code, for_shell(error.message, self.id), for_shell(error.hint, self.id)) from None
-        message = result.message if name in ("logs", "call") else for_shell(result.message, self.id)
-        return Outcome(message, result.data, self.review(*words) if name == "resolve" else None)
+        outcome = await with_review_if_refused(name, words, self._order(name, words), self.show)
+        return replace(outcome, review=await self.show(*words)) if name == "resolve" else outcome
 
-    async def _deliver(self, order: Order) -> Result:
+    async def _order(self, name: str, words: Sequence[str]) -> Outcome:
+        order = Order(name=name, words=tuple(words), shown=tuple(self._shown.own.items()))
         while (reply := await send(self._store, self.id, order.model_dump_json())) is None:
-            if order.name in _NEED_WORKERS:
+            if name in _NEED_WORKERS:
                 hint = f"Open it first, with `sayso --resume {self.id}` or your MCP client."
                 raise SaysoError(Code.SESSION_CLOSED, f"session {self.id} is not live, so nothing runs in it", hint)
             try:
@@ -88,20 +97,32 @@ class Remote:
                     raise
                 continue  # Someone else has just opened it, and can be sent the order.
             async with session:
-                return await order.carry_out(session.extensions)
-        return Result.model_validate_json(reply)
+                return (await order.carry_out(SessionView(session).controls, self._settings.home)).outcome()
+        try:
+            answer = Answer.model_validate_json(reply)
+        except ValidationError:
+            answer = other_version()
+        return answer.outcome()
 
 
-def review_file(settings: Settings, path: Path) -> Review:
-    """The review that a file would get in the current folder. No session is stored."""
-    host = _idle_host(open_journal(Store(settings.home), None, resume=None, fork=None, memory=True).journal, settings)
-    target = host.revisions.define(*read_file(path), PERSON)
-    return host.revisions.review(host.journal.state.lifecycle.exactly(target))
+async def review_file(settings: Settings, path: Path) -> Review:
+    """The review that a file would get in the current folder. `--approve` is held to it, and no session is stored."""
+    scope = _scope(open_journal(Store(settings.home), None, resume=None, fork=None, memory=True).journal, settings)
+    core, shown = _core(scope), ShownReviews(None)
+    extension, source = read_file(path)
+    await core.revisions.examine(extension, source)
+    review = core.reviews.show(core.revisions.define(extension, source, PERSON), shown)
+    if set(review.grants.paths) - {str(scope.workspace)}:  # Only these could lead elsewhere later.
+        ShownReviews(settings.home).add_file(scope.workspace, review.target.hash, shown.own[review.target])
+    return review
 
 
-def _idle_host(journal: Journal, settings: Settings) -> ExtensionHost:
-    sandbox = Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
-    return ExtensionHost(journal, settings, sandbox, _unreachable, (), lambda update: None)
+def _scope(journal: Journal, settings: Settings) -> Scope:
+    return parts.scope(journal, settings, _unreachable, lambda update: None, None)
+
+
+def _core(scope: Scope) -> Core:
+    return Core(scope, Given((), lambda extension, hash: None), list)
 
 
 async def _unreachable(*arguments: object) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -14,23 +14,26 @@ from sayso.agent.compaction import compact
 from sayso.agent.components import Components
 from sayso.agent.loop import Agent, context_used
 from sayso.agent.run import HostRun, Run
-from sayso.agent.turn import HostTurn, Turn
+from sayso.agent.turn import HostTurn, Turn, aborted
 from sayso.coding import Instructions
 from sayso.config.settings import Settings, load_settings
-from sayso.extensions.consent import parse_approval
-from sayso.extensions.controls import Extensions
-from sayso.extensions.host import ExtensionHost
+from sayso.disk.home import in_use
+from sayso.extensions.ahead import Given, parse_approvals
+from sayso.extensions.core import Core
 from sayso.extensions.teaching import PROCEED
 from sayso.ledger import events as e
+from sayso.ledger.gate import Gate
 from sayso.ledger.inbox import Inbox
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
+from sayso.library.kept import KeptExtensions
+from sayso.library.pinned import Pins
 from sayso.providers.model import Model
-from sayso.sandbox import Sandbox
 from sayso.session import parts
-from sayso.session.extension_commands import receive
+from sayso.session.controls import Controls, Extensions
 from sayso.session.models import Models
 from sayso.session.opening import fork_journal, open_journal, sweep_scratch
+from sayso.session.orders import receive
 from sayso.values.messages import Message, ToolSpec, Usage
 from sayso.values.tool import Tool
 from sayso.values.updates import Notice, Person, Update
@@ -70,30 +73,33 @@ class Session:
         self._turn: HostTurn | None = None
         self._turn_task: asyncio.Task[Any] | None = None
         self._entered = False
-        approvals, own = [parse_approval(each) for each in approve], parts.own_tools(tools)
+        self._folders = ExitStack()
+        approvals, own = parse_approvals(approve), parts.own_tools(tools)
         self._models = Models(settings, model)
         self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=in_memory)
         self._journal = journal = self._opened.journal
         try:
-            sandbox = Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
             history, query = parts.history(self._store, self.workspace, self.id, builtin_tools)
-            self._host = host = ExtensionHost(
-                journal, settings, sandbox, query, approvals, self._emit, person, self._tools
-            )
-            self._instructions = Instructions(self.workspace, settings.home, sandbox.boundary, host.policy)
-            workbench = parts.coding(host, sandbox, self._instructions) if builtin_tools else []
-            basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *workbench, own]
-            self._components = Components([*basics, history, parts.extensions(host)])
+            self._scope = scope = parts.scope(journal, settings, query, self._emit, person)
+            pins = Pins(scope, settings.pins)
+            self._core = core = Core(scope, Given(approvals, pins.terms), self._tools)
+            self._kept = kept = KeptExtensions(scope, core, pins)
+            self._instructions = Instructions(self.workspace, settings.home, scope.sandbox.boundary, scope.policy)
+            coding = parts.coding(scope, settings.keys, self._instructions) if builtin_tools else []
+            basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
+            self._components = Components([*basics, history, parts.extensions(core, kept)])
         except BaseException:
             journal.close()
             raise
-        self._calls = Calls(host, settings.home.output / self.id)
-        self._agent = Agent(host)
-        self.extensions = Extensions(host, self._calls.for_person, {})
+        self._gate = Gate(journal, core.running.manifests, core.running.stop_failed)
+        self._calls = Calls(scope, core.guards, core.running.hooks, core.revisions.why_absent)
+        self._agent = Agent(scope, settings.max_steps)
+        self._controls = Controls(scope, core, kept, self._gate, self._calls.for_person)
+        self.extensions: Extensions = self._controls
         """What the person can do with this session's extensions."""
-        orders = partial(receive, self.extensions)
-        self._inbox = None if in_memory else Inbox(self._store, self.id, orders, sandbox.enabled)
-        journal.listeners.append(self._announce)
+        orders = partial(receive, self._controls, settings.home)
+        self._inbox = None if in_memory else Inbox(self._store, self.id, orders, settings.sandbox)
+        journal.listeners.insert(0, self._announce)
 
     @property
     def id(self) -> str:
@@ -171,16 +177,19 @@ class Session:
         self._journal.require_open()
         if self._entered:
             raise SaysoError(Code.USAGE, "the session has already started", "Use `async with` once.")
-        host, self._entered = self._host, True
+        self._entered = True
         try:
+            self._folders.enter_context(in_use(self.workspace, *[self.settings.home.state] * bool(self.ledger)))
             undelivered = repair(self._journal, dropped=self._opened.dropped)
             for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
                 self._emit(Notice(message=note))
             await asyncio.to_thread(sweep_scratch, self._store, self.id)
             await self._components.start()
-            host.gate.admitting = True
-            async with host.gate.command():
-                await (host.consent.bring_back() if self._opened.new and self.ledger else host.consent.honour_given())
+            self._gate.admitting = True
+            async with self._gate.command():
+                await self._kept.bring_back(new=self._opened.new)
+                if not self._opened.new:
+                    await self._core.ahead.resume()
             if self._inbox:
                 await self._inbox.start()
         except BaseException:
@@ -196,9 +205,10 @@ class Session:
     async def close(self) -> None:
         """Stop admitting, abort any turn, carry out its intents, dispose, seal and close. Every step is tried."""
         self._require_outside_turn()
-        journal, gate = self._journal, self._host.gate
+        journal, gate = self._journal, self._gate
         gate.admitting = False
         async with AsyncExitStack() as steps:  # In reverse order.
+            steps.callback(self._folders.close)
             steps.callback(journal.close)
             if self._entered:  # Otherwise what a crash left is not repaired yet, and must not be signed.
                 steps.callback(lambda: None if journal.needs_repair else journal.seal())
@@ -217,18 +227,20 @@ class Session:
         return self._begin(PROCEED, "host", follow_on)
 
     def _begin(self, text: str, origin: str, follow_on: bool) -> Run:
-        self._host.gate.require_open()
-        self._host.gate.require_idle()
+        self._gate.require_open()
+        self._gate.require_idle()
         if not text.strip():
             raise SaysoError(Code.USAGE, "the prompt is empty", "Say what you want done.")
         model = self._models.require()
         if self._journal.state.turn == 0:
-            self._models.entitle(self._host, text)
-        self._run = HostRun(self._host, self._agent, model, self._new_turn, text, origin, follow_on)
+            self._models.start_title(self._scope, text)
+        self._run = HostRun(self._scope, self._gate, self._agent, model, self._new_turn, text, origin, follow_on)
         return self._run
 
     def _new_turn(self) -> HostTurn:
-        return HostTurn(self._host, self._components, self._calls)
+        return HostTurn(
+            self._scope, self._gate, self._components, self._calls, self._core.running.hooks, self._core.intents
+        )
 
     async def steer(self, text: str) -> bool:
         """Queue a message for after the current step. False means that no turn is running, and it was not taken."""
@@ -249,22 +261,31 @@ class Session:
     async def turn(self, prompt: str | None = None) -> AsyncIterator[Turn]:
         """One turn of another agent's loop. It waits for any earlier turn, and its intents apply as the block ends."""
         self._require_outside_turn()
-        gate, turn = self._host.gate, self._new_turn()
-        failure: SaysoError | None = SaysoError(Code.TURN_ABORTED, "the turn was aborted")
+        gate, turn = self._gate, self._new_turn()
+        failure: SaysoError | None = aborted()
         gate.turns += 1
         try:
-            await gate.enter()
+            await turn.enter()
             try:
                 self._turn, self._turn_task = turn, asyncio.current_task()
-                turn.begin(prompt and self._host.mask(prompt), "person")
-                await turn.supervise(turn.prepare(self._host.mask(prompt or "")))
+                turn.begin(prompt and self._scope.mask(prompt), "person")
+                await turn.supervise(turn.prepare(self._scope.mask(prompt or "")))
                 yield turn
                 failure = None
             finally:
-                self._turn = self._turn_task = None
-                await asyncio.shield(turn.end(failure))
+                self._turn_task = None
+                await self._end(turn, failure)
         finally:
             gate.turns -= 1
+
+    async def _end(self, turn: HostTurn, failure: SaysoError | None) -> None:
+        try:
+            if failure:
+                turn.abort()
+            await asyncio.shield(turn.end(failure))
+        except asyncio.CancelledError:
+            turn.abort()
+            raise
 
     def _require_outside_turn(self) -> None:
         if asyncio.current_task() in (self._turn_task, *self._calls.tasks):  # It would wait for itself.
@@ -273,7 +294,7 @@ class Session:
 
     async def compact(self) -> int:
         """Summarise the older messages, and return how many that were. It is 0 if there is too little history."""
-        async with self._host.gate.command():
+        async with self._gate.command():
             if not self._journal.state.conversation.entries:
                 return 0
             compacted = await compact(self._journal, self._models.require(), "manual", self._emit)
@@ -281,19 +302,21 @@ class Session:
 
     async def fork(self, turn: int | None = None) -> str:
         """Copy the session, up to the end of `turn` if one is given, and return the id under which to resume it."""
-        async with self._host.gate.command():
+        async with self._gate.command():
+            if moved := self._scope.moved():
+                raise moved
             child, _ = fork_journal(self._store, self._journal.lines(), self.workspace, turn)
             child.close()
         return child.session
 
     async def add_constraint(self, id: str, text: str) -> None:
         """Set a rule for every later request, in place of any with this id."""
-        async with self._host.gate.command():
-            self._journal.record(e.ConstraintAdded(id=id, text=self._host.mask(text)))
+        async with self._gate.command():
+            self._journal.record(e.ConstraintAdded(id=id, text=self._scope.mask(text)))
 
     async def revoke_constraint(self, id: str) -> None:
         """Lift a constraint."""
-        async with self._host.gate.command():
+        async with self._gate.command():
             if id not in self.constraints:
                 hint = f"There are: {', '.join(self.constraints)}." if self.constraints else "There are none."
                 raise SaysoError(Code.USAGE, f"there is no constraint {id[:80]!r}", hint)
@@ -301,15 +324,15 @@ class Session:
 
     async def set_model(self, model: str | Model) -> None:
         """Use another model from the next turn on."""
-        async with self._host.gate.command():
+        async with self._gate.command():
             await self._models.choose(model)
 
     async def set_tools(self, tools: Iterable[Callable[..., Any]]) -> None:
         """Replace the caller's own tools. If a name is taken, the old ones stay."""
-        async with self._host.gate.command():
+        async with self._gate.command():
             await self._components.replace(parts.own_tools(tools))
 
     async def set_system_prompt(self, text: str | None) -> None:
         """Replace the beginning of the system prompt. None brings back sayso's own."""
-        async with self._host.gate.command():
+        async with self._gate.command():
             await self._components.replace(parts.system(self.workspace, text))

@@ -14,9 +14,7 @@ from sayso.history import History
 from sayso.history.queries import Citation, Listing, Search, Trace, Window
 from sayso.history.snapshot import Found
 from sayso.ledger import events as e
-from sayso.ledger import listing
-from sayso.ledger.store import Store
-from sayso.web.chronicle import Chronicle
+from sayso.session.records import Records
 from sayso_approvals.errors import Code, SaysoError
 
 _POLL_SECONDS = 0.2
@@ -36,8 +34,8 @@ def error_response(request: Request, error: Exception) -> Response:
 class Api:
     """The routes. Live streams end once `stopping` says so."""
 
-    def __init__(self, store: Store, history: History, stopping: Callable[[], bool]) -> None:
-        self._store = store
+    def __init__(self, records: Records, history: History, stopping: Callable[[], bool]) -> None:
+        self._records = records
         self._history = history
         self._stopping = stopping
 
@@ -57,7 +55,7 @@ class Api:
         ]
 
     def _sessions(self, request: Request) -> Response:
-        return _json(listing.summaries(self._store))
+        return _json(self._records.summaries())
 
     def _search(self, request: Request) -> Response:
         query = Search.read(request.query_params, from_text=True)
@@ -90,24 +88,25 @@ class Api:
 
     def _verification(self, request: Request) -> Response:
         session = request.path_params["session"]
-        self._store.path(session)
+        self._records.ledger(session)
         try:
-            verified = self._store.verify(session)
+            verified = self._records.verify(session)
         except SaysoError as error:
             return _json({"ok": False, "message": error.message, "hint": error.hint})
-        state, lines = verified.state, verified.position.seq
-        return _json({"ok": True, "lines": lines, "unsealed": lines - state.sealed - 1, "key": state.key.fingerprint})
+        key, lines = verified.keys[-1], verified.lines
+        found = {"lines": lines, "unsealed": lines - verified.sealed, "key": key.fingerprint, "standing": key.standing}
+        return _json({"ok": True} | found)
 
     def _extensions(self, request: Request) -> Response:
-        return _json(Chronicle(self._history, request.path_params["session"]).extensions())
+        return _json(self._records.extensions(self._history, request.path_params["session"]).extensions())
 
     def _revision(self, request: Request) -> Response:
         session, extension, revision = request.path_params.values()
-        return _json(Chronicle(self._history, session).revision(extension, revision))
+        return _json(self._records.extensions(self._history, session).revision(extension, revision))
 
     async def _live(self, request: Request) -> Response:
         session = request.path_params["session"]
-        self._store.path(session)
+        self._records.ledger(session)
         stream = iter(()) if request.method == "HEAD" else self._changes(session)
         return StreamingResponse(stream, media_type="text/event-stream")
 
@@ -116,7 +115,7 @@ class Api:
         seen = None
         with contextlib.suppress(SaysoError, OSError):  # It is gone, which the page learns when it connects again.
             while not self._stopping():
-                status = self._store.path(session).lstat()
+                status = self._records.ledger(session).lstat()
                 if seen != (seen := (status.st_size, status.st_ctime_ns)):
                     yield b"data: %b\n\n" % to_json(await asyncio.to_thread(self._history.overview, session))
                 await asyncio.sleep(_POLL_SECONDS)

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 
 from sayso.history import History
-from sayso.ledger.store import Store
+from sayso.session.records import Records
 from sayso.web.api import Api, error_response
 from sayso.web.guard import Guard
 from sayso_approvals.errors import Code, SaysoError
@@ -21,9 +21,9 @@ _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xm
 
 
 class Viewer:
-    """A viewer of every session in `store`. It listens from the moment it is made, so `url` can be handed out."""
+    """A viewer of every session in `records`. It listens from the moment it is made, so `url` can be handed out."""
 
-    def __init__(self, store: Store, host: str = LOOPBACK, port: int = 8787, *, allow_remote: bool = False) -> None:
+    def __init__(self, records: Records, host: str = LOOPBACK, port: int = 8787, *, allow_remote: bool = False) -> None:
         host = LOOPBACK if host == "localhost" else host
         if host != LOOPBACK and not allow_remote:
             message = f"listening on {host!r} could show your sessions to other machines, without encryption"
@@ -31,12 +31,12 @@ class Viewer:
                 Code.USAGE, message, "Pass --allow-remote if you mean that, or forward a port with ssh -L."
             )
         self._socket = _listen(host, port)
-        self._history = History(store)
+        self._history = records.history()
         token, name = secrets.token_urlsafe(24), f"[{host}]" if ":" in host else host
         if host in ("", "0.0.0.0", "::"):
             name = socket.gethostname()
         self.url = f"http://{name}:{self._socket.getsockname()[1]}/?token={token}"
-        api = Api(store, self._history, lambda: self._server.should_exit)
+        api = Api(records, self._history, lambda: self._server.should_exit)
         app = Guard(_application(api, token), token, {LOOPBACK, "localhost", name.lower()})
         # No access log: it would hold the token.
         config = uvicorn.Config(app, ws="none", lifespan="off", proxy_headers=False, access_log=False, log_config=None)

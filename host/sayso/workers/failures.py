@@ -8,6 +8,7 @@ from sayso.sandbox import Access, Boundary
 from sayso.workers.frames import BadFrame
 from sayso.workers.plan import Plan
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.next_step import command
 from sayso_approvals.visible import inert
 from sayso_worker import wire
 
@@ -41,7 +42,6 @@ class Failures:
         self._boundary = boundary
         self._name = str(plan.target)
         self._permissions = plan.manifest.permissions
-        self._see_log = f"A person can see its output with: /extension logs {plan.target.extension}"
 
     def timeout(self, handler: str) -> SaysoError:
         """A call ran past its deadline."""
@@ -87,7 +87,8 @@ class Failures:
             how = f"crashed with signal {-status} ({signal.strsignal(-status)})"
         else:
             how = f"exited with status {status}"
-        return SaysoError(Code.WORKER_CRASHED, f"The worker of {self._name} {how}", self._see_log)
+        hint = f"A person can see its output with: {command('logs', self._plan.target.extension)}"
+        return SaysoError(Code.WORKER_CRASHED, f"The worker of {self._name} {how}", hint)
 
     def mismatch(self, registration: object) -> SaysoError | None:
         """How what the worker registered differs from the manifest, if it does."""
@@ -159,7 +160,7 @@ class Failures:
             grants, path = self._plan.grants, Path(subject)
             granted = grants.write + (grants.read if permission == "read" else ())
             if any(path.is_relative_to(grant) for grant in granted):
-                holes = self._boundary.limits(Access(tuple(map(Path, grants.read)), tuple(map(Path, grants.write))))
+                holes = self._boundary.limits(Access.of(grants))
                 return (_DEEDS[permission].format(subject), "\n".join(holes)) if holes else None
             if path.is_relative_to(self._plan.workspace):
                 subject = str(path.relative_to(self._plan.workspace)) + "/" * subject.endswith("/")

@@ -1,9 +1,10 @@
 """What a worker is started from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sayso_approvals.lifecycle import Permit
 from sayso_approvals.manifest import Manifest
 from sayso_approvals.permissions import Grants
 from sayso_approvals.revision import Target
@@ -13,15 +14,25 @@ from sayso_approvals.revision import Target
 class Plan:
     """An approved revision, and all that it is given."""
 
-    target: Target
+    permit: Permit
     source: bytes = field(repr=False)
     manifest: Manifest
     workspace: Path
-    grants: Grants
-    """Resolved, and checked against the approval. A path that does not exist is left out of the sandbox."""
     environ: Mapping[str, str] = field(repr=False)
     """Just the granted variables."""
+    methods: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What the worker may ask of the host, each with the names of its arguments."""
     packages: Path | None = None
     """Installed dependencies, which the worker can read and import."""
     checking: bool = False
     """Whether the worker is only to run the checks, and so has none of the permissions that the revision declares."""
+
+    @property
+    def target(self) -> Target:
+        """The revision."""
+        return self.permit.target
+
+    @property
+    def grants(self) -> Grants:
+        """Those of the approval itself. A path that does not exist is left out of the sandbox."""
+        return Grants() if self.checking else self.permit.approval.grants

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +47,8 @@ class Workers:
             with contextlib.suppress(OSError):  # The next start will meet the same error, and report it.
                 self._spare = Process(private_folder(self._home.scratch))
 
-    async def start(self, plan: Plan, log: Log, on_fault: Callable[[SaysoError], None]) -> Worker:
-        """Start a revision and check it against its manifest. If that fails or is cancelled, nothing is left.
-
-        `on_fault` is told if the worker later dies or is killed while no call is in flight.
-        """
+    async def start(self, plan: Plan, log: Log) -> Worker:
+        """Start a revision and check it against its manifest. If that fails or is cancelled, nothing is left."""
         if (found := digest(plan.source)) != plan.target.hash:
             raise SaysoError(
                 Code.HASH_MISMATCH,
@@ -89,7 +85,6 @@ class Workers:
         finally:
             clock.stop()
             asyncio.get_running_loop().call_later(_REFILL_SECONDS, self.warm)
-        connection.on_fault = on_fault
         return worker
 
     async def aclose(self) -> None:
@@ -128,6 +123,7 @@ async def _activate(
             "revision": plan.target.revision,
             "workspace": str(plan.workspace),
             "scratch": str(scratch),
+            "methods": plan.methods,
         },
         "environ": {**_ONE_THREAD, "HOME": str(scratch), **plan.environ, "TMPDIR": str(scratch)},
         "packages": plan.packages and str(plan.packages),

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,6 +38,10 @@ class Worker:
     def stale(self) -> bool:
         """Whether a granted path was replaced, or has come or gone. Grants bind inodes, so it needs a fresh worker."""
         return self._granted_inodes() != self._inodes
+
+    def on_idle_fault(self, tell: Callable[[SaysoError], None]) -> None:
+        """Have `tell` called if it dies or is killed while no call is in flight."""
+        self._connection.on_fault = tell
 
     async def call(
         self,
@@ -93,7 +98,7 @@ class Worker:
         return [other for other in self._plan.manifest.hooks if other.name == hook.name].index(hook)
 
     def _granted_inodes(self) -> list[tuple[int, int] | None]:
-        return [_inode(path) for path in (*self._plan.grants.read, *self._plan.grants.write)]
+        return [_inode(path) for path in self._plan.grants.paths]
 
 
 def _inode(path: str) -> tuple[int, int] | None:

@@ -8,7 +8,7 @@ import click
 
 from sayso.cli import context
 from sayso.config.settings import load_settings
-from sayso.sandbox import Sandbox
+from sayso.session import parts
 from sayso_approvals.errors import SaysoError
 
 
@@ -26,7 +26,7 @@ def demo(ctx: click.Context) -> None:
     with tempfile.TemporaryDirectory(prefix="sayso-demo-") as folder:
         settings = load_settings(kernel, home=Path(folder, "home"), sandbox=confined)
         try:
-            Sandbox(settings.home, enabled=confined, abi=settings.landlock_abi).require()
+            parts.sandbox(settings).require()
         except SaysoError as error:
             error.hint = "To see the rest of the demo without one: sayso --no-sandbox demo"
             raise

@@ -12,15 +12,16 @@ from pathlib import Path
 from rich.text import Text
 
 from sayso.cli.terminal import frames, interactive
-from sayso.cli.terminal.deciding import Decision, Here, decide
+from sayso.cli.terminal.deciding import Decision, decide
 from sayso.cli.terminal.rows import Page, clip, tame, wrap
 from sayso.cli.terminal.screen import Screen
 from sayso.cli.terminal.transcript import Transcript
 from sayso.config.settings import Settings
-from sayso.ledger.store import Store
 from sayso.providers.model import Request
 from sayso.providers.scripted import Line, ScriptedModel, call
+from sayso.session.records import Records
 from sayso.session.session import Session
+from sayso.session.view import SessionView
 from sayso.values import messages as m
 from sayso.values.updates import Update
 from sayso_approvals import receipts as r
@@ -184,7 +185,7 @@ class _Story:
         page.say(advice, "cyan")
         if self._screen:
             await asyncio.sleep(_PAUSE_SECONDS * (2 if advice else 1))  # The review will push this out of sight.
-            decision = await decide(self._screen, Here(extensions), target)
+            decision = await decide(self._screen, SessionView(self._session), target)
             if decision in (Decision.REFUSED, Decision.FAILED_TO_START):
                 raise _Ended(f"The demo failed: {target} did not start.", 1)
             if decision not in (Decision.RUNNING, Decision.APPROVED):
@@ -205,7 +206,7 @@ class _Story:
         self._page.print(wrap(Text(told, "bold green"), self._page.width, Text("→ ", "bold green")))
 
     def _receipts(self) -> None:
-        events = list(Store(self._settings.home).events(self._session.id))  # Each is verified as it is read.
+        events = [each.event for each in Records(self._settings.home).timeline(self._session.id)]  # It verifies.
         receipts = [each for each in events if isinstance(each, r.Receipt)]
         rows = [Text(f"  line  {'who':8}{'revision':13}{'hash':11}what", "dim")]
         for each in receipts:

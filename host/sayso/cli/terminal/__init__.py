@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from sayso.cli import context
 
 if TYPE_CHECKING:
-    from sayso.cli.start import Opening
+    from sayso.cli.opening import Opening
 
 
 def interactive() -> bool:

@@ -9,8 +9,8 @@ from sayso.cli.terminal.rows import tame
 from sayso.providers.catalog import suggestions
 from sayso.session import commands
 from sayso.session import extension_commands as extension
-from sayso.session.backstage import Backstage
 from sayso.session.session import Session
+from sayso.session.view import SessionView
 
 REVIEW = ("review", "Decide about the revisions that are waiting.")
 """The one command that only the terminal has."""
@@ -47,7 +47,7 @@ def _candidates(session: Session, words: list[str]) -> dict[str, str]:
     """What may follow `words`, each with a few words about it."""
     if not words:
         plain = {name: command.summary for name, command in _COMMANDS.items() if " " not in name}
-        skills = {f"skill:{skill.name}": skill.description for skill in Backstage(session).instructions.skills()}
+        skills = {f"skill:{skill.name}": skill.description for skill in SessionView(session).skills()}
         offered = {name: f"From an extension: {doc}" for name, doc in session.extensions.commands().items()}
         return offered | _GROUPS | dict([REVIEW]) | plain | skills
     size = 2 if words[0] in _GROUPS else 1
@@ -67,7 +67,7 @@ def _candidates(session: Session, words: list[str]) -> dict[str, str]:
         case "extension", "HASH":
             return {each.hash: "" for each in revisions if each.revision == given[1]}
         case "extension", "TOOL":
-            manifests = Backstage(session).running().values()
+            manifests = SessionView(session).controls.running().values()
             return {tool.name: tool.description for manifest in manifests for tool in manifest.tools}
         case "extension", "--always":
             return {"--always": "Start it in every session of this workspace."}

@@ -1,6 +1,7 @@
 """One person and one session: take what they send, run it, and put to them whatever is waiting."""
 
 import asyncio
+import signal
 import time
 from collections import deque
 from collections.abc import Coroutine, Iterable
@@ -9,29 +10,28 @@ from typing import Any, TypeVar
 
 from rich.text import Text
 
-from sayso.agent.run import Run
+from sayso import Run
 from sayso.cli.context import resume_command
-from sayso.cli.start import Opening
+from sayso.cli.opening import Opening
 from sayso.cli.terminal import outcomes, welcome
 from sayso.cli.terminal.completion import REVIEW, Commands
 from sayso.cli.terminal.composer import Composer, Entry, PrivateHistory
-from sayso.cli.terminal.deciding import Decision, Here, decide, is_pending
+from sayso.cli.terminal.deciding import Decision, decide
 from sayso.cli.terminal.person import AtTerminal
 from sayso.cli.terminal.rows import Rows, clip, tame
 from sayso.cli.terminal.screen import Screen
 from sayso.cli.terminal.status import status
 from sayso.cli.terminal.transcript import Transcript
 from sayso.config.masking import Mask
-from sayso.ledger import events as e
 from sayso.providers.catalog import ProviderModel
-from sayso.session.backstage import Backstage
 from sayso.session.commands import ALIASES, execute
+from sayso.session.extension_commands import ReviewAgain
 from sayso.session.grammar import Outcome, first_word
 from sayso.session.session import Session
+from sayso.session.view import SessionView
 from sayso.values.updates import Notice, Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.record import Event
 from sayso_approvals.revision import Target, digest
 
 T = TypeVar("T")
@@ -49,9 +49,14 @@ async def hold(opening: Opening) -> int:
         while True:
             completer.session = session = opening.open(AtTerminal(screen))
             conversation = _Conversation(opening, session, screen, composer, entries)
-            async with session:
-                switch = await conversation.run()
-                running = any(view.running for view in session.extensions.inspect())
+            try:
+                async with session:
+                    switch = await conversation.run()
+                    running = any(view.running for view in session.extensions.inspect())
+            except asyncio.CancelledError:
+                if not conversation.gave_up:
+                    raise
+                return 128 + signal.SIGINT
             if switch is None:
                 command = Text(tame(resume_command(session.id, restore=running)), "cyan")  # One line, however long.
                 screen.print([Text("  To go on with this session:", "dim"), Text.assemble("  ", command)])
@@ -63,9 +68,13 @@ class _Conversation:
     def __init__(
         self, opening: Opening, session: Session, screen: Screen, composer: Composer, entries: deque[Entry]
     ) -> None:
+        self.gave_up = False
+        """Whether Ctrl-C came while the session opened or closed, either of which may wait for a worker."""
+        self._holder = asyncio.current_task()
+        self._conversing = False
         self._opening = opening
         self._session = session
-        self._backstage = Backstage(session)
+        self._view = SessionView(session)
         self._screen = screen
         self._composer = composer
         self._entries = entries
@@ -82,11 +91,18 @@ class _Conversation:
         welcome.greet(screen, session)
         self._transcript.recall(session.messages)
         session.subscribe(self._update)
-        self._backstage.watch(self._event)
+        self._view.watch(replied=self._transcript.settle, delivered=self._transcript.said)
 
     async def run(self) -> str | None:
         """Go on until the person quits, or forks: then return the session to go on in."""
         await self._opening.prepare(self._session)
+        self._conversing = True
+        try:
+            return await self._converse()
+        finally:
+            self._conversing = False
+
+    async def _converse(self) -> str | None:
         for note in self._opening.notes(self._session):
             self._update(Notice(message=note))
         await self._stoppable(welcome.choose_model(self._screen, self._session, self._opening.settings))
@@ -105,8 +121,8 @@ class _Conversation:
                 self._screen.error(error.code, str(error))
                 continue
             if outcome.quit or outcome.switch:
-                for note in self._backstage.unused_approvals():
-                    self._update(Notice(message=note))
+                for unmet in self._view.unmet_approvals():
+                    self._update(Notice(message=str(unmet)))
                 return outcome.switch
 
     async def _handle(self, entry: Entry) -> Outcome:
@@ -115,7 +131,7 @@ class _Conversation:
         for text, origin in outcome.prompts:
             if origin != "person":
                 self._update(Notice(message=f"sends the model: {text}", extension=origin.partition(":")[2]))
-            if not await self._turns(self._backstage.send(text, origin, follow_on=True)):
+            if not await self._turns(self._view.send(text, origin, follow_on=True)):
                 break
         return outcome
 
@@ -123,7 +139,7 @@ class _Conversation:
         if (name := _name(line)) == REVIEW[0]:
             waiting = self._session.extensions.waiting()
             self._screen.say("" if waiting else "Nothing is waiting for a decision.")
-            wanted = any(self._backstage.state.lifecycle.exactly(each).author == "model" for each in waiting)
+            wanted = any(each.author == "model" for each in await self._view.waiting())
             if await self._review(waiting) and wanted and self._session.model:
                 await self._turns(self._session.proceed(follow_on=True))
             return Outcome()
@@ -162,10 +178,10 @@ class _Conversation:
         """Put revisions to the person, and say whether the model has news."""
         news = False
         for target in targets:
-            if self._leaving() or not self._pending(target):
+            if self._leaving() or not self._view.is_pending(target):
                 continue
             self._reviewing = target
-            decision = await self._stoppable(decide(self._screen, Here(self._session.extensions), target))
+            decision = await self._stoppable(decide(self._screen, self._view, target))
             self._reviewing = None
             if decision is Decision.LATER:
                 self._screen.say(f"{target} can wait. Come back to it with: /review", "dim")
@@ -174,9 +190,6 @@ class _Conversation:
             news |= decision is not None and decision.is_news
         return news
 
-    def _pending(self, target: Target) -> bool:
-        return is_pending(Here(self._session.extensions), target)
-
     async def _stoppable(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Run something that Ctrl-C can stop. If it is stopped or fails, say so and return None."""
         self._step = step = asyncio.create_task(work)
@@ -184,6 +197,8 @@ class _Conversation:
             return await step
         except SaysoError as error:
             self._screen.error(error.code, str(error))
+            if isinstance(error, ReviewAgain):
+                outcomes.show(self._screen, Outcome(review=error.review))
         except asyncio.CancelledError as cancelled:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
@@ -197,7 +212,11 @@ class _Conversation:
             self._step.cancel(why)
 
     def _interrupt(self) -> None:
-        if self._turning or self._step:
+        if not self._conversing:
+            if self._holder and not self.gave_up:
+                self.gave_up = True
+                self._holder.cancel()
+        elif self._turning or self._step:
             self._composer.hand_back(self._entries)
             self._entries.clear()
             self._session.abort()
@@ -246,19 +265,12 @@ class _Conversation:
     def _update(self, update: Update) -> None:
         self._transcript.update(update)
         decided = isinstance(update, r.Approved | r.Rejected | r.Removed)
-        if decided and self._screen.asking and self._reviewing and not self._pending(self._reviewing):
+        if decided and self._screen.asking and self._reviewing and not self._view.is_pending(self._reviewing):
             self._stop(f"{self._reviewing} was decided in another terminal.")
         self._screen.refresh()
 
-    def _event(self, event: Event) -> None:
-        """Updates say neither where a reply ends nor when a queued message reaches the model. The ledger does."""
-        if isinstance(event, e.Replied):
-            self._transcript.settle()
-        elif isinstance(event, e.Prompted) and event.queued:
-            self._transcript.said(event.text)
-
     def _live(self) -> Rows:
-        queued = [(str(each.kind), each.text) for each in self._backstage.state.conversation.queue.values()]
+        queued = self._view.queued
         queued += [("next", entry.text) for entry in self._entries if self._turning]
         rows = [Text(f"  ↳ {kind}: {tame(' '.join(text[:400].split()))}", "dim") for kind, text in queued]
         return self._transcript.live() + [clip(row, self._screen.width) for row in ([Text(), *rows] if rows else [])]

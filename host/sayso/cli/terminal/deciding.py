@@ -1,16 +1,13 @@
 """Show a review, take the person's word, and have the session carry it out: in this process, or in another."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable
 from enum import Enum, auto
-from typing import Protocol
 
 from sayso.cli.terminal import frames
 from sayso.cli.terminal.questions import Choice, Question
 from sayso.cli.terminal.screen import Screen
-from sayso.extensions.controls import Extensions
-from sayso.session.extension_commands import find
-from sayso.session.grammar import Outcome
+from sayso.session.extension_commands import ReviewAgain
+from sayso.session.view import Decisions
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
@@ -41,73 +38,30 @@ class Decision(Enum):
         return self in (Decision.RUNNING, Decision.FAILED_TO_START, Decision.REJECTED_WITH_REASON)
 
 
-class Desk(Protocol):
-    """A session that takes decisions. `sayso.session.remote.Remote` is one."""
-
-    @property
-    def live(self) -> bool:
-        """Whether anything can run in it."""
-
-    def look(self) -> Extensions:
-        """Its extensions as they are now."""
-
-    def review(self, extension: str, revision: str | None = None) -> Review:
-        """A review, to which a later approval is held."""
-
-    async def command(self, name: str, words: Sequence[str]) -> Outcome:
-        """Carry out `/extension NAME WORDS…`."""
-
-
-@dataclass(frozen=True)
-class Here:
-    """The session of this process."""
-
-    extensions: Extensions
-    live: bool = True
-
-    def look(self) -> Extensions:
-        return self.extensions
-
-    def review(self, extension: str, revision: str | None = None) -> Review:
-        return self.extensions.review(extension, revision)
-
-    async def command(self, name: str, words: Sequence[str]) -> Outcome:
-        return await find(name).run(self.extensions, words)
-
-
-def is_pending(desk: Desk, target: Target) -> bool:
-    """Whether a revision is still there, and nobody has decided about it."""
-    views = (view for view in desk.look().inspect() if view.id == target.extension)
-    return any((each.hash, each.status) == (target.hash, "pending") for view in views for each in view.revisions)
-
-
-def say_overtaken(screen: Screen, target: Target) -> None:
-    """Explain why the person's word was not acted on."""
-    screen.say(f"{target} was decided in another terminal, so nothing was changed.", "yellow")
-
-
-async def decide(screen: Screen, desk: Desk, target: Target) -> Decision:
+async def decide(screen: Screen, session: Decisions, target: Target) -> Decision:
     """Put one pending revision to the person. Failures are shown, not raised."""
     named = (target.extension, target.revision)
     try:
-        review = desk.review(*named)
+        review = await session.show(*named)
         frame = frames.review_rows(review, screen.width, screen.height)
         while True:
-            word, why = await screen.ask(frame, question_about(review, live=desk.live)) or (_LATER.word, "")
-            if not is_pending(desk, target):  # A word typed at a stale screen must not overturn a rejection.
-                say_overtaken(screen, target)
-                return Decision.REFUSED
+            word, why = await screen.ask(frame, question_about(review, live=session.live)) or (_LATER.word, "")
             if word == _SOURCE.word:
                 frame = frames.source_rows(review, screen.width)
             elif word == _RESOLVE.word:
-                review = await _resolved(screen, desk, review)
+                review = await _resolved(screen, session, review)
                 frame = frames.review_rows(review, screen.width, screen.height)
             elif word == _REJECT.word:
                 with screen.busy("Rejecting"):
-                    await desk.command("reject", [*named, why])
+                    await session.command("reject", [*named, why])
                 return Decision.REJECTED_WITH_REASON if why else Decision.REJECTED
             elif word in (_RUN.word, _APPROVE.word):
-                return await approve(screen, desk, review.target, run=word == _RUN.word)
+                try:
+                    approving = session.command("approve", [*named, review.target.hash])
+                    return await approve(screen, session, review.target, approving, run=word == _RUN.word)
+                except ReviewAgain as refusal:
+                    screen.error(refusal.code, str(refusal))
+                    frame = frames.review_rows(review := refusal.review, screen.width, screen.height)
             else:
                 return Decision.LATER
     except SaysoError as error:
@@ -115,28 +69,34 @@ async def decide(screen: Screen, desk: Desk, target: Target) -> Decision:
         return Decision.REFUSED
 
 
-async def approve(screen: Screen, desk: Desk, target: Target, *, run: bool) -> Decision:
-    """Approve a revision that the person has been shown, and `run` it if they said so."""
+async def approve(
+    screen: Screen, session: Decisions, target: Target, approving: Awaitable[object], *, run: bool
+) -> Decision:
+    """Wait for an approval, and `run` the revision if the person said so. A review that they must read is raised."""
     failure = Decision.REFUSED
     try:
         with screen.busy(f"Approving {target}"):
-            await desk.command("approve", [target.extension, target.revision, target.hash])
+            await approving
         if not run:
             return Decision.APPROVED
         failure = Decision.FAILED_TO_START
         with screen.busy(f"Starting {target}"):
-            await desk.command("run", [target.extension, target.revision])
+            await session.command("run", [target.extension, target.revision])
         return Decision.RUNNING
+    except ReviewAgain:
+        raise
     except SaysoError as error:
         screen.error(error.code, str(error))
         return failure
 
 
-async def _resolved(screen: Screen, desk: Desk, review: Review) -> Review:
+async def _resolved(screen: Screen, session: Decisions, review: Review) -> Review:
     """After a failure the question stands, so that the person can reject the revision and say why."""
     try:
         with screen.busy("Asking the package index"):
-            return (await desk.command("resolve", [review.target.extension, review.target.revision])).review or review
+            return (
+                await session.command("resolve", [review.target.extension, review.target.revision])
+            ).review or review
     except SaysoError as error:
         screen.error(error.code, str(error))
         return review

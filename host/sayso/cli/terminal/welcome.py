@@ -5,14 +5,14 @@ from pathlib import Path
 from rich.text import Text
 
 from sayso.cli.terminal import frames
-from sayso.cli.terminal.deciding import Here, approve, say_overtaken
+from sayso.cli.terminal.deciding import approve
 from sayso.cli.terminal.questions import Choice, Question
 from sayso.cli.terminal.rows import Page, tame, wrap
 from sayso.cli.terminal.screen import Screen
 from sayso.config.settings import Settings, save_setting
 from sayso.providers.catalog import suggestions
-from sayso.session.backstage import Backstage
 from sayso.session.session import Session
+from sayso.session.view import SessionView
 from sayso_approvals.revision import Target
 
 _NO_MODEL = """\
@@ -40,7 +40,7 @@ async def choose_model(screen: Screen, session: Session, settings: Settings) -> 
     """Help someone who has no model to one. A choice is saved for later sessions."""
     if session.model:
         return
-    if problem := Backstage(session).model_problem:
+    if problem := SessionView(session).model_problem:
         raise problem
     found = [] if settings.base_url else suggestions(settings.environ)
     if not found:
@@ -60,16 +60,13 @@ async def choose_model(screen: Screen, session: Session, settings: Settings) -> 
 
 async def offer_kept(screen: Screen, session: Session) -> tuple[Target, ...]:
     """Ask once about all that is unchanged since the person approved it. Return what they want to read in full."""
-    if not (targets := Backstage(session).familiar()):
+    view, width = SessionView(session), screen.width
+    if not (targets := view.approved_before()):
         return ()
-    desk, width = Here(session.extensions), screen.width
     frame = [frames.top("KEPT", "Unchanged since you approved them", width)]
     for target in targets:
-        frame += frames.brief(desk.review(target.extension, target.revision), width)
+        frame += frames.brief(await view.show(target.extension, target.revision), width)
     word, _ = await screen.ask(frame, Question("kept extensions", _KEPT, yields=True)) or ("later", "")
     for target in targets if word == "run" else ():
-        if target in Backstage(session).familiar():
-            await approve(screen, desk, target, run=True)
-        else:
-            say_overtaken(screen, target)
+        await approve(screen, view, target, view.controls.approve_as_before(target), run=True)
     return targets if word == "review" else ()

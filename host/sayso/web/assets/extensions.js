@@ -11,10 +11,12 @@ const TONES = {
 const toneOf = (word) => TONES[word.replace("extension/", "")] ?? "system";
 
 async function verification(session) {
-  const { ok, lines, unsealed, key, message, hint } = await get(["sessions", session, "verification"]);
+  const { ok, lines, unsealed, key, standing, message, hint } = await get(["sessions", session, "verification"]);
   if (!ok) return notice("bad", "Not verified", `${message}. ${hint ?? ""}`);
   const tail = unsealed ? ` The last ${count(unsealed, "line")} had no seal yet.` : "";
-  return notice("good", "Verified", `${count(lines, "line")} fit the chain, the rules and key ${key}.${tail}`);
+  const fit = `${count(lines, "line")} fit the chain, the rules and key ${key}.${tail}`;
+  if (standing === "present") return notice("good", "Verified", fit);
+  return notice("warn", "Verified with a key that this machine does not hold", fit);
 }
 
 const items = (title, list) =>

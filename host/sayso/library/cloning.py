@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from sayso.extensions.packages import run_to_end
+from sayso.extensions.own_programs import run_to_end
 from sayso_approvals.errors import Code, SaysoError
 
 _CLONE_SECONDS = 300
@@ -40,7 +40,7 @@ async def clone(url: str, origin: str, folder: Path, workspace: Path) -> Path:
     except TimeoutError:
         raise SaysoError(Code.LIMIT_EXCEEDED, f"cloning {origin} took over {_CLONE_SECONDS} s", by_hand) from None
     if done.returncode:
-        reason = re.sub(r"(?<=://)[^/\s]*@", "", done.stderr).strip()[:1000]
+        reason = re.sub(r"(?<=://)[^/\s]*@", "", done.stderr.decode(errors="replace")).strip()[:1000]
         hint = f"{reason}\nIf it needs your git or ssh settings, clone it yourself and add the folder."
         raise SaysoError(Code.FILE_UNREADABLE, f"{origin} could not be cloned", hint)
     return folder / name

@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 
-from sayso.config.pins import pin
+from driving import pin
 from sayso.config.settings import load_settings
 from sayso.disk.home import Home
-from sayso.extensions.library import MAX_SKILL_BYTES, Library
+from sayso.library.bundles import MAX_SKILL_BYTES, add
+from sayso.library.library import Library
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.manifest import Reserved
 from sayso_approvals.revision import digest
 
 SOURCE = b'"""Greet."""\nfrom sayso_worker import tool\n@tool\ndef greet(): return "hi"\n'
@@ -25,7 +25,7 @@ def home(tmp_path):
 
 @pytest.fixture
 def library(home):
-    return Library(home, Reserved(tools=frozenset({"bash"})))
+    return Library(home)
 
 
 @pytest.fixture
@@ -63,7 +63,8 @@ async def refused(work, code):
 def test_what_is_kept_comes_back_byte_for_byte(library, home):
     source = b"\xef\xbb\xbf" + SOURCE.replace(b"\n", b"\r\n")
     assert library.entries() == []
-    kept = library.keep("greet", source, approved=True)
+    library.keep("greet", source, approved=2)
+    [kept] = Library(home).entries()
     assert (kept.id, kept.hash, kept.source, kept.purpose, kept.approved) == (
         "greet",
         digest(source),
@@ -71,32 +72,32 @@ def test_what_is_kept_comes_back_byte_for_byte(library, home):
         "Greet.",
         True,
     )
-    assert Library(home, Reserved()).entries() == [kept] == [library.get("greet")]
 
 
 def test_guarantee_2_other_bytes_never_inherit_the_mark_of_approval(library, home):
-    library.keep("greet", SOURCE, approved=True)
+    library.keep("greet", SOURCE, approved=2)
     [file] = home.library.rglob("greet.py")
     file.write_bytes(CHANGED)
-    assert not library.get("greet").approved
-    library.mark(digest(SOURCE), approved=True)
-    assert not library.get("greet").approved
-    library.mark(digest(CHANGED), approved=True)
-    assert library.get("greet").approved
-    library.mark(digest(CHANGED), approved=False)
-    assert not library.get("greet").approved
+    assert not library.entries()[0].approved
+    library.mark(digest(SOURCE), 2)
+    assert not library.entries()[0].approved
+    library.mark(digest(CHANGED), 2)
+    assert library.entries()[0].approved
+    library.withdraw(digest(CHANGED))
+    assert not library.entries()[0].approved
 
 
 def test_damage_to_one_entry_hides_no_other(library, home):
     for name in "ab":
-        library.keep(name, SOURCE, approved=True)
+        library.keep(name, SOURCE, approved=2)
     write(home.library / "extensions", {"a.py": b"def (\xff", "a.json": b"{", "not an id.py": b""})
     assert [(kept.id, kept.approved) for kept in library.entries()] == [("a", False), ("b", True)]
 
 
 def test_forgetting_also_unpins(library, home, workspace):
     for name in "ab":
-        pin(home, workspace, name, library.keep(name, SOURCE, approved=True).hash)
+        library.keep(name, SOURCE, approved=2)
+        pin(home, workspace, name, digest(SOURCE))
     library.forget("a")
     assert [each.extension for each in load_settings({}, home=home).pins] == ["b"]
     for name in ("a", "../extensions/b"):
@@ -107,11 +108,11 @@ def test_forgetting_also_unpins(library, home, workspace):
 
 async def test_guarantee_2_adding_never_approves_and_never_overwrites(library, workspace):
     write(workspace, {"greet.py": SOURCE, "greet.json": f'{{"approved": "{digest(SOURCE)}"}}'.encode()})
-    [kept] = (await library.add("greet.py", workspace)).extensions
+    [kept] = (await add(library, "greet.py", workspace)).extensions
     assert (kept.approved, kept.origin) == (False, str(workspace / "greet.py"))
-    assert (await library.add(".", workspace)).extensions == (kept,)
+    assert (await add(library, ".", workspace)).extensions == (kept,)
     write(workspace, {"greet.py": CHANGED})
-    assert "sayso extension forget greet" in await refused(library.add("greet.py", workspace), Code.NAME_CONFLICT)
+    assert "sayso extension forget greet" in await refused(add(library, "greet.py", workspace), Code.NAME_CONFLICT)
     assert library.entries() == [kept]
 
 
@@ -119,11 +120,11 @@ async def test_what_cannot_be_added_gets_a_coded_error(library, workspace):
     write(workspace, {"broken.py": b"def (", "big.py": b"#" * 300_000, "a b.py": SOURCE, "empty/README": b""})
     os.mkfifo(workspace / "pipe.py")
     for name in ("broken.py", "big.py", "a b.py"):
-        await refused(library.add(name, workspace), Code.SOURCE_INVALID)
+        await refused(add(library, name, workspace), Code.SOURCE_INVALID)
     for name in ("missing.py", "pipe.py", "ext::sh -c true", "--help", "x" * 5000):
-        await refused(library.add(name, workspace), Code.FILE_UNREADABLE)
-    await refused(library.add("empty", workspace), Code.NOT_FOUND)
-    await refused(library.add("", workspace), Code.USAGE)
+        await refused(add(library, name, workspace), Code.FILE_UNREADABLE)
+    await refused(add(library, "empty", workspace), Code.NOT_FOUND)
+    await refused(add(library, "", workspace), Code.USAGE)
     assert library.entries() == []
 
 
@@ -132,7 +133,7 @@ async def test_a_bundle_gives_its_extensions_and_skills_and_a_reason_for_the_res
     files |= {"skills/tidy/SKILL.md": SKILL, "skills/tidy/bin/go": b"", "skills/tidy/.env": b"", "flat/SKILL.md": SKILL}
     write(workspace, files | {"huge/SKILL.md": bytes(MAX_SKILL_BYTES + 1)})
     (workspace / "skills/tidy/bin/go").chmod(0o755)
-    added = await library.add(".", workspace)
+    added = await add(library, ".", workspace)
     assert ([kept.id for kept in added.extensions], added.skills) == (["a", "b"], ("flat", "tidy"))
     reasons = {"bad.py": "x is not defined", "huge": "16 MiB", "setup.py": "no tool", "extensions/a.py": "different"}
     for line, (name, words) in zip(added.skipped, reasons.items(), strict=True):
@@ -140,13 +141,13 @@ async def test_a_bundle_gives_its_extensions_and_skills_and_a_reason_for_the_res
     assert sorted(os.listdir(home.skills / "tidy")) == ["SKILL.md", "bin"]
     assert os.access(home.skills / "tidy/bin/go", os.X_OK)
     write(workspace, {"flat/SKILL.md": SKILL + b"More."})
-    assert (await library.add(".", workspace)).skills == ("tidy",)
+    assert (await add(library, ".", workspace)).skills == ("tidy",)
     assert (home.skills / "flat/SKILL.md").read_bytes() == SKILL
 
 
 @pytest.mark.parametrize(("text", "words"), [(b"Tidy.", "header"), (SKILL.decode().encode("utf-16"), "UTF-8")])
 async def test_a_skill_that_no_session_could_load_is_not_added(library, home, workspace, text, words):
-    added = await library.add(".", write(workspace, {"tidy/SKILL.md": text}))
+    added = await add(library, ".", write(workspace, {"tidy/SKILL.md": text}))
     assert added.skills == () and words in added.skipped[0]
     assert not (home.skills / "tidy").exists()
 
@@ -163,10 +164,10 @@ async def test_no_link_in_a_bundle_is_followed(library, home, workspace, tmp_pat
     }
     for link, target in links.items():
         (workspace / link).symlink_to(outside / target)
-    added = await library.add(".", workspace)
+    added = await add(library, ".", workspace)
     assert (added.extensions, added.skills, home.skills.exists()) == ((), (), False)
     assert ["symbolic link" in line for line in added.skipped] == [True] * 5
-    assert (await library.add(str(outside), workspace)).skills == ("tidy",)
+    assert (await add(library, str(outside), workspace)).skills == ("tidy",)
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -179,12 +180,12 @@ async def test_a_repository_is_cloned_with_nothing_from_the_workspace(library, h
     monkeypatch.setenv("HOME", str(workspace))
     monkeypatch.setenv("GIT_TEMPLATE_DIR", str(workspace))
     monkeypatch.setenv("PATH", f"bin:{workspace / 'bin'}:{os.environ['PATH']}")
-    added = await library.add(url, workspace)
+    added = await add(library, url, workspace)
     assert [(kept.source, kept.origin, kept.approved) for kept in added.extensions] == [(SOURCE, url, False)]
     assert (added.skills, os.listdir(home.library)) == (("tidy",), ["extensions"])
     assert not (tmp_path / "ran").exists()
     monkeypatch.setenv("PATH", str(workspace / "bin"))
-    assert "no git outside the workspace" in await refused(library.add(url, workspace), Code.FILE_UNREADABLE)
+    assert "no git outside the workspace" in await refused(add(library, url, workspace), Code.FILE_UNREADABLE)
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -192,7 +193,7 @@ async def test_a_repository_in_the_workspace_is_read_as_a_folder(library, worksp
     url = committed(write(workspace / "my tools", {"greet.py": SOURCE}))
     monkeypatch.setenv("PATH", "")
     for spelling in (url, url.replace("file://", "file://localhost")):
-        assert [kept.id for kept in (await library.add(spelling, workspace)).extensions] == ["greet"]
+        assert [kept.id for kept in (await add(library, spelling, workspace)).extensions] == ["greet"]
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
@@ -205,7 +206,7 @@ async def test_a_failed_clone_asks_nothing_and_shows_no_password(library, worksp
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     async with await asyncio.start_server(deny, "127.0.0.1", 0) as server:
         place = f"127.0.0.1:{server.sockets[0].getsockname()[1]}/tools.git"
-        assert "prompts disabled" in await refused(library.add(f"http://{place}", workspace), Code.FILE_UNREADABLE)
+        assert "prompts disabled" in await refused(add(library, f"http://{place}", workspace), Code.FILE_UNREADABLE)
         for userinfo in ("me:hunter2", "hunter2"):
-            message = await refused(library.add(f"http://{userinfo}@{place}", workspace), Code.FILE_UNREADABLE)
+            message = await refused(add(library, f"http://{userinfo}@{place}", workspace), Code.FILE_UNREADABLE)
             assert (place in message, "hunter2" in message) == (True, False)

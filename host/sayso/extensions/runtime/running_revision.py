@@ -5,73 +5,71 @@ import contextlib
 import json
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from sayso.extensions.broker import Broker
-from sayso.extensions.caller import Caller
-from sayso.extensions.launch import Launcher
-from sayso.extensions.receipting import Cause
-from sayso.extensions.revisions import Revisions
-from sayso.ledger.journal import Journal
+from sayso.extensions.permissions import declared_powers
+from sayso.extensions.power import Caller, Phase
+from sayso.extensions.receipts import Cause
+from sayso.extensions.runtime import broker
+from sayso.extensions.runtime.launch import Launched, Launcher
+from sayso.extensions.scope import Scope
 from sayso.values.messages import ToolSpec
 from sayso.values.tool import Action, Effect, Invocation, Output, Tool, Use
-from sayso.workers import Log, Worker
+from sayso.workers import Worker
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Permit
 from sayso_approvals.manifest import Handler, ToolHandler
 from sayso_approvals.record import JsonObject
 from sayso_approvals.review import Subject
 
 MOST_FAULTS = 3
+_KINDS: dict[Phase, Literal["tool", "command"]] = {Phase.TOOL: "tool", Phase.COMMAND: "command"}
 
 
-class Running:
+async def start(scope: Scope, launcher: Launcher, permit: Permit, kind: type[r.Launch], cause: Cause) -> Launched:
+    """Launch a worker, and write its receipt before it serves anything."""
+    launched = await launcher.launch(permit)
+    details = {
+        "approval": permit.approval.seq,
+        "sandbox": scope.sandbox.name,
+        "guard": launched.subject.manifest.guards,
+    }
+    try:
+        scope.receipts.write(kind, permit.target, cause, **details | ({"restart": True} if permit.restart else {}))
+    except SaysoError:
+        await launched.worker.stop()
+        raise
+    return launched
+
+
+class RunningRevision:
     """A revision whose tools are published. They stay so whatever happens to its worker."""
 
-    def __init__(
-        self,
-        subject: Subject,
-        approval: r.Approved,
-        log: Log,
-        journal: Journal,
-        revisions: Revisions,
-        launcher: Launcher,
-        broker: Broker,
-    ) -> None:
-        self.subject = subject
+    def __init__(self, scope: Scope, launcher: Launcher, launched: Launched) -> None:
+        self.subject = subject = launched.subject
         self.target = subject.target
         self.manifest = subject.manifest
+        self.environ = launched.environ
         self.tools = [self._tool(handler) for handler in subject.manifest.tools]
         self.fault: SaysoError | None = None
         """Why no further worker will be started for it, once that is so."""
-        self._approval = approval
-        self._log = log
-        self._journal = journal
-        self._revisions = revisions
+        self._scope = scope
         self._launcher = launcher
-        self._broker = broker
         self._uses = tuple(_uses(subject))
         self._worker: Worker | None = None
         self._faults = 0
         self._turn = asyncio.Lock()
+        self._adopt(launched.worker)
 
-    async def start(self, kind: type[r.Launch], cause: Cause, *, restart: bool = False) -> None:
-        """Start a worker, and write its receipt before it serves anything."""
-        subject = self._revisions.subject(self.target) if restart else self.subject
-        worker = await self._launcher.launch(subject, self._approval, self._log, self._idle_fault, checks=not restart)
-        details = {
-            "approval": self._approval.seq,
-            "sandbox": self._launcher.sandbox.name,
-            "guard": self.manifest.guards,
-        }
-        try:
-            self._revisions.receipts.write(
-                kind, self.target, cause, **details, **({"restart": True} if restart else {})
-            )
-        except SaysoError:
-            await worker.stop()
-            raise
+    def _adopt(self, worker: Worker) -> Worker:
         self._worker = worker
+        worker.on_idle_fault(self._idle_fault)
+        return worker
+
+    def caller(self, phase: Phase, invocation: Invocation) -> Caller:
+        """One call of one of its handlers."""
+        return Caller(self.subject, phase, invocation, self.environ)
 
     async def stop(self) -> None:
         """End its worker."""
@@ -86,10 +84,9 @@ class Running:
             worker = self._worker
             if worker is None or not worker.alive or worker.stale:
                 worker = await self._restart(invocation)
-            kind = "hook" if caller.phase == "guard" else caller.phase
             try:
-                ask = self._broker.serve(caller, worker.scratch)
-                value = await worker.call(kind, handler, arguments, ask, invocation.id)
+                ask = broker.serve(self._scope, caller, worker.scratch)
+                value = await worker.call(_KINDS.get(caller.phase, "hook"), handler, arguments, ask, invocation.id)
             except asyncio.CancelledError:
                 if not worker.alive:
                     self._setback(SaysoError(Code.INTERRUPTED, f"{handler.name} was aborted, and killed"), invocation)
@@ -110,12 +107,12 @@ class Running:
             raise self.fault
         await self.stop()
         try:
-            await self.start(r.Started, Cause("host", invocation.turn, invocation.id), restart=True)
+            permit = self._scope.lifecycle.permit(self.target, "host", restart=True)
+            cause = Cause("host", invocation.turn, invocation.id)
+            return self._adopt((await start(self._scope, self._launcher, permit, r.Started, cause)).worker)
         except SaysoError as error:
             self._faulted(error, invocation)
             raise
-        assert self._worker
-        return self._worker
 
     def _faulted(self, error: SaysoError, invocation: Invocation) -> None:
         self._faults += 1
@@ -126,17 +123,17 @@ class Running:
         self._setback(error, invocation)
 
     def _idle_fault(self, error: SaysoError) -> None:
-        self._faulted(error, Invocation(turn=self._journal.state.open_turn))
+        self._faulted(error, Invocation(turn=self._scope.journal.state.open_turn))
         with contextlib.suppress(SaysoError):
-            self._journal.seal()
+            self._scope.journal.seal()
 
     def _setback(self, error: SaysoError, invocation: Invocation) -> None:
         with contextlib.suppress(SaysoError):  # If the ledger cannot be written, its next write says so.
-            self._revisions.receipts.setback(self.target, Cause("host", invocation.turn, invocation.id), error)
+            self._scope.receipts.setback(self.target, Cause("host", invocation.turn, invocation.id), error)
 
     def _tool(self, handler: ToolHandler) -> Tool:
         async def run(arguments: JsonObject, invocation: Invocation) -> Output:
-            value = await self.invoke(handler, arguments, Caller(self.subject, "tool", invocation))
+            value = await self.invoke(handler, arguments, self.caller(Phase.TOOL, invocation))
             return Output(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), value=value)
 
         def plan(arguments: JsonObject) -> Action:
@@ -148,14 +145,13 @@ class Running:
 
 def _owed_a_receipt(error: SaysoError, caller: Caller) -> bool:
     """For an error that the worker survived. A denial gets one receipt, and so does a command, which has no result."""
-    return not caller.denied if error.code is Code.PERMISSION_DENIED else caller.phase == "command"
+    return not caller.denied if error.code is Code.PERMISSION_DENIED else caller.phase is Phase.COMMAND
 
 
 def _uses(subject: Subject) -> list[Use]:
-    grants, permissions = subject.grants, subject.manifest.permissions
+    powers = declared_powers(subject.manifest.permissions)
     return [
-        *(Use(Effect.READ, Path(path)) for path in (*grants.read, *grants.write)),
-        *(Use(Effect.WRITE, Path(path)) for path in grants.write),
-        *([Use(Effect.RUN)] if permissions.run else []),
-        *([Use(Effect.NETWORK)] if permissions.network else []),
+        *(Use(Effect.READ, Path(path)) for path in subject.grants.paths),
+        *(Use(Effect.WRITE, Path(path)) for path in subject.grants.write),
+        *(Use(effect) for effect in Effect if any(effect in power.effects for power, _ in powers)),
     ]

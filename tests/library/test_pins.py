@@ -1,9 +1,9 @@
 import pytest
 
-from sayso.config.pins import pin, unpin
+from driving import pin
+from sayso.config.pins import unpin
 from sayso.config.settings import load_settings
 from sayso.disk.home import Home
-from sayso_approvals.errors import SaysoError
 
 A, B = "a" * 64, "b" * 64
 
@@ -60,6 +60,6 @@ def test_unpin_removes_what_matches_in_every_workspace(home, tmp_path):
 
 
 def test_a_pin_needs_a_whole_hash(home, tmp_path):
-    with pytest.raises(SaysoError, match="not a whole hash"):
+    with pytest.raises(ValueError, match="hash"):
         pin(home, tmp_path, "x", "abc")
     assert pins(home) == []

@@ -3,17 +3,21 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from sayso.disk.home import Home
 from sayso.extensions.packages import Lock
+from sayso.extensions.permissions import Permissions
+from sayso.extensions.shown import Shown, ShownReviews
 from sayso.history import History
 from sayso.history.queries import Citation, Listing, Trace
 from sayso.ledger import events as e
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Lifecycle, Revision
+from sayso_approvals.lifecycle import Lifecycle, Revision, Status
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.record import Event
@@ -23,10 +27,10 @@ from sayso_approvals.visible import visible
 
 
 @dataclass
-class _Story:
+class _Past:
     revision: Revision
     defined: int
-    previous: "_Story | None"
+    previous: "_Past | None"
     approval: r.Approved | None = None
     """The latest, even if it was revoked since."""
     removed: bool = False
@@ -36,23 +40,29 @@ class _Story:
         return "removed" if self.removed else self.revision.status
 
 
-class Chronicle:
+class PastExtensions:
     """It believes receipts up to the first that breaks a rule, so a forged approval never shows as one."""
 
-    def __init__(self, history: History, session: str) -> None:
+    def __init__(self, home: Home, history: History, session: str) -> None:
+        self._home = home
         self._history = history
         self._session = session
         header = history.event(Citation(session, 0)).event
         assert isinstance(header, e.Header)
         self._workspace = Path(header.workspace)
-        self._stories: dict[str, dict[str, _Story]] = {}
+        self._revisions: dict[str, dict[str, _Past]] = {}
         self._receipts: dict[str, list[r.Receipt]] = {}
         lifecycle = Lifecycle(session, PublicKey(header.key))
         with contextlib.suppress(SaysoError):  # The verification beside it names the line.
-            for receipt in (each for each in list(self._events("extension")) if isinstance(each, r.Receipt)):
-                lifecycle.check(receipt)
-                lifecycle.apply(receipt)
-                self._note(receipt, lifecycle)
+            for event in sorted(
+                [*self._events("extension"), *self._events("session/key-changed")], key=attrgetter("seq")
+            ):
+                if isinstance(event, e.KeyChanged):
+                    lifecycle.change_key(PublicKey(event.key), event.seq)
+                elif isinstance(event, r.Receipt):
+                    lifecycle.check(event)
+                    lifecycle.apply(event)
+                    self._note(event, lifecycle)
 
     def extensions(self) -> list[dict[str, Any]]:
         """Each extension with its revisions and its timeline."""
@@ -60,7 +70,7 @@ class Chronicle:
             {
                 "id": name,
                 "revisions": [
-                    {"revision": each, "status": story.status} for each, story in self._stories.get(name, {}).items()
+                    {"revision": each, "status": past.status} for each, past in self._revisions.get(name, {}).items()
                 ],
                 "receipts": [self._told(receipt) for receipt in receipts],
             }
@@ -69,37 +79,40 @@ class Chronicle:
 
     def revision(self, extension: str, revision: str) -> dict[str, Any]:
         """One revision as a person would review it, against the revision before."""
-        story = self._stories.get(extension, {}).get(revision)
-        if story is None:
+        past = self._revisions.get(extension, {}).get(revision)
+        if past is None:
             raise SaysoError(Code.NOT_FOUND, f"this session has no revision {extension[:80]} {revision[:80]}")
-        source, approval = self._source(story), story.approval
+        source, approval = self._source(past), past.approval
         found = {
-            "hash": story.revision.target.hash,
-            "status": story.status,
+            "hash": past.revision.target.hash,
+            "status": past.status,
             "approval": approval and self._told(approval) | {"person": approval.person, "via": approval.via},
         }
         try:
-            subject = self._subject(story)
+            subject = self._subject(past)
         except SaysoError as error:  # Another version of sayso may have accepted it.
             return found | {"source": visible(source.decode()), "problem": error.message}
         baseline = None
         with contextlib.suppress(SaysoError):
-            baseline = self._subject(story.previous) if story.previous else None
-        author = story.revision.author
-        told = review(subject, baseline, status=story.status, author=author, workspace=self._workspace, sandbox=())
+            baseline = self._subject(past.previous) if past.previous else None
+        author = past.revision.author
+        told = review(subject, baseline, status=past.status, author=author, workspace=self._workspace, sandbox=())
+        # A browser can draw a page that nobody reads, so this never replaces what a terminal has shown.
+        if past.status == Status.PENDING and not (shown := ShownReviews(self._home)).get(told.target):
+            shown.add(told.target, Shown(grants=told.grants, lock=told.lock))
         return found | {"source": told.source, "review": told}
 
     def _note(self, receipt: r.Receipt, lifecycle: Lifecycle) -> None:
         self._receipts.setdefault(receipt.extension, []).append(receipt)
-        stories = self._stories.setdefault(receipt.extension, {})
+        revisions = self._revisions.setdefault(receipt.extension, {})
         if isinstance(receipt, r.Defined | r.Updated):
             revision = lifecycle.revision(receipt.extension, receipt.revision)
-            stories[revision.target.revision] = _Story(revision, receipt.seq, next(reversed(stories.values()), None))
+            revisions[revision.target.revision] = _Past(revision, receipt.seq, next(reversed(revisions.values()), None))
         elif isinstance(receipt, r.Approved):
-            stories[receipt.revision or ""].approval = receipt
+            revisions[receipt.revision or ""].approval = receipt
         elif isinstance(receipt, r.Removed):
-            for story in stories.values():
-                story.removed = True
+            for past in revisions.values():
+                past.removed = True
 
     def _told(self, receipt: r.Receipt) -> dict[str, Any]:
         named = receipt.model_dump(include={"seq", "time", "type", "revision", "actor"})
@@ -112,18 +125,18 @@ class Chronicle:
             yield from (each.event for each in page.events)
             start, more = page.events[-1].cited.seq + 1 if page.later else 0, page.later
 
-    def _source(self, story: _Story) -> bytes:
-        links = self._history.trace(Trace(citation=str(Citation(self._session, story.defined))), 1).links
+    def _source(self, past: _Past) -> bytes:
+        links = self._history.trace(Trace(citation=str(Citation(self._session, past.defined))), 1).links
         for link in (each for each in links if each.relation == "source"):
             stored = self._history.event(Citation(self._session, link.seq)).event
-            if isinstance(stored, e.SourceStored) and digest(stored.text.encode()) == story.revision.target.hash:
+            if isinstance(stored, e.SourceStored) and digest(stored.text.encode()) == past.revision.target.hash:
                 return stored.text.encode()
-        raise SaysoError(Code.LEDGER_DAMAGED, f"the ledger holds no source with the hash of {story.revision.target}")
+        raise SaysoError(Code.LEDGER_DAMAGED, f"the ledger holds no source with the hash of {past.revision.target}")
 
-    def _subject(self, story: _Story) -> Subject:
+    def _subject(self, past: _Past) -> Subject:
         """An approved revision shows the paths and packages that were approved, wherever they would lead today."""
-        target, source, approval = story.revision.target, self._source(story), story.approval
-        manifest = read_manifest(target.extension, source, Reserved())
+        target, source, approval = past.revision.target, self._source(past), past.approval
+        manifest = read_manifest(target.extension, source, Reserved(permissions=Permissions))
         grants = approval.grants if approval else manifest.permissions.resolve(self._workspace)
         resolved = self._events("packages/resolved") if manifest.dependencies else ()
         locks = [Lock(each.lock) for each in resolved if isinstance(each, e.Resolved) and each.hash == target.hash]

@@ -1,0 +1,182 @@
+"""Approvals given ahead of time, by `--approve` or a pin. Each becomes this session's own, with its own receipt."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from sayso.extensions.approval import Approvals
+from sayso.extensions.packages import Packages
+from sayso.extensions.receipts import HOST, PERSON
+from sayso.extensions.revisions import Revisions
+from sayso.extensions.runtime.guards import Guards
+from sayso.extensions.runtime.running_set import RunningSet
+from sayso.extensions.scope import Scope
+from sayso.extensions.shown import ShownReviews
+from sayso.ledger.events import FORMAT
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Revision, Status
+from sayso_approvals.next_step import command
+from sayso_approvals.receipts import Launch
+from sayso_approvals.record import Event
+from sayso_approvals.revision import Target, check_hash, check_id
+
+Limit = Callable[[], AbstractAsyncContextManager[None]]
+"""Bounds a wait on a worker. It raises SaysoError once whoever waits has been told to stop."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the person allowed ahead of time, besides an id and a hash."""
+
+    via: str
+    paths: tuple[str, ...] | None = None
+    """Where its paths led when they looked."""
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class Unmet:
+    """An `--approve` that has started nothing. Its bytes may never have been `defined`."""
+
+    extension: str
+    hash: str
+    defined: bool
+
+    def __str__(self) -> str:
+        return f"--approve {self.extension}@{self.hash} {'did not start' if self.defined else 'matched no revision'}."
+
+
+@dataclass(frozen=True)
+class Given:
+    """The ids and hashes that were approved ahead of time. `pin` reads a pin afresh, since it can be taken back."""
+
+    flags: tuple[tuple[str, str], ...]
+    pin: Callable[[str, str], Terms | None]
+
+    def covers(self, extension: str, hash: str) -> bool:
+        """Whether these bytes need no review."""
+        return (extension, hash) in self.flags or self.pin(extension, hash) is not None
+
+
+def parse_approvals(texts: Iterable[str]) -> tuple[tuple[str, str], ...]:
+    """The id and the hash in each `ID@HASH`."""
+    found: dict[tuple[str, str], None] = {}
+    for extension, at, hash in (text.partition("@") for text in texts):
+        if not at:
+            hint = "Write ID@HASH. `sayso extension check FILE` prints both."
+            raise SaysoError(Code.USAGE, f"{extension[:80]!r} does not name an extension and a hash", hint)
+        found[check_id(extension), check_hash(hash)] = None
+    return tuple(found)
+
+
+class Ahead:
+    """Approves and starts what the person named ahead of time. Nobody reads a review, so it refuses every surprise."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        given: Given,
+        revisions: Revisions,
+        packages: Packages,
+        approvals: Approvals,
+        running: RunningSet,
+        guards: Guards,
+    ) -> None:
+        self._scope = scope
+        self._lifecycle = scope.lifecycle
+        self._given = given
+        self._revisions = revisions
+        self._packages = packages
+        self._approvals = approvals
+        self._running = running
+        self._guards = guards
+        self._unmet = dict.fromkeys(given.flags)
+        scope.journal.listeners.append(self._note_start)
+
+    def _note_start(self, event: Event) -> None:
+        if isinstance(event, Launch):
+            self._unmet.pop((event.extension, event.hash or ""), None)
+
+    def unmet(self) -> list[Unmet]:
+        """Each `--approve` that has started nothing."""
+        return [Unmet(*named, defined=bool(self._lifecycle.with_hash(*named))) for named in self._unmet]
+
+    async def defined(self, revision: Revision) -> None:
+        """The person has defined a revision. Start it if they named it, and notice if they named other bytes."""
+        await self.start(revision)
+        named = [each for each in self._given.flags if each[0] == revision.target.extension]
+        if named and not any(self._lifecycle.with_hash(*each) for each in named) and revision.status is Status.PENDING:
+            self._guards.changed(revision.target)
+
+    async def resume(self) -> None:
+        """Act on `--approve` for the revisions that a resumed or forked session has already."""
+        before = list(self._lifecycle.missed)
+        for named in self._given.flags:
+            if revision := self._lifecycle.with_hash(*named):
+                await self.start(revision)
+        for missed in filter(before.__contains__, self._lifecycle.missed):
+            self._guards.warn(missed)
+        # A crash may have cut a start short.
+        for revision in self._lifecycle.revisions(Status.PENDING, Status.APPROVED):
+            target, via = revision.target, revision.approval and revision.approval.via
+            ahead = via == "--approve" or self._given.pin(target.extension, target.hash)
+            if ahead and target.extension not in self._scope.journal.state.launches:
+                with contextlib.suppress(SaysoError):  # If its source cannot be read, it counts as a guard.
+                    await self._revisions.load(target)
+                self._guards.not_started(target)
+
+    async def start(self, revision: Revision, limit: Limit = contextlib.nullcontext) -> None:
+        """Approve and run a revision, if the person named its id and hash. A guard that does not start is missed."""
+        target = revision.target
+        if _runs(revision):
+            return
+        counted_on = True
+        try:
+            if (terms := self._terms(target)) is None:
+                counted_on = False
+                return
+            async with limit():
+                await self._approve(revision, terms)
+                await self._running.start(revision, PERSON)
+        except SaysoError as error:
+            if error.code is Code.LEDGER_WRITE_FAILED:
+                raise
+            if not _runs(revision):
+                self._scope.tell(f"{target} was approved ahead of time, but did not start: {error} ({error.code})")
+        finally:  # Also when it is cancelled.
+            if counted_on and not _runs(revision) and not self._scope.journal.needs_repair:
+                self._guards.not_started(target)
+
+    def _terms(self, target: Target) -> Terms | None:
+        if (target.extension, target.hash) not in self._given.flags:
+            return self._given.pin(target.extension, target.hash)
+        reviews = ShownReviews(self._scope.home)
+        shown = reviews.get(target) or reviews.of_file(self._scope.workspace, target.hash)
+        return Terms("--approve", shown.grants.paths if shown else None)
+
+    async def _approve(self, revision: Revision, terms: Terms) -> None:
+        target = revision.target
+        with self._scope.receipts.attempt(target, HOST):
+            if target.hash in self._lifecycle.refused:
+                message = f"the bytes of {target} were rejected or revoked in this session"
+                raise SaysoError(Code.NOT_APPROVED, message, f"Review it with: {command('inspect', target)}")
+            self._guards.require_no_replacement(revision)
+            if revision.approval and revision.approval.seq > self._lifecycle.key_since:
+                return
+            if (await self._revisions.load(target)).dependencies and not self.recall_lock(target):
+                message = f"the packages of {target} have never been reviewed"
+                raise SaysoError(Code.NOT_RESOLVED, message, f"Do that once, with: {command('resolve', target)}")
+            subject = await self._approvals.check_unseen(target, terms.paths)
+        self._approvals.sign(subject, terms.via, terms.format)
+
+    def recall_lock(self, target: Target) -> bool:
+        """Give a revision the lock with which its source was last approved, and say whether there is one."""
+        lock = self._packages.reviewed(target.hash)
+        if lock and lock != self._revisions.lock(target):
+            self._revisions.set_lock(target, lock)
+        return lock is not None
+
+
+def _runs(revision: Revision) -> bool:
+    return revision.status is Status.RUNNING

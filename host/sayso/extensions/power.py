@@ -1,0 +1,163 @@
+"""What a power is: one thing that an extension can do beyond its files, stated in one place."""
+
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ConfigDict
+
+from sayso.extensions.scope import Scope
+from sayso.ledger import events as e
+from sayso.values.messages import ToolCall
+from sayso.values.tool import Effect, Invocation, Use
+from sayso.values.updates import Person
+from sayso.workers import Clock
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.permissions import Grants, Permission
+from sayso_approvals.record import JsonObject, Value
+from sayso_approvals.review import Subject
+
+T = TypeVar("T")
+
+
+class Phase(Enum):
+    """What kind of handler is running."""
+
+    TOOL = "a tool"
+    HOOK = "a hook"
+    GUARD = "a tool_call hook"
+    COMMAND = "a command"
+    CHECK = "a check"
+
+
+@dataclass
+class Caller:
+    """One call of a handler, during which its worker may ask for things. `subject` has the grants as approved."""
+
+    subject: Subject
+    phase: Phase
+    invocation: Invocation
+    environ: Mapping[str, str] = field(default_factory=dict)
+    """The variables that its worker was given."""
+    follow_ups: list[str] = field(default_factory=list)
+    denied: bool = False
+    """Whether a refusal already has its receipt."""
+
+    def note(self, scope: Scope, power: str, detail: str, *, sync: bool = True) -> None:
+        """Record one use of a power during this call."""
+        target, invocation = self.subject.target, self.invocation
+        named = {"turn": invocation.turn, "tool_call": invocation.id}
+        used = {"extension": target.extension, "revision": target.revision, "power": power}
+        scope.journal.record(
+            e.PowerUsed.model_validate(named | used | {"detail": scope.mask(detail)[:2000]}), sync=sync
+        )
+
+
+@dataclass(frozen=True)
+class Asked:
+    """One request of a worker, and what its handler can do about it."""
+
+    scope: Scope
+    caller: Caller
+    name: str
+    scratch: Path
+    clock: Clock
+
+    @property
+    def subject(self) -> Subject:
+        """The revision that asks."""
+        return self.caller.subject
+
+    def note(self, detail: str) -> None:
+        """Make this use durable. Do so before it has any effect."""
+        self.caller.note(self.scope, self.name, detail)
+
+    async def obey_rules(self, effect: Effect, arguments: JsonObject) -> None:
+        """A tool call has been judged as a whole already. Hooks and commands are judged request by request."""
+        if self.caller.phase is Phase.TOOL:
+            return
+        arguments = {"extension": self.subject.target.extension, **arguments}
+        call, policy = ToolCall(id="", name=f"ctx.{self.name}", arguments=arguments), self.scope.policy
+        verdict = policy.judge(call.name, [Use(effect)])
+        answer: str | None = verdict.action
+        if answer == "ask":
+            answer = await replace(self, name="permission").ask_person(
+                verdict.what, lambda person: person.allow(call, verdict.what, once_only=verdict.once_only)
+            )
+        if answer == "session":
+            policy.allow_for_session(call.name, verdict)
+        elif answer not in ("allow", "once"):
+            message = f"the person's rules do not let {call.name} {verdict.what}"
+            raise SaysoError(Code.PERMISSION_DENIED, message, verdict.hint)
+
+    async def ask_person(self, question: str, ask: Callable[[Person], Awaitable[T]]) -> T | None:
+        """The person's answer, or None if there is nobody. A question is recorded even if it is never answered."""
+        person = self.scope.person
+        answer, told = None, "no answer" if person else "nobody to ask"
+        try:
+            if person:
+                with self.clock.paused():
+                    answer = await ask(person)
+                told = ("no", "yes")[answer] if isinstance(answer, bool) else told if answer is None else str(answer)
+        finally:
+            self.note(f"{self.scope.mask(question)[:900]} -> {told}")
+        return answer
+
+
+class Arguments(Value):
+    """What a worker sends with a request. It is untrusted, so nothing is coerced."""
+
+    model_config = ConfigDict(strict=True)
+
+
+@dataclass(frozen=True)
+class Method:
+    """`ctx.NAME`, as the host answers it."""
+
+    name: str
+    arguments: type[Arguments]
+    handler: Callable[[Asked, Any], Awaitable[Any]]
+    phases: tuple[Phase, ...] = (Phase.TOOL, Phase.HOOK, Phase.GUARD, Phase.COMMAND)
+
+
+class Power(Permission[T]):
+    """A permission with all that the host does about it. One without a `key` needs no declaration."""
+
+    rank = 100
+    """Its place in the review and in the model's instructions."""
+    line = ""
+    """What the model is told about it."""
+    effects: tuple[Effect, ...] = ()
+    """What policy judges a tool of such an extension to do."""
+    methods: tuple[Method, ...] = ()
+
+    def bind(self, declared: T, paths: Grants, scope: Scope) -> Iterable[str]:
+        """What the declaration comes to here and now. An approval binds it, and is refused once it differs."""
+        return [str(declared).lower()]
+
+    def require(self, declared: T, arguments: Any) -> None:
+        """Raise unless the declaration covers a request. It comes before every handler."""
+        if declared == self.default:
+            raise undeclared(self.key, f"{self.key} = true")
+
+    def needs(self, declared: T) -> Iterable[str]:
+        """The environment variables that the person must have set."""
+        return ()
+
+    def environ(self, declared: T, scope: Scope) -> dict[str, str]:
+        """The variables that the worker and its programs get."""
+        return {}
+
+
+def undeclared(what: str, line: str) -> SaysoError:
+    """The refusal of something that this `line` would allow."""
+    return SaysoError(Code.PERMISSION_DENIED, f"{what} is not declared", f"Write under [tool.sayso]: {line}")
+
+
+def withheld_variables(names: Iterable[str], withheld: Container[str]) -> Iterator[tuple[str, str]]:
+    """A fault for each variable that no power may grant."""
+    for name in names:
+        if name in withheld or name.startswith("SAYSO_"):
+            yield f"{name} stays in the host", "Provider keys and SAYSO_* cannot be granted: remove it."

@@ -1,0 +1,1 @@
+"""What an extension can do beyond its files. Each module here holds one `POWER`, and that is all it takes."""

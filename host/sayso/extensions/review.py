@@ -1,0 +1,71 @@
+"""Step 2: put a revision to the person. Every front end shows this one object, and its approval is held to it."""
+
+import os
+from collections.abc import Container
+from dataclasses import replace
+
+from sayso.extensions.permissions import declared_powers
+from sayso.extensions.revisions import Revisions
+from sayso.extensions.scope import Scope
+from sayso.extensions.shown import Shown, ShownReviews
+from sayso.sandbox import Access
+from sayso_approvals.lifecycle import Revision, Status
+from sayso_approvals.review import Review, Subject, review
+
+
+class Reviews:
+    """The reviews of one session."""
+
+    def __init__(self, scope: Scope, revisions: Revisions) -> None:
+        self._scope = scope
+        self._revisions = revisions
+
+    async def prepare(self, revision: Revision) -> None:
+        """Read what `show` will need, without holding up the host."""
+        for each in filter(None, (revision, self._revisions.last_approved(revision))):
+            await self._revisions.load(each.target)
+
+    def show(self, revision: Revision, shown: ShownReviews, variables: Container[str] | None = None) -> Review:
+        """Everything that a person should know about a revision. `variables` are those set where it would run."""
+        scope, subject = self._scope, self._revisions.subject(revision.target)
+        outdated = self.outdated(revision, subject)
+        notes = scope.sandbox.boundary.notes(Access.of(subject.grants))
+        if outdated:
+            notes.append(f"{outdated}, so it needs a new approval.")
+        if conflict := self._revisions.conflict(revision.target.extension, subject.manifest):
+            notes.append(f"It cannot start yet: {conflict}.")
+        needed = (name for power, value in declared_powers(subject.manifest.permissions) for name in power.needs(value))
+        if variables is not None and (unset := [name for name in needed if name not in variables]):
+            notes.append(f"Not set: {', '.join(unset)}. Set it before you start sayso, or pass --env-file.")
+        found = review(
+            subject,
+            self._as_approved(revision if outdated else self._revisions.last_approved(revision)),
+            status=Status.PENDING if outdated else revision.status,
+            author=revision.author,
+            workspace=scope.workspace,
+            sandbox=scope.sandbox.describe(),
+            notes=notes,
+            absent=[path for path in subject.grants.paths if not os.path.lexists(path)],
+        )
+        shown.add(revision.target, Shown(grants=found.grants, lock=found.lock, refused_at=revision.refused_at))
+        return found
+
+    def outdated(self, revision: Revision, now: Subject) -> str | None:
+        """Why the revision's approval would start nothing, if it has such a one."""
+        if (approval := revision.approval) is None:
+            return None
+        if approval.seq < self._scope.lifecycle.key_since:
+            return "It was approved with an earlier signing key"
+        if approval.grants.paths != now.grants.paths:
+            return "Its paths lead elsewhere than when it was approved"
+        if approval.grants.changes(now.grants) or approval.lock != now.lock:
+            return "Its programs or packages are not those that were approved"
+        return None
+
+    def _as_approved(self, revision: Revision | None) -> Subject | None:
+        if not revision or not revision.approval:
+            return None
+        subject, grants = self._revisions.subject(revision.target), revision.approval.grants
+        if grants.powers is None:  # Format 1 did not say where its programs were.
+            grants = grants.model_copy(update={"powers": subject.grants.powers})
+        return replace(subject, grants=grants)

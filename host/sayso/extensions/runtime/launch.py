@@ -1,0 +1,105 @@
+"""Step 4: from a permit to a verified worker. Every start comes through here, and checks everything again."""
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sayso.disk.files import open_folder
+from sayso.extensions.packages import Packages
+from sayso.extensions.permissions import METHODS, declared_powers
+from sayso.extensions.power import Caller, Phase
+from sayso.extensions.revisions import Revisions
+from sayso.extensions.runtime import broker
+from sayso.extensions.scope import Scope
+from sayso.sandbox import Access
+from sayso.values.tool import Invocation
+from sayso.workers import Log, Plan, Worker, Workers
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Permit
+from sayso_approvals.next_step import command
+from sayso_approvals.review import Subject
+
+_METHODS = {name: list(method.arguments.model_fields) for name, (_, method) in METHODS.items()}
+
+
+@dataclass(frozen=True)
+class Launched:
+    """A worker, with the grants of its approval and the variables that it was given."""
+
+    worker: Worker
+    subject: Subject
+    environ: dict[str, str]
+
+
+class Launcher:
+    """Starts workers, and writes no receipt: that is for whoever asked."""
+
+    def __init__(self, scope: Scope, revisions: Revisions, packages: Packages) -> None:
+        self.workers = Workers(scope.sandbox, scope.home)
+        self.logs: defaultdict[str, Log] = defaultdict(Log)
+        """What each extension's workers have printed."""
+        self._scope = scope
+        self._revisions = revisions
+        self._packages = packages
+
+    async def launch(self, permit: Permit) -> Launched:
+        """A worker, if the permit's approval still fits its revision and, unless it restarts, its own checks pass."""
+        scope, subject = self._scope, self._as_approved(permit)
+        permissions, lock = subject.manifest.permissions, self._revisions.lock(permit.target)
+        packages = await self._packages.install(lock) if lock else None
+        plan = Plan(permit, subject.source, subject.manifest, scope.workspace, {}, _METHODS, packages)
+        if subject.manifest.checks and not permit.restart:
+            await self._check(subject, replace(plan, checking=True))
+        for declared, path in zip(permissions.write, subject.grants.write, strict=True):
+            _create(Path(path), folder=declared.endswith("/"))
+        environ: dict[str, str] = {}
+        for power, value in declared_powers(permissions):
+            environ |= power.environ(value, scope)
+        worker = await self.workers.start(replace(plan, environ=environ), self.logs[permit.target.extension])
+        return Launched(worker, subject, environ)
+
+    def _as_approved(self, permit: Permit) -> Subject:
+        target, approval = permit.target, permit.approval
+        if moved := self._scope.moved():
+            raise moved
+        now = self._revisions.subject(target)
+        self._scope.sandbox.require()
+        if (changes := approval.grants.changes(now.grants)) or approval.lock != now.lock:
+            message = f"{target} would now get {', '.join(changes) or 'other packages'}, which was not approved"
+            raise SaysoError(Code.GRANT_MOVED, message, f"Review it again with: {command('inspect', target)}")
+        self._scope.sandbox.boundary.check(Access.of(approval.grants))
+        return replace(now, grants=approval.grants)
+
+    async def _check(self, subject: Subject, plan: Plan) -> None:
+        """Run the `test_*` functions in a worker of their own, which is granted nothing."""
+        step = "importing it"
+        try:
+            worker = await self.workers.start(plan, self.logs[subject.target.extension])
+            try:
+                for check in subject.manifest.checks:
+                    step, caller = check.name, Caller(subject, Phase.CHECK, Invocation())
+                    await worker.call("check", check, {}, broker.serve(self._scope, caller, worker.scratch))
+            finally:
+                await worker.stop()
+        except SaysoError as error:
+            if error.code in (Code.MANIFEST_MISMATCH, Code.LEDGER_WRITE_FAILED):
+                raise
+            hint = "Checks, and the import before them, have scratch space and no other permission."
+            hint = f"{error.hint}\n{hint} Fix the code, and define it again.".strip()
+            cause = error.message.removeprefix(f"{subject.target} failed to start: ")
+            message = f"{subject.target} failed at {step}: {cause}"
+            raise SaysoError(Code.CHECK_FAILED, message, hint, error.quote) from None
+
+
+def _create(path: Path, *, folder: bool) -> None:
+    """Make a missing write grant. No link is followed, so one that appeared just now cannot lead this elsewhere."""
+    if os.path.lexists(path):
+        return
+    try:
+        with open_folder(path if folder else path.parent, create=True) as at:
+            if not folder:
+                os.close(os.open(path.name, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o666, dir_fd=at))
+    except OSError as error:
+        message = f"the write grant {path} cannot be created: {error.strerror}"
+        raise SaysoError(Code.ACTIVATION_FAILED, message, "Create it yourself, or declare another path.") from None

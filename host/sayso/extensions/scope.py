@@ -1,0 +1,69 @@
+"""What every part of one session shares: its ledger, its folders, its sandbox and its person."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sayso.config.masking import Mask
+from sayso.config.policy import Policy
+from sayso.disk.home import Home
+from sayso.extensions.receipts import Receipts
+from sayso.ledger.journal import Journal
+from sayso.sandbox import Sandbox
+from sayso.values.updates import Emit, Notice, Person
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Lifecycle
+from sayso_approvals.record import JsonObject
+
+Query = Callable[[Any, JsonObject], Awaitable[Any]]
+"""Answers `search`, `window`, `trace` or `lineage` about this workspace's sessions."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The surroundings of one session. It decides nothing about extensions."""
+
+    journal: Journal
+    home: Home
+    sandbox: Sandbox
+    policy: Policy
+    mask: Mask
+    environ: Mapping[str, str]
+    emit: Emit
+    person: Person | None
+    history: Query
+    program_folders: Sequence[str] | None = None
+    """The PATH of the process in which the session runs, if that is not this one."""
+
+    @property
+    def lifecycle(self) -> Lifecycle:
+        """Where the extensions stand."""
+        return self.journal.state.lifecycle
+
+    @cached_property
+    def workspace(self) -> Path:
+        """The folder that the session belongs to."""
+        return Path(self.journal.state.header.workspace)
+
+    @cached_property
+    def receipts(self) -> Receipts:
+        """Writes the session's receipts."""
+        return Receipts(self.journal, self.mask)
+
+    def tell(self, message: str) -> None:
+        """Give the person a notice."""
+        self.emit(Notice(message=self.mask(message)))
+
+    def moved(self) -> SaysoError | None:
+        """What to say if the workspace or the state has left its place. Grants and protections name the old one."""
+        session, ledger = self.journal.session, self.journal.storage.path
+        if not os.path.isdir(self.workspace) or os.path.islink(self.workspace):
+            hint = f"Put it back. Or close the session, and go on from the new place with: sayso --fork {session}"
+            return SaysoError(Code.FOLDER_MOVED, f"the workspace {self.workspace} was moved or deleted", hint)
+        if ledger and (not os.path.exists(ledger) or os.path.islink(self.home.state)):
+            hint = f"Put it back. Or close the session, set SAYSO_HOME to the new place, and: sayso --resume {session}"
+            return SaysoError(Code.FOLDER_MOVED, f"sayso's state in {self.home.state} was moved or deleted", hint)
+        return None

@@ -1,0 +1,163 @@
+"""The library as one session sees it: bring back what is kept, keep more, and note what the person approves."""
+
+from pathlib import Path
+
+from sayso.config.pins import belongs, is_dead
+from sayso.config.settings import Pin
+from sayso.extensions.approval import format_of
+from sayso.extensions.core import Core
+from sayso.extensions.receipts import HOST
+from sayso.extensions.reserved import RESERVED
+from sayso.extensions.scope import Scope
+from sayso.library.library import Kept, Library
+from sayso.library.pinned import Pins, dead_pin
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.lifecycle import Revision, target_of
+from sayso_approvals.next_step import command
+from sayso_approvals.reading import read_manifest
+from sayso_approvals.receipts import Approved
+from sayso_approvals.record import Event
+from sayso_approvals.revision import Target
+
+
+class KeptExtensions:
+    """The kept extensions of one session."""
+
+    def __init__(self, scope: Scope, core: Core, pins: Pins) -> None:
+        self._scope = scope
+        self._lifecycle = scope.lifecycle
+        self._core = core
+        self._pins = pins
+        self._library = Library(scope.home)
+        scope.journal.listeners.append(self._note_approval)
+
+    async def bring_back(self, *, new: bool) -> None:
+        """Define what is kept, for a new session on disk. Any other gets only the pinned guards that it has never had.
+
+        Only a new session starts what is pinned. Wherever a pinned guard is not running afterwards, it is missed.
+        """
+        entries, all_pins = self._library.with_pins()
+        for dead in filter(is_dead, all_pins):
+            self._scope.tell(dead_pin(dead, self._scope.home.config))
+        pins = {pin.extension: pin for pin in self._pins.among(all_pins) if not self._lifecycle.has_met(pin.extension)}
+        everything = new and self._scope.journal.storage.path is not None
+        problems = dict.fromkeys(pins, "its kept file is missing or cannot be read")
+        for kept in entries:
+            pin = pins.get(kept.id)
+            pinned = pin is not None and pin.hash == kept.hash
+            problems[kept.id] = "its kept file no longer has the pinned hash"
+            try:
+                if everything or (pinned and await self._guards(kept)):
+                    await self._bring_back(kept, pin, start=new)
+                if pinned:
+                    del pins[kept.id]
+            except SaysoError as error:
+                if error.code is Code.LEDGER_WRITE_FAILED:
+                    raise
+                self._scope.tell(f"The kept extension {kept.id} cannot be used here: {error}")
+                problems[kept.id] = "its kept file is not a valid extension"
+        for pin in (each for each in pins.values() if each.guard is not False):
+            what = "is pinned here as a guard" if pin.guard else "is pinned here and may be a guard"
+            why = f"it {what}, but {problems[pin.extension]}"
+            self._core.guards.gone(pin.extension, pin.hash, why, surely_a_guard=bool(pin.guard))
+
+    async def _guards(self, kept: Kept) -> bool:
+        return (await self._core.revisions.read(kept.id, kept.source)).guards
+
+    async def _bring_back(self, kept: Kept, pin: Pin | None, *, start: bool) -> None:
+        core, pinned = self._core, pin is not None and pin.hash == kept.hash
+        # A link may lead a path to what cannot be granted. Then it cannot start, but a guard must still be missed.
+        await (core.revisions.read if pinned else core.revisions.examine)(kept.id, kept.source)
+        revision = core.revisions.define(kept.id, kept.source, HOST)
+        core.ahead.recall_lock(revision.target)
+        if pin and not pinned:
+            step = f"Review it with: {command('inspect', revision.target)}"
+            self._scope.tell(f"The kept {kept.id} is not the one that is pinned here. {step}")
+        if start:
+            await core.ahead.start(revision)
+        if pinned:
+            core.guards.not_started(revision.target)
+
+    def keep(self, revision: Revision, *, always: bool) -> None:
+        """Save a revision for later sessions, and with `always` pin it in this workspace: all of that, or none."""
+        target, approval = revision.target, revision.approval
+        if moved := self._scope.moved():
+            raise moved
+        if always and not approval:
+            hint = f"A pin approves it in every session here. Review it first with: {command('inspect', target)}"
+            raise SaysoError(Code.NOT_APPROVED, f"{target} is not approved, so it cannot be pinned", hint)
+
+        def may_replace(kept: Kept, pins: tuple[Pin, ...]) -> None:
+            """Other bytes must not take the place of a pinned guard, whose pin would then start nothing."""
+            for pin in (each for each in pins if (each.extension, each.hash) == (kept.id, kept.hash)):
+                if not (always and belongs(pin, self._scope.workspace)) and _is_guard(pin, kept):
+                    message = f"the kept {kept.id} is a guard pinned in {pin.workspace}, and this would disarm it"
+                    hint = f"Keep it there with --always, or first run: sayso extension forget {kept.id}"
+                    raise SaysoError(Code.NAME_CONFLICT, message, hint)
+
+        subject = self._core.revisions.subject(target)
+        pin = self._pin(approval, guard=subject.manifest.guards) if always and approval else None
+        approved = format_of(approval) if approval else None
+        self._library.keep(target.extension, subject.source, approved=approved, pin=pin, may_replace=may_replace)
+
+    def _pin(self, approval: Approved, *, guard: bool) -> Pin:
+        workspace = self._scope.workspace
+        paths = (Path(path) for path in approval.grants.paths)
+        return Pin(
+            workspace=str(workspace),
+            extension=approval.extension,
+            hash=approval.hash or "",
+            guard=guard,
+            paths=tuple(str(path.relative_to(workspace) if path.is_relative_to(workspace) else path) for path in paths),
+            inode=workspace.stat().st_ino,
+            format=format_of(approval),
+        )
+
+    def _note_approval(self, event: Event) -> None:
+        if isinstance(event, Approved):
+            target = target_of(event)
+            try:
+                if lock := self._core.revisions.lock(target):
+                    self._core.packages.remember(target.hash, lock)
+                self._library.mark(target.hash, format_of(event))
+            except SaysoError as error:  # The approval is in the ledger, so it must not look as if it had failed.
+                self._scope.tell(f"{target} is approved, but later sessions will not know of it: {error}")
+
+    def withdraw(self, target: Target) -> bool:
+        """Forget earlier consent to these bytes, for later sessions too. Return whether they were pinned."""
+        try:
+            self._core.packages.forget(target.hash)
+            unpinned = self._library.withdraw(target.hash)
+        except SaysoError as error:
+            message = f"{target} is revoked here, but later sessions may still accept it: {error.message}"
+            raise SaysoError(error.code, message, f"{error.hint} Then revoke it again.".strip()) from None
+        if unpinned:
+            self._scope.tell(f"The pin of {target.extension} was removed from {self._scope.home.config}.")
+        return unpinned
+
+    def approved_before(self) -> dict[Target, int]:
+        """The kept revisions that wait, and are unchanged since the person approved them, each with that format."""
+        formats = {(each.id, each.hash): each.format for each in self._library.entries() if each.approved}
+        waiting = (revision.target for revision in self._lifecycle.waiting())
+        found = ((target, formats.get((target.extension, target.hash))) for target in waiting)
+        return {target: format for target, format in found if format and self._is_as_before(target)}
+
+    def _is_as_before(self, target: Target) -> bool:
+        subject = self._core.revisions.subject(target)
+        same = self._core.revisions.lock(target) == self._core.packages.reviewed(target.hash)
+        escapes = subject.manifest.permissions.escapes(subject.grants, self._scope.workspace)
+        return same and not subject.unresolved and not escapes
+
+    def prompt(self) -> str:
+        """What the model is told about kept extensions that it does not have."""
+        offered = [revision.target for revision in self._lifecycle.waiting() if revision.author == "host"]
+        # A stranger's words do not enter the system prompt before the person has read them.
+        read = {kept.hash: kept.purpose for kept in self._library.entries() if kept.approved} if offered else {}
+        purposes = (read.get(target.hash, "(not reviewed yet)").partition("\n")[0][:200] for target in offered)
+        lines = [f"- {target}: {purpose}" for target, purpose in zip(offered, purposes, strict=True)]
+        heading = "## Kept extensions\nThe person kept these from earlier sessions. To ask for one, call extension_run."
+        return "\n".join([heading, *lines]) if lines else ""
+
+
+def _is_guard(pin: Pin, kept: Kept) -> bool:
+    return read_manifest(kept.id, kept.source, RESERVED).guards if pin.guard is None else pin.guard
