@@ -38,7 +38,7 @@ fuzz: $(VENV)/.installed-fuzz
 	PYTHONPATH=tests $(BIN)/python -m proof.fuzz $(PARSERS)
 
 gates: $(VENV)/.installed-dev
-	$(BIN)/python tests/proof/gates.py
+	PYTHONPATH=tests $(BIN)/python -m proof.gates
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

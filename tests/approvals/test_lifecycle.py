@@ -9,9 +9,9 @@ from proof.effort import effort
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import Signer, approval_statement, sign_approval
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Lifecycle, Status
+from sayso_approvals.lifecycle import Lifecycle, Permit, Status
 from sayso_approvals.permissions import Grants
-from sayso_approvals.revision import check_hash, check_id, digest
+from sayso_approvals.revision import Target, check_hash, check_id, digest
 
 SIGNER, STRANGER = Signer(bytes(32)), Signer(bytes(range(32)))
 ROUTES = {
@@ -243,3 +243,18 @@ def test_a_hash_is_blake3_and_always_whole():
 def test_an_id_is_never_a_path_or_an_option(text):
     with pytest.raises(SaysoError, match="cannot be an extension id"):
         check_id(text)
+
+
+def test_guarantee_2_only_the_lifecycle_issues_a_permit_and_only_for_what_is_approved():
+    lifecycle, target = Lifecycle("s", SIGNER.public), Target("s", "x", "r1", "0" * 64)
+    named = vars(target) | {"actor": "person"}
+    lifecycle.apply(r.Defined(**named))
+    with pytest.raises(SaysoError, match="x r1 is not approved"):
+        lifecycle.permit(target, "person")
+    lifecycle.apply(approval := r.Approved(**named, seq=1, person="ada", via="test", grants=Grants()))
+    assert lifecycle.permit(target, "person").approval == approval
+    with pytest.raises(TypeError, match=r"only Lifecycle\.permit"):
+        Permit(target, approval, False, object())
+    lifecycle.in_turn = True
+    with pytest.raises(SaysoError, match="cannot change inside a turn"):
+        lifecycle.permit(target, "person")

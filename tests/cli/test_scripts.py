@@ -62,6 +62,17 @@ def test_a_script_runs_what_is_approved_and_reports_what_is_pending(sayso, works
     assert "cannot be an extension id" in sayso.run("--extension", "my other.py", status=1).stderr
 
 
+@pytest.mark.parametrize("mode", [["-p", "/help"], []], ids=["-p", "piped"])
+@pytest.mark.parametrize("fault", ["other bytes", "another id", "a failed check", "never defined"])
+def test_guarantee_2_a_script_whose_approval_started_nothing_has_failed(sayso, workspace, fault, mode):
+    (workspace / "one.py").write_text(source := extension(f"def test_it(): assert {fault != 'a failed check'}"))
+    hash = HASH if fault == "other bytes" else blake3(source.encode()).hexdigest()
+    flags = ["--approve", f"{'won' if fault == 'another id' else 'one'}@{hash}"]
+    flags += [] if fault == "never defined" else ["--extension", "one.py"]
+    failed = bool(mode) or fault != "never defined"  # The model of a piped session need not write it.
+    assert ("started nothing" in sayso.run(*flags, *mode, status=int(failed)).stderr) == failed
+
+
 def test_a_path_may_hold_spaces_and_a_fork_goes_on_in_the_new_session(sayso, workspace):
     (workspace / "my tools").mkdir()
     (workspace / "my tools" / "a.py").write_text(extension(""))

@@ -18,6 +18,7 @@ from sayso import Code, SaysoError, Session, load_settings
 from sayso.disk.home import Home
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
+from sayso.session.records import Records
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
 
@@ -71,6 +72,15 @@ async def test_format_1_resumes_with_its_approvals_and_no_old_byte_changes(old, 
         assert "approved r1" not in receipts(resumed) and is_upgraded(old, session)
     audit("export", session, "-o", "upgraded.jsonl")
     audit("verify", "upgraded.jsonl")
+
+
+def test_format_1_shows_in_the_viewer(old, store):
+    history = (records := Records(store.home)).history()
+    past = records.extensions(history, CLOSED)
+    assert [each["id"] for each in past.extensions()] == ["greeter", "guard", "leafy", "unwanted"]
+    found = past.revision("greeter", "r1")
+    assert found["approval"]["person"] == "account" and "Run true with" in found["review"].powers[-1].text
+    history.close()
 
 
 async def test_format_1_forks_with_its_conversation_and_refusals(old, open_session):

@@ -4,6 +4,8 @@ import json
 import threading
 import time
 
+import pytest
+
 from driving import extension
 from model_server import call
 from sayso_approvals.revision import digest
@@ -233,3 +235,38 @@ def test_the_question_about_what_is_kept_does_not_overturn_a_revocation(terminal
     second.see("one r1 was decided in another terminal, so nothing was changed.")
     second.quit()
     assert "one r1 started" not in second.text
+
+
+def test_a_grant_that_moves_under_the_question_is_shown_again(terminal, workspace, recorded):
+    (workspace / "one.py").write_text(extension("", read=["data"]))
+    (workspace / "private").mkdir()
+    screen = terminal("--extension", "one.py", columns=160)
+    screen.asked("one r1")
+    (workspace / "data").symlink_to("private")
+    screen.send("run")
+    screen.see(f"Read {workspace / 'private'}")
+    assert "EXTENSION_GRANT_MOVED" in screen.text and recorded("extension/approved") == []
+    screen.answer("one r1", "run")
+    screen.see("one r1 started")
+    screen.quit()
+    assert recorded("extension/approved")[0]["grants"]["read"] == [str(workspace / "private")]
+
+
+@pytest.mark.parametrize("hook", ["session_start", "turn_end"])
+def test_ctrl_c_stops_the_wait_for_a_hook(terminal, workspace, server, hook):
+    body = f'@hook("{hook}")\ndef sleep(event):\n    open("asleep", "w").close()\n    __import__("time").sleep(600)'
+    (workspace / "one.py").write_text(source := extension(body, write=["."], timeout_seconds=600))
+    screen = terminal("--extension", "one.py", "--approve", f"one@{digest(source.encode())}", server=server)
+    if hook == "turn_end":
+        server.add("Done.")
+        screen.see("one r1 started")
+        screen.idle()
+        screen.send("Go.")
+    screen.until((workspace / "asleep").exists)
+    screen.type("\x03")
+    if hook == "turn_end":
+        screen.see("EXTENSION_INTERRUPTED")
+        screen.idle()
+        screen.quit()
+    else:
+        assert screen.end() == 130
