@@ -1,61 +1,19 @@
-"""The life of a revision: one transition table, and the fold of receipts that obeys it.
+"""The extensions of a session: a fold of receipts that obeys the table in `transitions.py`.
 
-A revision is born pending. Only a signed approval makes it approved, and only an approved revision can run. The same
-`check` judges a receipt before it is written, when a session resumes, and when a ledger is audited, so there is one
-statement of the rules. It raises for whatever the table does not list. A worker is launched only with a `Permit`,
-which `permit` issues by those same rules before any code runs.
+The same `check` judges a receipt before it is written, when a session resumes, and when a ledger is audited, so there
+is one statement of the rules. A worker is launched only with a `Permit`, which `permit` issues by those same rules
+before any code runs.
 """
 
 import re
-from dataclasses import InitVar, dataclass, field
-from enum import StrEnum
+from dataclasses import InitVar, dataclass
 
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey, approval_statement
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command
 from sayso_approvals.revision import Target, number
-
-
-class Status(StrEnum):
-    """Where a revision stands."""
-
-    PENDING = "pending"
-    APPROVED = "approved"
-    RUNNING = "running"
-    SUSPENDED = "suspended"
-    """Approved, and stopped by nobody's wish: the session ended, or it is a guard that failed."""
-    REJECTED = "rejected"
-    REVOKED = "revoked"
-
-
-class Step(StrEnum):
-    """What can be done to a revision."""
-
-    APPROVE = "approved"
-    REJECT = "rejected"
-    REVOKE = "revoked"
-    START = "started"
-    RESTART = "restarted"
-    STOP = "stopped"
-    SUSPEND = "suspended"
-
-
-TRANSITIONS = {
-    (Status.PENDING, Step.APPROVE): Status.APPROVED,
-    (Status.PENDING, Step.REJECT): Status.REJECTED,
-    (Status.APPROVED, Step.APPROVE): Status.APPROVED,  # Binds paths that have moved.
-    (Status.APPROVED, Step.START): Status.RUNNING,
-    (Status.APPROVED, Step.REVOKE): Status.REVOKED,
-    (Status.RUNNING, Step.RESTART): Status.RUNNING,
-    (Status.RUNNING, Step.STOP): Status.APPROVED,
-    (Status.RUNNING, Step.SUSPEND): Status.SUSPENDED,
-    (Status.SUSPENDED, Step.APPROVE): Status.SUSPENDED,
-    (Status.SUSPENDED, Step.START): Status.RUNNING,
-    (Status.SUSPENDED, Step.STOP): Status.APPROVED,
-    (Status.REJECTED, Step.APPROVE): Status.APPROVED,
-    (Status.REVOKED, Step.APPROVE): Status.APPROVED,
-}
+from sayso_approvals.transitions import Extension, Revision, Status, Step
 
 _STEPS: dict[type[r.Receipt], Step] = {
     r.Approved: Step.APPROVE,
@@ -73,47 +31,6 @@ _FULFILS: dict[r.Request, tuple[type[r.Receipt], ...]] = {
     "remove": (r.Removed,),
 }
 _ONLY_A_PERSON = (r.Approved, r.Rejected, r.Revoked)
-
-
-@dataclass
-class Revision:
-    """One revision and where it stands."""
-
-    target: Target
-    author: r.Actor
-    status: Status = Status.PENDING
-    approval: r.Approved | None = None
-    refused_at: int = 0
-    """The seq of its latest rejection or revocation."""
-
-    def require(self, step: Step) -> Status:
-        """The status that `step` leads to. Raises if the table does not allow it."""
-        if after := TRANSITIONS.get((self.status, step)):
-            return after
-        review = f"Review it with: {command('inspect', self.target)}"
-        if step is Step.START and self.approval is None:
-            why = "" if self.status is Status.PENDING else f": it was {self.status}"
-            raise SaysoError(Code.NOT_APPROVED, f"{self.target} is not approved{why}", review)
-        if step is Step.REJECT and self.approval:
-            review = f"Take the approval back with: {command('revoke', self.target)}"
-        raise SaysoError(Code.WRONG_STATUS, f"{self.target} is {self.status}, so it cannot be {step}", review)
-
-
-@dataclass
-class Extension:
-    """The revisions that share an id."""
-
-    id: str
-    revisions: dict[str, Revision] = field(default_factory=dict)
-    current: Revision | None = None
-    """The revision that is running or suspended."""
-    guard: bool = False
-    """Whether tool calls need its consent. Only the person's word clears this, so a dead guard still blocks."""
-
-    @property
-    def running(self) -> Revision | None:
-        """The revision whose tools the model has."""
-        return self.current if self.current and self.current.status is Status.RUNNING else None
 
 
 _ISSUED_HERE = object()

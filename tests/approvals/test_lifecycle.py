@@ -9,9 +9,10 @@ from proof.effort import effort
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import Signer, approval_statement, sign_approval
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Lifecycle, Permit, Status
+from sayso_approvals.lifecycle import Lifecycle, Permit
 from sayso_approvals.permissions import Grants
 from sayso_approvals.revision import Target, check_hash, check_id, digest
+from sayso_approvals.transitions import Status
 
 SIGNER, STRANGER = Signer(bytes(32)), Signer(bytes(range(32)))
 ROUTES = {

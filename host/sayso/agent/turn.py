@@ -19,10 +19,10 @@ from sayso.values.messages import ToolResult, ToolSpec
 from sayso.values.tool import Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Status
 from sayso_approvals.manifest import Hook
 from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.revision import Target
+from sayso_approvals.transitions import Status
 
 T = TypeVar("T")
 

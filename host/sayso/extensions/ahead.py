@@ -15,11 +15,11 @@ from sayso.extensions.scope import Scope
 from sayso.extensions.shown import ShownReviews
 from sayso.ledger.events import FORMAT
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Revision, Status
 from sayso_approvals.next_step import command
 from sayso_approvals.receipts import Launch
 from sayso_approvals.record import Event
 from sayso_approvals.revision import Target, check_hash, check_id
+from sayso_approvals.transitions import Revision, Status
 
 Limit = Callable[[], AbstractAsyncContextManager[None]]
 """Bounds a wait on a worker. It raises SaysoError once whoever waits has been told to stop."""

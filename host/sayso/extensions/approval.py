@@ -12,11 +12,11 @@ from sayso.ledger.events import FORMAT
 from sayso.sandbox import Access
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Revision, Status
 from sayso_approvals.next_step import command
 from sayso_approvals.permissions import Grants
 from sayso_approvals.review import Subject
 from sayso_approvals.revision import Target
+from sayso_approvals.transitions import Revision, Status
 
 
 class Approvals:

@@ -14,10 +14,11 @@ from sayso.values.messages import ToolSpec
 from sayso.values.tool import Action, Invocation, Output, Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Status, target_of
+from sayso_approvals.lifecycle import target_of
 from sayso_approvals.problems import Problem, refuse
 from sayso_approvals.record import JsonObject
 from sayso_approvals.revision import digest
+from sayso_approvals.transitions import Status
 from sayso_approvals.visible import well_formed
 
 _END_YOUR_REPLY = (

@@ -9,8 +9,8 @@ from sayso.extensions.revisions import Revisions
 from sayso.extensions.scope import Scope
 from sayso.extensions.shown import Shown, ShownReviews
 from sayso.sandbox import Access
-from sayso_approvals.lifecycle import Revision, Status
 from sayso_approvals.review import Review, Subject, review
+from sayso_approvals.transitions import Revision, Status
 
 
 class Reviews:

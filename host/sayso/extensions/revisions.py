@@ -12,11 +12,11 @@ from sayso.ledger import events as e
 from sayso.sandbox import Access
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Revision
 from sayso_approvals.manifest import Manifest
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.review import Subject
 from sayso_approvals.revision import Target, check_id, digest
+from sayso_approvals.transitions import Revision
 
 
 class Revisions:

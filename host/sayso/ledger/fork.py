@@ -13,8 +13,9 @@ from sayso.ledger.verify import Verifier
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey, Signer
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Lifecycle, Status
+from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.record import Event, Trait
+from sayso_approvals.transitions import Status
 
 
 def fork(lines: Iterable[bytes], signer: Signer, workspace: Path, turn: int | None = None) -> tuple[Journal, str]:

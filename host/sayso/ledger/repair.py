@@ -9,9 +9,9 @@ from sayso.ledger.state import State
 from sayso.values.messages import ToolResult
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code
-from sayso_approvals.lifecycle import Status
 from sayso_approvals.record import Event
 from sayso_approvals.revision import Target
+from sayso_approvals.transitions import Status
 
 _NOT_STARTED = "This call was interrupted before it started. It did nothing, and can be made again."
 _UNKNOWN = "This call was interrupted while it ran, so its outcome is unknown. Check its effects before repeating it."

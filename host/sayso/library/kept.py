@@ -12,12 +12,13 @@ from sayso.extensions.scope import Scope
 from sayso.library.library import Kept, Library
 from sayso.library.pinned import Pins, dead_pin
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Revision, target_of
+from sayso_approvals.lifecycle import target_of
 from sayso_approvals.next_step import command
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.receipts import Approved
 from sayso_approvals.record import Event
 from sayso_approvals.revision import Target
+from sayso_approvals.transitions import Revision
 
 
 class KeptExtensions:

@@ -20,11 +20,11 @@ from sayso.library.kept import KeptExtensions
 from sayso.values.tool import Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Revision, Status, Step
 from sayso_approvals.manifest import Manifest
 from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target, check_hash
+from sayso_approvals.transitions import Revision, Status, Step
 
 _Call = Callable[[Mapping[str, Tool], str, JsonObject], Awaitable[Any]]
 

@@ -9,12 +9,12 @@ from pydantic_core import to_jsonable_python
 from sayso.session.controls import Controls, ExtensionView
 from sayso.session.grammar import Command, Outcome, unknown
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Status
 from sayso_approvals.next_step import command
 from sayso_approvals.receipts import Approved
 from sayso_approvals.record import JsonObject
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
+from sayso_approvals.transitions import Status
 
 
 def _named(target: Target) -> JsonObject:

@@ -17,12 +17,13 @@ from sayso.ledger import events as e
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Lifecycle, Revision, Status
+from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.record import Event
 from sayso_approvals.review import Subject, review
 from sayso_approvals.revision import digest
+from sayso_approvals.transitions import Revision, Status
 from sayso_approvals.visible import visible
 
 

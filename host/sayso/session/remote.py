@@ -29,10 +29,10 @@ from sayso.session.orders import Answer, Order, other_version
 from sayso.session.session import Session
 from sayso.session.view import SessionView
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Status
 from sayso_approvals.next_step import for_shell
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
+from sayso_approvals.transitions import Status
 from sayso_approvals.visible import well_formed
 
 _NEED_WORKERS = ("run", "rollback", "restore", "call", "logs")

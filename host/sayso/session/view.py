@@ -16,12 +16,13 @@ from sayso.session.grammar import Outcome
 from sayso.session.session import Session
 from sayso.values.skill import Skill
 from sayso_approvals.errors import SaysoError
-from sayso_approvals.lifecycle import Status, target_of
+from sayso_approvals.lifecycle import target_of
 from sayso_approvals.next_step import command
 from sayso_approvals.receipts import Actor, IntentScheduled, Receipt
 from sayso_approvals.record import Event
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
+from sayso_approvals.transitions import Status
 
 
 class Decisions(Protocol):

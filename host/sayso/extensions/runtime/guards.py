@@ -14,11 +14,11 @@ from sayso.ledger import events as e
 from sayso.values.messages import ToolCall
 from sayso.values.tool import Use
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Revision
 from sayso_approvals.manifest import Hook
 from sayso_approvals.next_step import command
 from sayso_approvals.receipts import Denied
 from sayso_approvals.revision import Target, digest
+from sayso_approvals.transitions import Revision
 
 _MAYBE_A_GUARD = Code.HASH_MISMATCH
 """The code of a block for bytes that are gone, so that nobody can tell whether they were a guard."""

@@ -15,10 +15,10 @@ from sayso.extensions.scope import Scope
 from sayso.values.tool import Invocation, Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Revision
 from sayso_approvals.manifest import Hook, Manifest
 from sayso_approvals.next_step import command
 from sayso_approvals.revision import Target
+from sayso_approvals.transitions import Revision
 
 MOST_RUNNING = 64
 _SESSION_END_SECONDS = 5
