@@ -25,6 +25,8 @@ async def test_guarantee_4_nothing_makes_a_renamed_workspace_again(session, work
         pass  # As if it had moved between the check of a call and its work.
     assert not workspace.exists()
 
+    workspace.mkdir()
+    assert (await outcomes(session, call("write", path="a", content="")))[0].code == Code.FOLDER_MOVED
     renamed.rename(workspace)
     assert (await outcomes(session, call("write", path="a/b", content="")))[0].code is None
 

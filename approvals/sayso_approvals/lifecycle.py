@@ -62,6 +62,8 @@ class Lifecycle:
         """Hashes that were rejected or revoked. They outlast `remove`, so that no earlier consent can revive them."""
         self.missed: list[r.Denied] = []
         """Why guards that were counted on have not started. Tool calls wait for each, until the person decides."""
+        self.accounted: set[tuple[str, str | None]] = set()
+        """Each id and hash that has ever started here, or been missed. A pin asks for no more than that."""
         self.in_turn = False
         self.key = key
         self.key_since = 0
@@ -110,10 +112,6 @@ class Lifecycle:
     def missed_guards(self, extension: str) -> list[r.Denied]:
         """Those of `missed` that have this id."""
         return [each for each in self.missed if each.extension == extension]
-
-    def has_met(self, extension: str) -> bool:
-        """Whether this id was ever defined here, or missed as a guard."""
-        return extension in self._numbers
 
     def next_revision(self, extension: str) -> str:
         """The name for a new revision. A number is never used twice, even if its intent failed."""
@@ -221,6 +219,8 @@ class Lifecycle:
             self._intent_count += 1
         elif receipt.intent:
             del self.intents[receipt.intent]
+        if isinstance(receipt, r.Launch) or (isinstance(receipt, r.Denied) and receipt.blocks):
+            self.accounted.add((receipt.extension, receipt.hash))
         if _reserves(receipt):
             self._numbers[receipt.extension] = number(receipt.revision or "")
 
@@ -232,7 +232,6 @@ class Lifecycle:
             self.extensions.pop(receipt.extension, None)
         elif isinstance(receipt, r.Denied) and receipt.blocks:
             self.missed.append(receipt)
-            self._numbers.setdefault(receipt.extension, 0)
         elif step := _step(receipt):
             self._apply_step(receipt, step)
         self.missed = [each for each in self.missed if not _settles(receipt, each)]

@@ -8,7 +8,7 @@ import pytest
 
 from driving import events, eventually, extension, install, receipts
 from powers import outcomes
-from sayso import Code, load_settings
+from sayso import Code, Session, load_settings
 from sayso.agent import aborting
 from sayso.providers.scripted import call
 from sayso.session.remote import Remote
@@ -119,3 +119,17 @@ async def test_guarantee_5_cancelling_a_close_cuts_its_hook_short_and_it_still_e
     closing.cancel()
     await asyncio.wait([closing])
     assert [each["type"] for each in events(session.ledger)][-2:] == ["extension/stopped", "seal"]
+
+
+async def test_guarantee_5_cancelling_a_session_ends_a_call_that_another_task_waits_for(workspace):
+    async def hold():
+        async with Session(workspace) as session:
+            await install(session, "x", extension(f"@tool\ndef nap():\n    {SLEEP}", write=["."], timeout_seconds=600))
+            tasks.append(asyncio.create_task(session.extensions.call("nap")))
+            await asyncio.Event().wait()
+
+    tasks = [asyncio.create_task(hold())]
+    await until((workspace / "asleep").exists)
+    tasks[0].cancel()
+    await asyncio.wait(tasks)
+    assert all(task.cancelled() for task in tasks)

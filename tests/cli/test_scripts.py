@@ -73,6 +73,14 @@ def test_guarantee_2_a_script_whose_approval_started_nothing_has_failed(sayso, w
     assert ("started nothing" in sayso.run(*flags, *mode, status=int(failed)).stderr) == failed
 
 
+def test_a_script_may_approve_either_of_two_hashes_and_json_ends_with_the_failure(sayso, workspace):
+    (workspace / "one.py").write_text(source := extension(""))
+    wrong, right = (f"--approve=one@{hash}" for hash in (HASH, blake3(source.encode()).hexdigest()))
+    sayso.run(wrong, right, "-p", "/extension define one.py")
+    last = sayso.json(wrong, input="/extension define one.py\n", status=1)[-1]
+    assert (last["type"], last["ok"], last["code"]) == ("result", False, "EXTENSION_NOT_APPROVED")
+
+
 def test_a_path_may_hold_spaces_and_a_fork_goes_on_in_the_new_session(sayso, workspace):
     (workspace / "my tools").mkdir()
     (workspace / "my tools" / "a.py").write_text(extension(""))

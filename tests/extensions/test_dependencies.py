@@ -133,6 +133,6 @@ async def test_a_kept_extension_is_approved_before_only_with_the_packages_that_i
     await first.extensions.keep("x")
     build_wheel(wheels, "leaf", "2.0")
     session = await open_session()
-    assert list(map(str, SessionView(session).approved_before())) == ["x r1"]
+    assert list(map(str, await SessionView(session).approved_before())) == ["x r1"]
     await session.extensions.resolve("x", "r1")
-    assert SessionView(session).approved_before() == ()
+    assert await SessionView(session).approved_before() == ()

@@ -11,6 +11,7 @@ from sayso.session.commands import execute
 from sayso.session.extension_commands import ReviewAgain
 from sayso.session.records import Records
 from sayso.session.remote import Remote, review_file
+from sayso.session.view import SessionView
 from sayso_approvals.revision import digest
 
 READER = extension("@tool\ndef ping(): return 'pong'", read=["data"])
@@ -75,6 +76,21 @@ async def test_guarantee_2_every_approval_is_held_to_every_review(
     step = elsewhere("approve", ["x", "r1", HASH]) if approved == "elsewhere" else session.extensions.approve(target)
     assert (await failure(step)).code is Code.GRANT_MOVED
     assert receipts(session)[-1] == "denied r1 EXTENSION_GRANT_MOVED" and not approved_paths(session.ledger)
+
+
+async def test_guarantee_2_a_review_that_nobody_asked_for_does_not_stand_in_for_a_printed_one(session, swap):
+    await session.extensions.define("x", READER)
+    await Remote(session.settings, session.id).show("x")
+    swap()
+    session.extensions.review("x")  # The model can make the terminal draw it.
+    assert (await failure(Remote(session.settings, session.id).command("approve", ["x", "r1", HASH]))).review
+
+
+async def test_what_is_kept_is_not_called_unchanged_when_a_link_leads_its_path(session, open_session, swap):
+    await install(session, "x", READER)
+    await session.extensions.keep("x")
+    swap()
+    assert await SessionView(await open_session()).approved_before() == ()
 
 
 async def test_guarantee_2_with_no_review_a_link_out_of_the_workspace_is_refused_with_the_review(session, swap):
@@ -142,7 +158,9 @@ async def test_guarantee_2_a_stale_screen_does_not_overturn_a_refusal_from_elsew
     await session.extensions.approve(target)  # Whoever refused it knows of that.
 
 
-async def test_guarantee_4_an_approval_binds_endpoints_and_the_place_of_each_program(session, tmp_path, monkeypatch):
+async def test_guarantee_4_an_approval_binds_endpoints_and_the_place_of_each_program(
+    session, open_session, tmp_path, monkeypatch
+):
     def install_in(folder):
         (program := tmp_path / folder / "hello").parent.mkdir()
         program.write_text(f"#!/bin/sh\necho {folder}\n")
@@ -160,11 +178,14 @@ async def test_guarantee_4_an_approval_binds_endpoints_and_the_place_of_each_pro
     assert approval.grants.powers == ("network:https://a.test", f"run:hello={second}")
     await session.extensions.run("x", "r1")
     assert await session.extensions.call("go") == "second\n"
+    await session.extensions.keep("x", always=True)
+    assert receipts(await open_session())[-1] == "started r1"
 
     third = install_in("third")
     assert f"hello is now {third}, which was not approved" in str(await failure(session.extensions.call("go")))
     await session.extensions.stop("x")
     assert (await failure(session.extensions.run("x", "r1"))).code is Code.GRANT_MOVED
+    assert receipts(await open_session())[-1] == "denied r1 EXTENSION_GRANT_MOVED"
 
 
 def test_a_review_from_elsewhere_names_the_programs_of_the_live_session(sayso, workspace, tmp_path):

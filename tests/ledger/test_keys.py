@@ -8,8 +8,9 @@ import pytest
 from driving import events, extension, install
 from ledger.forging import SESSION, plant
 from ledger.outsider import first_bad_line
-from powers import failure
+from powers import failure, notices
 from sayso import Code, Session
+from sayso.session.commands import execute
 from sayso_approvals.approval import PublicKey, Signer
 
 
@@ -57,6 +58,8 @@ async def test_guarantee_2_a_session_goes_on_under_a_new_key_without_its_approva
     (sayso_home / "key").unlink() if loss == "deleted" else (sayso_home / "key").write_bytes(os.urandom(32))
 
     resumed = await open_session(resume=session.id)
+    assert f"The key {lost} is lost" in notices(resumed)[0]
+    assert "needs a new approval" in (await execute(resumed, "/extension inspect")).message
     error = await failure(resumed.extensions.restore())
     assert error.code is Code.NOT_APPROVED and "earlier signing key" in error.message
     await resumed.extensions.approve(target)
@@ -81,3 +84,8 @@ async def test_guarantee_9_a_strangers_ledger_is_read_only_on_the_persons_word(s
         shutil.copytree(theirs / folder, sayso_home / folder, dirs_exist_ok=True)
     assert f"sayso audit {SESSION} --key {fingerprint(theirs)}" in audit("verify", SESSION, status=1).stderr
     assert "greeter r1 approved" in audit(SESSION, "--key", fingerprint(theirs)).stdout
+    audit("trust", "0" * 39, status=2)
+    audit("trust", fingerprint(theirs))
+    assert "an earlier key" in audit("verify", SESSION).stdout
+    async with Session(resume=SESSION) as resumed:
+        assert (await failure(resumed.extensions.restore())).code is Code.NOT_APPROVED

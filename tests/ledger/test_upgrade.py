@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from driving import events, receipts
 from killing import killed_at
@@ -15,10 +16,12 @@ from ledger.outsider import first_bad_line
 from ledger.story import KEY
 from powers import failure
 from sayso import Code, SaysoError, Session, load_settings
+from sayso.cli import main
 from sayso.disk.home import Home
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.session.records import Records
+from sayso.session.remote import Remote
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
 
@@ -142,6 +145,9 @@ def test_guarantee_9_a_newer_line_under_an_older_header_is_too_new_and_no_damage
             Session(**opening)
         assert caught.value.code is Code.LEDGER_TOO_NEW
     assert "LEDGER_TOO_NEW" in audit("verify", SESSION, status=1).stderr
+    for command in (["list"], ["search", "greeter"]):
+        output = CliRunner().invoke(main, ["sessions", *command]).output
+        assert "too new" in output and "damaged" not in output
     assert (store.ids(), store.path(SESSION).read_bytes()) == ([SESSION], data)
 
 
@@ -177,3 +183,10 @@ def test_guarantee_2_an_approval_signs_its_powers_and_its_other_signers(scribe, 
     assert first_bad_line(data, split(data)[1]) is None
     session.path.write_bytes(chained(line[:-77].replace(signed, forged) for line in split(data)))
     assert "bad signature" in audit("verify", session.id, status=1).stderr
+
+
+async def test_guarantee_2_no_order_goes_to_a_session_that_the_first_release_holds(session, sayso_home):
+    target = await session.extensions.define("x", "")
+    (sayso_home / "inbox" / session.id / "ticket").write_text('{"nonce":"00","sandbox":true}')
+    error = await failure(Remote(session.settings, session.id).command("approve", ["x", "r1", target.hash]))
+    assert "another version of sayso" in error.message and receipts(session) == ["defined r1"]

@@ -36,7 +36,7 @@ async def test_a_kept_extension_comes_back_pending_and_the_model_can_ask_for_it(
 
     later = await open_session()
     [target] = later.extensions.waiting()
-    assert (target.hash, receipts(later), SessionView(later).approved_before()) == (
+    assert (target.hash, receipts(later), await SessionView(later).approved_before()) == (
         kept["hash"],
         ["defined r1"],
         (target,),
@@ -60,9 +60,9 @@ async def test_what_was_never_approved_is_not_approved_before_pinnable_or_quoted
     later = await open_session()
     await outcomes(later, call("extension_inspect"))
     assert "- greeting r1: (not reviewed yet)" in model.request.system and "Greet people" not in model.request.system
-    assert SessionView(later).approved_before() == ()
+    assert await SessionView(later).approved_before() == ()
     await later.extensions.approve(*later.extensions.waiting())
-    assert len(SessionView(await open_session()).approved_before()) == 1
+    assert len(await SessionView(await open_session()).approved_before()) == 1
 
 
 async def test_an_approval_that_the_library_cannot_note_stands_and_says_so(session, monkeypatch):
@@ -94,7 +94,7 @@ async def test_a_pin_does_not_cover_kept_bytes_that_were_edited(first, open_sess
     [file] = sayso_home.rglob("greeting.py")
     file.write_text(GREETING.replace("Hello", "Howdy"))
     later = await open_session()
-    assert (receipts(later), SessionView(later).approved_before()) == (["defined r1"], ())
+    assert (receipts(later), await SessionView(later).approved_before()) == (["defined r1"], ())
     assert "not the one that is pinned" in notices(later)[0]
 
 
@@ -112,7 +112,7 @@ async def test_a_link_out_of_the_workspace_needs_a_fresh_review(open_session, wo
     assert running(await open_session()) == ["x"]
     (workspace / "data").symlink_to(tmp_path)
     later = await open_session()
-    assert (receipts(later), SessionView(later).approved_before()) == (
+    assert (receipts(later), await SessionView(later).approved_before()) == (
         ["defined r1", "denied r1 EXTENSION_GRANT_MOVED"],
         (),
     )
@@ -128,7 +128,7 @@ async def test_revoking_beats_a_pin_here_in_later_sessions_and_in_those_already_
         await outcomes(session, call("extension_define", id="greeting", source=GREETING))
         assert running(session) == [] and "approved r2" not in receipts(session)
     later = await open_session()
-    assert (receipts(later), SessionView(later).approved_before()) == (["defined r1"], ())
+    assert (receipts(later), await SessionView(later).approved_before()) == (["defined r1"], ())
 
 
 def test_add_list_and_forget_manage_what_later_sessions_offer(sayso, tmp_path):

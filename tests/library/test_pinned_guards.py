@@ -9,6 +9,7 @@ from ledger.outsider import first_bad_line
 from ledger.test_upgrade import FIXTURE
 from powers import failure, notices, outcomes
 from sayso import Code, Session, load_settings
+from sayso.disk.files import identity
 from sayso.providers.scripted import call
 from sayso.session.view import SessionView
 from sayso_approvals.revision import digest
@@ -91,6 +92,33 @@ async def test_guarantee_2_a_pinned_guard_holds_in_memory_and_in_sessions_older_
         assert receipts(older) == ["defined r1", "denied r1 EXTENSION_NOT_RUNNING"] and not await writes(older)
 
 
+async def test_guarantee_2_a_pinned_guard_holds_where_other_bytes_had_its_id_and_under_older_settings(open_session):
+    await (first := await open_session()).extensions.define("guard", HARMLESS)
+    await first.extensions.keep("guard")
+    await (older := await open_session()).close()
+    await install(first, "guard", GUARD)
+    await first.extensions.keep("guard", always=True)
+    assert not await writes(await open_session(resume=older.id))
+    async with Session(first.workspace, settings=first.settings) as session, session.turn() as turn:
+        assert (await turn.call("extension_inspect", {})).code == Code.TOOL_BLOCKED
+
+
+async def test_a_new_folder_does_not_inherit_the_pins_of_a_deleted_one(kept_file, workspace):
+    if identity(workspace).endswith(".00000000"):
+        pytest.skip("this file system cannot tell a new folder from a deleted one with its inode")
+    shutil.rmtree(workspace)
+    (unrelated := workspace.with_name("unrelated")).mkdir()
+    async with Session(unrelated) as session, session.turn() as turn:
+        assert (await turn.call("extension_inspect", {})).code is None
+
+
+async def test_guarantee_2_a_pinned_guard_follows_its_workspace_when_another_takes_the_name(kept_file, workspace):
+    renamed = workspace.rename(workspace.with_name("renamed"))
+    workspace.mkdir()
+    async with Session(renamed) as session, session.turn() as turn:
+        assert (await turn.call("extension_inspect", {})).code == Code.TOOL_BLOCKED
+
+
 async def test_guarantee_2_a_pinned_guard_is_missed_in_its_workspace_after_a_rename(kept_file, workspace, model, sayso):
     async def opened():
         session = Session(renamed, model=model)
@@ -117,7 +145,7 @@ async def test_the_library_and_pins_of_the_first_release_work_and_gain_no_power(
     async with Session("/tmp", builtin_tools=False) as session:
         assert await session.extensions.call("greet", {"name": "Grace"}) == "Hello, Grace"
         assert (await failure(session.extensions.call("greet", {"name": "Eve"}))).code is Code.TOOL_BLOCKED
-        [leafy] = (view := SessionView(session)).approved_before()
+        [leafy] = await (view := SessionView(session)).approved_before()
         await view.controls.approve_as_before(leafy)
         await session.extensions.keep("greeter", always=True)
     approvals = events(session.ledger, "extension/approved")
@@ -128,3 +156,13 @@ async def test_the_library_and_pins_of_the_first_release_work_and_gain_no_power(
     ]
     assert {each.format for each in load_settings({}, home=sayso_home).pins} == {1}
     assert (sayso_home / "config.toml").read_text().startswith("# My settings")
+
+
+async def test_guarantee_2_only_a_review_widens_an_approval_of_the_first_release(sayso_home):
+    shutil.copytree(FIXTURE, sayso_home, dirs_exist_ok=True)
+    async with Session("/tmp", builtin_tools=False) as session:
+        [target, _] = SessionView(session).controls.running()
+        await session.extensions.stop("greeter")
+        assert (await session.extensions.approve(target)).grants.powers is None
+        session.extensions.review("greeter")
+        assert "network:https://api.example.com" in (await session.extensions.approve(target)).grants.powers

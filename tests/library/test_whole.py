@@ -9,7 +9,7 @@ import pytest
 from driving import extension, install
 from killing import killed_at
 from powers import failure
-from sayso import Code
+from sayso import Code, SaysoError
 from sayso.config.settings import Pin
 from sayso.disk.home import Home
 from sayso.library.library import Library
@@ -65,6 +65,20 @@ def test_guarantee_8_a_keep_that_is_killed_at_any_step_is_whole_or_absent(tmp_pa
         if not killed:
             break
     assert seen[0] == before and seen[-3:] == [([guard(2)], always)] * 3
+
+
+def test_a_library_that_cannot_be_written_keeps_nothing_and_leaves_no_pin_standing(tmp_path, monkeypatch):
+    def full(path, content):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    keep(home := Home.locate(tmp_path), 1)
+    monkeypatch.setattr("sayso.library.library.replace_file", full)
+    with pytest.raises(SaysoError, match="No space"):
+        keep(home, 2)
+    assert whole(home) == ([guard(1)], 1)
+    with pytest.raises(SaysoError, match="No space"):
+        Library(home).withdraw(digest(guard(1).encode()))
+    assert whole(home)[1] == 0
 
 
 def test_guarantee_8_the_pin_names_the_kept_bytes_while_four_processes_keep_one_id(tmp_path):

@@ -21,7 +21,6 @@ class Gate(NamedTuple):
         return patched
 
 
-# ruff: noqa: E501
 GATES = [
     Gate(
         "the hash check at approval",
@@ -192,9 +191,9 @@ GATES = [
         "extensions/test_shown.py::test_guarantee_2_with_no_review_a_link_out_of_the_workspace_is_refused_with_the_review",
     ),
     Gate(
-        "the paths of a pin",
+        "the grants of a pin",
         "host/sayso/extensions/approval.py",
-        "if paths is not None and paths != subject.grants.paths:",
+        "if seen and seen.changes(subject.grants):",
         "if False:",
         "extensions/test_shown.py::test_guarantee_2_an_approval_given_ahead_of_time_is_held_to_the_paths_that_were_seen[pin]",
     ),
@@ -250,9 +249,9 @@ GATES = [
     Gate(
         "the deadline after an abort",
         "host/sayso/agent/aborting.py",
-        "asyncio.timeout_at(self._deadline)",
-        "asyncio.timeout_at(None)",
-        "agent/test_interrupting.py::test_guarantee_5_an_abort_cuts_a_hook_short_and_the_intents_still_apply[in the turn]",
+        "self._timeout.reschedule(self._deadline)",
+        "pass",
+        "agent/test_interrupting.py::test_guarantee_5_a_signal_ends_a_session_whose_turn_end_hook_sleeps[15]",
     ),
     Gate(
         "the child that reads awkward source",

@@ -183,3 +183,11 @@ def export(session: str, output: Path | None) -> None:
         "It holds the whole session: every prompt, reply, tool result and source, your account name and your paths.\n"
         "It does not hold the signing key. Read it before you share it, and give the fingerprint by another route."
     )
+
+
+@audit.command()
+@click.argument("fingerprint")
+def trust(fingerprint: str) -> None:
+    """Count a lost key as an earlier one of this machine, so that its sessions verify and can be resumed."""
+    context.records().trust(fingerprint := fingerprint.strip().lower())
+    say(f"{fingerprint} now counts as an earlier key. A session that it signed goes on without its approvals.")

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from typing import Protocol
 
 from sayso.cli.opening import Opening
-from sayso.cli.output import error_text, fail, json_line, result_object, say
+from sayso.cli.output import error_text, json_line, result_object, say
 from sayso.cli.review_text import review_text, with_review
 from sayso.disk.stdin import Stdin
 from sayso.ledger.audit import receipt_object
@@ -128,11 +128,12 @@ async def run_script(opening: Opening, printer: Printer, prompt: str | None) -> 
                 outcome, ok = await script.handle(line)
                 if outcome.quit or outcome.switch:
                     break
-            all_met &= script.report_unmet(opening, piped=prompt is None)
+            script.tell(*map(str, unmet := SessionView(session).unmet_approvals()))
+        all_met = all_met and not any(each.fails(open_ended=prompt is None) for each in unmet)
         if not outcome.switch:
             if not all_met:
-                hint = "Compare each --approve with what `sayso extension check FILE` prints."
-                return fail(SaysoError(Code.NOT_APPROVED, "an approval given with --approve started nothing", hint))
+                hint = "The notices above say why. `sayso extension check FILE` prints a file's review and its hash."
+                raise SaysoError(Code.NOT_APPROVED, "an approval given with --approve started nothing", hint)
             return int(prompt is not None and not ok)
         opening = opening.switched(session, outcome.switch)
 
@@ -166,14 +167,6 @@ class _Script:
                 self.tell(f"From your library, waiting for approval: {_approving(waiting)}")
             else:
                 self.tell(_how_to_approve(waiting))
-
-    def report_unmet(self, opening: Opening, *, piped: bool) -> bool:
-        """Say which approvals given ahead of time have started nothing, and return whether the script still stands."""
-        unmet = self._view.unmet_approvals()
-        self.tell(*map(str, unmet))
-        # A piped session may hold approvals for what its model never comes to write.
-        file_waits = any(each.extension in dict(opening.files) for each in self._session.extensions.waiting())
-        return not any(each.defined or file_waits or not piped for each in unmet)
 
     async def handle(self, line: str) -> tuple[Outcome, bool]:
         outcome = Outcome()

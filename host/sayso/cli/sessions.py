@@ -12,6 +12,7 @@ from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line
 from sayso.history.answers import Hit
 from sayso.history.queries import Role, Search, Surface
+from sayso.ledger.listing import is_too_new
 from sayso.session.records import Records
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.visible import inert
@@ -36,7 +37,7 @@ def list_sessions(here: bool, as_json: bool) -> None:
             json_line(asdict(each) | {"ledger": str(each.ledger)})
         else:
             updated = f"{datetime.fromisoformat(each.updated).astimezone():%Y-%m-%d %H:%M}"
-            title = f"damaged: {each.problem}" if each.problem else each.title or "(untitled)"
+            title = f"{_fault(each.problem)}: {each.problem}" if each.problem else each.title or "(untitled)"
             place = click.style(f"{updated}  {_line(each.workspace or '')}", dim=True)
             click.echo(f"{click.style(each.id, fg='cyan')}  {place}  {_line(title)}")
     if not summaries:
@@ -72,7 +73,7 @@ def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> 
             kind = click.style(f"{hit.type}  {hit.surface}", dim=True)
             click.echo(f"{click.style(hit.citation, fg='cyan')}  {kind}\n  {_marked(hit)}")
     for each in found.damaged:
-        _note(f"warning: session {each.session} is damaged, so hits may be missing: {each.problem}")
+        _note(f"warning: session {each.session} is {_fault(each.problem)}, so hits may be missing: {each.problem}")
     if found.cursor:
         _note(f"{len(found.hits)} of {found.total} hits. Raise --limit, or go on with --cursor {found.cursor}")
     elif not found.hits:
@@ -97,6 +98,10 @@ def import_session(file: Path, as_json: bool) -> None:
     for kind, count in imported.left_out.items():
         click.echo(f"{count:>7}  {_line(kind)}")
     click.echo(f"No extension or approval was imported. Go on with: sayso --resume {imported.id}")
+
+
+def _fault(problem: str) -> str:
+    return "too new" if is_too_new(problem) else "damaged"
 
 
 def _note(text: str) -> None:

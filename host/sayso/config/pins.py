@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sayso.config.settings import Pin, edit_config, load_settings
+from sayso.disk.files import identity
 from sayso.disk.home import Home
 from sayso_approvals.permissions import real_path
 
@@ -27,8 +28,8 @@ def belongs(pin: Pin, workspace: Path) -> bool:
     """Whether the pin was made for this very folder, though perhaps under a name that it no longer has."""
     if pin.workspace == str(workspace):
         return True
-    renamed = pin.inode is not None and pin.inode == workspace.stat().st_ino
-    return is_dead(pin) and (renamed or real_path(Path(pin.workspace)) == str(workspace))
+    renamed = pin.folder is not None and pin.folder == identity(workspace) != identity(pin.workspace)
+    return renamed or real_path(Path(pin.workspace)) == str(workspace)
 
 
 def write_pin(home: Home, pin: Pin) -> None:

@@ -50,7 +50,8 @@ class Pin(Value):
     hash: str = Field(pattern=r"^[0-9a-f]{64}$", description="The hash of its source: 64 hex digits in lower case.")
     guard: bool | None = Field(default=None, strict=True, description="Whether it can block calls. If unsaid, it may.")
     paths: tuple[str, ...] | None = Field(default=None, description="Where its `read` and `write` led when approved.")
-    inode: int | None = Field(default=None, strict=True, description="Tells the workspace when it has been renamed.")
+    powers: tuple[str, ...] | None = Field(default=None, description="What else was approved, such as programs.")
+    folder: str | None = Field(default=None, description="Tells the workspace when it has been renamed.")
     format: int = Field(default=1, strict=True, ge=1, le=2, description="The format whose powers it grants.")
 
 

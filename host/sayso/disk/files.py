@@ -13,6 +13,7 @@ from sayso.disk.home import private_folder, require_creatable
 
 # O_PATH passes through a folder that may be entered but not listed.
 _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_GET_GENERATION = 0x80087601  # FS_IOC_GETVERSION
 
 
 @contextmanager
@@ -44,6 +45,21 @@ def _enter(folder: int, path: Path, *, create: bool) -> int:
     with suppress(FileExistsError):
         os.mkdir(name, dir_fd=folder)
     return _enter(folder, path, create=False)
+
+
+def identity(folder: Path | str) -> str | None:
+    """What tells a folder under any name, unless it is gone. Inodes are used again, so their generation counts too."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    except (OSError, ValueError):
+        return None
+    try:
+        generation = bytearray(8)
+        with suppress(OSError):  # Not every file system keeps one.
+            fcntl.ioctl(descriptor, _GET_GENERATION, generation)
+        return f"{os.fstat(descriptor).st_ino}.{generation[:4].hex()}"
+    finally:
+        os.close(descriptor)
 
 
 def replace_file(path: Path, content: bytes) -> None:

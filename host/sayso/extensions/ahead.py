@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from sayso.extensions.approval import Approvals
 from sayso.extensions.packages import Packages
@@ -16,6 +17,7 @@ from sayso.extensions.shown import ShownReviews
 from sayso.ledger.events import FORMAT
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command
+from sayso_approvals.permissions import Grants
 from sayso_approvals.receipts import Launch
 from sayso_approvals.record import Event
 from sayso_approvals.revision import Target, check_hash, check_id
@@ -30,21 +32,36 @@ class Terms:
     """What the person allowed ahead of time, besides an id and a hash."""
 
     via: str
-    paths: tuple[str, ...] | None = None
-    """Where its paths led when they looked."""
+    seen: Grants | None = None
+    """What it would have been granted when they looked."""
     format: int = FORMAT
+
+
+class Fate(Enum):
+    """Why an `--approve` has started nothing."""
+
+    DID_NOT_START = auto()
+    MISMATCHED = auto()
+    NEVER_DEFINED = auto()
+    ALTERNATIVE = auto()
+    """Other bytes that were approved under its id have started."""
 
 
 @dataclass(frozen=True)
 class Unmet:
-    """An `--approve` that has started nothing. Its bytes may never have been `defined`."""
+    """An `--approve` that has started nothing."""
 
     extension: str
     hash: str
-    defined: bool
+    fate: Fate
+
+    def fails(self, *, open_ended: bool) -> bool:
+        """Whether its script has failed. An `open_ended` one may hold approvals for what its model never writes."""
+        return self.fate is not Fate.ALTERNATIVE and not (open_ended and self.fate is Fate.NEVER_DEFINED)
 
     def __str__(self) -> str:
-        return f"--approve {self.extension}@{self.hash} {'did not start' if self.defined else 'matched no revision'}."
+        fate = "did not start" if self.fate is Fate.DID_NOT_START else "matched no revision"
+        return f"--approve {self.extension}@{self.hash} {fate}."
 
 
 @dataclass(frozen=True)
@@ -100,7 +117,17 @@ class Ahead:
 
     def unmet(self) -> list[Unmet]:
         """Each `--approve` that has started nothing."""
-        return [Unmet(*named, defined=bool(self._lifecycle.with_hash(*named))) for named in self._unmet]
+        return [Unmet(*named, self._fate(*named)) for named in self._unmet]
+
+    def _fate(self, extension: str, hash: str) -> Fate:
+        if self._lifecycle.with_hash(extension, hash):
+            return Fate.DID_NOT_START
+        if any(named[0] == extension and named not in self._unmet for named in self._given.flags):
+            return Fate.ALTERNATIVE
+        # The person may have mistyped its id as well as its hash.
+        waiting = (each for each in self._lifecycle.waiting() if each.author != "host")
+        meant = any(each.author == "person" or each.target.extension == extension for each in waiting)
+        return Fate.MISMATCHED if meant else Fate.NEVER_DEFINED
 
     async def defined(self, revision: Revision) -> None:
         """The person has defined a revision. Start it if they named it, and notice if they named other bytes."""
@@ -120,8 +147,7 @@ class Ahead:
         # A crash may have cut a start short.
         for revision in self._lifecycle.revisions(Status.PENDING, Status.APPROVED):
             target, via = revision.target, revision.approval and revision.approval.via
-            ahead = via == "--approve" or self._given.pin(target.extension, target.hash)
-            if ahead and target.extension not in self._scope.journal.state.launches:
+            if via == "--approve" and target.extension not in self._scope.journal.state.launches:
                 with contextlib.suppress(SaysoError):  # If its source cannot be read, it counts as a guard.
                     await self._revisions.load(target)
                 self._guards.not_started(target)
@@ -153,7 +179,7 @@ class Ahead:
             return self._given.pin(target.extension, target.hash)
         reviews = ShownReviews(self._scope.home)
         shown = reviews.get(target) or reviews.of_file(self._scope.workspace, target.hash)
-        return Terms("--approve", shown.grants.paths if shown else None)
+        return Terms("--approve", shown.grants if shown else None)
 
     async def _approve(self, revision: Revision, terms: Terms) -> None:
         target = revision.target
@@ -167,7 +193,7 @@ class Ahead:
             if (await self._revisions.load(target)).dependencies and not self.recall_lock(target):
                 message = f"the packages of {target} have never been reviewed"
                 raise SaysoError(Code.NOT_RESOLVED, message, f"Do that once, with: {command('resolve', target)}")
-            subject = await self._approvals.check_unseen(target, terms.paths)
+            subject = await self._approvals.check_unseen(target, terms.seen)
         self._approvals.sign(subject, terms.via, terms.format)
 
     def recall_lock(self, target: Target) -> bool:

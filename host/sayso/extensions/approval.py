@@ -36,14 +36,14 @@ class Approvals:
                 _require_as_shown(revision, subject, shown)
             else:
                 checked = reviews.of_file(self._scope.workspace, target.hash)
-                self._require_unsurprising(subject, checked.grants.paths if checked else None, links_seen=bool(checked))
+                self._require_unsurprising(subject, checked.grants if checked else None, links_seen=bool(checked))
             self._require_grantable(subject)
         return subject
 
-    async def check_unseen(self, target: Target, paths: tuple[str, ...] | None) -> Subject:
-        """The same when nobody is reading a review. `paths` are those that the person saw earlier, if any."""
+    async def check_unseen(self, target: Target, seen: Grants | None) -> Subject:
+        """The same when nobody is reading a review. `seen` is what the person saw earlier, if anything."""
         subject = await self._approvable(target)
-        self._require_unsurprising(subject, paths, links_seen=False)
+        self._require_unsurprising(subject, seen, links_seen=False)
         self._require_grantable(subject)
         return subject
 
@@ -71,12 +71,12 @@ class Approvals:
             raise SaysoError(Code.NOT_RESOLVED, f"the dependencies of {target} are not resolved", hint)
         return subject
 
-    def _require_unsurprising(self, subject: Subject, paths: tuple[str, ...] | None, *, links_seen: bool) -> None:
+    def _require_unsurprising(self, subject: Subject, seen: Grants | None, *, links_seen: bool) -> None:
         escapes = subject.manifest.permissions.escapes(subject.grants, self._scope.workspace)
         if escapes and not links_seen:
             raise _read_again(subject, f"a symbolic link leads {next(iter(escapes))} out of the workspace")
-        if paths is not None and paths != subject.grants.paths:
-            raise _read_again(subject, f"the paths of {subject.target} have changed since you saw its review")
+        if seen and seen.changes(subject.grants):
+            raise _read_again(subject, f"the paths or programs of {subject.target} have changed since its review")
 
     def _require_grantable(self, subject: Subject) -> None:
         if not all(map(str.isprintable, (*subject.grants.paths, *(subject.grants.powers or ())))):

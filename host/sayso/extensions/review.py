@@ -47,7 +47,8 @@ class Reviews:
             notes=notes,
             absent=[path for path in subject.grants.paths if not os.path.lexists(path)],
         )
-        shown.add(revision.target, Shown(grants=found.grants, lock=found.lock, refused_at=revision.refused_at))
+        if not found.unresolved:  # Otherwise it cannot be approved until it has been shown again.
+            shown.add(revision.target, Shown(grants=found.grants, lock=found.lock, refused_at=revision.refused_at))
         return found
 
     def outdated(self, revision: Revision, now: Subject) -> str | None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,11 @@ class Scope:
     program_folders: Sequence[str] | None = None
     """The PATH of the process in which the session runs, if that is not this one."""
 
+    _workspace_inode: int | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_workspace_inode", _inode(self.workspace))
+
     @property
     def lifecycle(self) -> Lifecycle:
         """Where the extensions stand."""
@@ -60,10 +65,17 @@ class Scope:
     def moved(self) -> SaysoError | None:
         """What to say if the workspace or the state has left its place. Grants and protections name the old one."""
         session, ledger = self.journal.session, self.journal.storage.path
-        if not os.path.isdir(self.workspace) or os.path.islink(self.workspace):
+        if _inode(self.workspace) != self._workspace_inode:
             hint = f"Put it back. Or close the session, and go on from the new place with: sayso --fork {session}"
             return SaysoError(Code.FOLDER_MOVED, f"the workspace {self.workspace} was moved or deleted", hint)
         if ledger and (not os.path.exists(ledger) or os.path.islink(self.home.state)):
             hint = f"Put it back. Or close the session, set SAYSO_HOME to the new place, and: sayso --resume {session}"
             return SaysoError(Code.FOLDER_MOVED, f"sayso's state in {self.home.state} was moved or deleted", hint)
+        return None
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return os.lstat(path).st_ino
+    except OSError:
         return None

@@ -21,14 +21,16 @@ class Shown(Value):
 
 
 class ShownReviews:
-    """The reviews behind one front end's approvals: those that it showed itself, or else the latest by any other.
+    """The reviews behind one front end's approvals: those that it showed itself, or else the one that is noted.
 
-    A session in memory has no `home`, because no other process can reach it.
+    The first review of a revision is noted. Only a `shell` replaces the note, where the person has asked to look.
+    A session or a browser may draw a review that nobody reads. A session in memory has no `home`, and notes nothing.
     """
 
-    def __init__(self, home: Home | None, own: Iterable[tuple[Target, Shown]] = ()) -> None:
+    def __init__(self, home: Home | None, own: Iterable[tuple[Target, Shown]] = (), *, shell: bool = False) -> None:
         self.own = dict(own)
         self._home = home
+        self._shell = shell
 
     def get(self, target: Target) -> Shown | None:
         """What the person last saw of a revision."""
@@ -37,14 +39,13 @@ class ShownReviews:
     def add(self, target: Target, shown: Shown) -> None:
         """The person is being shown a revision."""
         self.own[target] = shown
-        self._write(_name(target), shown)
+        if self._shell or not self._read(_name(target)):
+            self._write(_name(target), shown)
 
-    def note_refusal(self, target: Target, seq: int, *, for_every_shell: bool) -> None:
+    def note_refusal(self, target: Target, seq: int) -> None:
         """The person knows of a refusal that they made themselves. One shell cannot be told from another."""
         if shown := self.get(target):
-            self.own[target] = shown = shown.model_copy(update={"refused_at": seq})
-            if for_every_shell:
-                self.add(target, shown)
+            self.add(target, shown.model_copy(update={"refused_at": seq}))
 
     def of_file(self, workspace: Path, hash: str) -> Shown | None:
         """What the person last saw of these bytes in this workspace, outside any session."""

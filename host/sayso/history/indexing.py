@@ -19,6 +19,7 @@ from sayso.history.links import calls_of, names_of, pointers_of
 from sayso.history.wording import fold, role_of, words
 from sayso.ledger import events as e
 from sayso.ledger.lines import Damage, Position, chain_of, parse, read, scan
+from sayso.ledger.listing import problem_of
 from sayso.ledger.store import Store
 from sayso.ledger.verify import Anchor
 from sayso.values.messages import Usage
@@ -178,7 +179,7 @@ class _Pass:
                     return True, None
                 self._check_end(file, anchor)
             except SaysoError as error:
-                return False, error.message
+                return False, problem_of(error)
         return False, unanchored
 
     def _still_begins_the_same(self, file: BinaryIO) -> bool:

@@ -11,6 +11,7 @@ from sayso.history.indexing import CALL_MARK, Indexed, line_at, load
 from sayso.history.queries import Citation, Filters
 from sayso.history.wording import fold, words
 from sayso.ledger.lines import parse
+from sayso.ledger.listing import is_too_new
 from sayso.ledger.store import Store
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event
@@ -76,6 +77,8 @@ class Snapshot(contextlib.ExitStack):
         session = self.session(name)
         if seq < session.seq:
             return session, session.base + seq
+        if session.problem and is_too_new(session.problem):
+            raise SaysoError(Code.LEDGER_TOO_NEW, f"session {name} is too new: {session.problem}", "Upgrade sayso.")
         if session.problem:
             message = f"session {name} is damaged: {session.problem}"
             raise SaysoError(Code.LEDGER_DAMAGED, message, "Only the lines before the damage can be read.")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import asynccontextmanager
+from typing import Any
 
 from sayso.ledger.journal import Journal
 from sayso.ledger.repair import repair
@@ -23,6 +24,7 @@ class Gate:
         self._alive = alive
         self._settle = settle
         self._lock = asyncio.Lock()
+        self._commanding: asyncio.Task[Any] | None = None
 
     def require_open(self) -> None:
         """Raise if the session has not started, or is closing."""
@@ -61,12 +63,16 @@ class Gate:
         if not wait:
             self.require_idle()
         await self.enter()
+        self._commanding = asyncio.current_task()
         try:
             yield
         finally:
+            self._commanding = None
             await self.leave()
 
     async def drained(self) -> None:
-        """Wait until everyone who was let in has left."""
+        """Wait until everyone who was let in has left. If this task is being cancelled, so is a command."""
+        if self._commanding and (task := asyncio.current_task()) and task.cancelling():
+            self._commanding.cancel()
         async with self._lock:
             pass

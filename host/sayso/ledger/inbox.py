@@ -15,6 +15,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from sayso.disk.home import private_folder
+from sayso.ledger.events import FORMAT
 from sayso.ledger.store import Store
 from sayso_approvals.approval import Statement
 from sayso_approvals.errors import Code, SaysoError
@@ -29,6 +30,7 @@ class Ticket(Value):
     """What a live session tells those who would command it."""
 
     nonce: str
+    format: int = 1
     sandbox: bool
     """Whether it confines what it runs. A review in another process has to say so."""
     program_folders: tuple[str, ...] = ()
@@ -63,6 +65,7 @@ class Inbox:
         self._handle = handle
         self._ticket = Ticket(
             nonce=os.urandom(16).hex(),
+            format=FORMAT,
             sandbox=sandbox,
             program_folders=tuple(filter(str.isprintable, os.get_exec_path())),
         )
@@ -135,9 +138,12 @@ async def send(store: Store, session: str, body: str) -> str | None:
     deadline = time.monotonic() + PICKUP_SECONDS
     while store.is_live(session):
         if time.monotonic() > deadline:
-            hint = "Nothing was changed. If its process is suspended, bring it back, and try again."
+            hint = "Nothing was changed. If its process is suspended, or its state was moved, undo that."
             raise SaysoError(Code.SESSION_LOCKED, f"session {session} is open, but is not taking orders", hint)
         ticket = read_ticket(store, session)
+        if ticket and ticket.format != FORMAT:  # It would hold an approval to other rules than its review's.
+            hint = "Nothing was changed. Decide in the session itself, or start it again."
+            raise SaysoError(Code.SESSION_LOCKED, f"session {session} is open in another version of sayso", hint)
         try:
             if ticket and (reply := await _offer(store, session, ticket, body, deadline)):
                 return reply

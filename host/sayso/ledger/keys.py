@@ -31,16 +31,17 @@ class Keys:
         """The key, which is made if there is none. A home that has lost track of all its keys takes `in_ledgers`."""
         if not os.path.lexists(self._home.key):
             for earlier in () if self.fingerprints() else set(in_ledgers()):
-                self._remember(earlier)
+                self.remember(earlier)
             with contextlib.suppress(FileExistsError):
                 os.close(publish(self._home.key, [os.urandom(32)]))
         if len(seed := self._home.key.read_bytes()) != 32:
             hint = "Restore it from a backup. If you delete it instead, sessions go on under a new key."
             raise SaysoError(Code.FILE_UNREADABLE, f"{self._home.key} is not a signing key", hint)
-        self._remember((signer := Signer(seed)).public)
+        self.remember((signer := Signer(seed)).public)
         return signer
 
-    def _remember(self, key: PublicKey) -> None:
+    def remember(self, key: PublicKey) -> None:
+        """Count `key` as one that this home has had."""
         if not (path := self._home.known_keys / key.fingerprint.replace(":", "-")).exists():
             with contextlib.suppress(FileExistsError):
                 os.close(publish(path, [f"{key.hex}\n".encode()]))

@@ -35,6 +35,16 @@ class Summary:
         return self.workspace == str(workspace) or self.created is None
 
 
+def problem_of(error: SaysoError) -> str:
+    """What a listing or the index keeps of the reason why a ledger cannot be read."""
+    return f"{error.message} ({error.code})" if error.code is Code.LEDGER_TOO_NEW else error.message
+
+
+def is_too_new(problem: str) -> bool:
+    """Whether such a ledger is of a newer format, and so not damaged."""
+    return problem.endswith(f"({Code.LEDGER_TOO_NEW})")
+
+
 def summaries(store: Store, workspace: Path | None = None) -> list[Summary]:
     """The sessions, of one workspace or of all, the latest first."""
     found = []
@@ -62,7 +72,7 @@ def summary(store: Store, session: str) -> Summary:
                         case e.Titled(title=text) | e.Prompted(text=text):
                             title = " ".join(text[:400].split())[:100]
     except SaysoError as error:
-        problem = error.message
+        problem = problem_of(error)
     if header is None:
         return Summary(session, path, updated, problem=problem or "line 1: it has no header")
     if header.id != session:
@@ -74,7 +84,7 @@ def summary(store: Store, session: str) -> Summary:
 def latest(store: Store, workspace: Path) -> str:
     """The session of this workspace in which something last happened."""
     if found := sorted(filter(lambda each: each.may_be_in(workspace), summaries(store)), key=lambda each: each.empty):
-        if found[0].workspace is None:
+        if found[0].workspace is None and not is_too_new(found[0].problem or ""):
             message = f"the latest session, {found[0].id}, may be this folder's but is damaged at {found[0].problem}"
             raise SaysoError(Code.LEDGER_DAMAGED, message, "Name another with --resume. See: sayso sessions list")
         return found[0].id

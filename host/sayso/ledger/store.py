@@ -57,6 +57,14 @@ class Store:
         with _reporting(self.home.key):
             return self.keys.for_writing(self._keys_in_ledgers)
 
+    def trust(self, fingerprint: str) -> None:
+        """Count a key that signed one of the ledgers here as an earlier key of this home."""
+        if not (key := next((each for each in self._keys_in_ledgers() if each.fingerprint == fingerprint), None)):
+            message = f"no intact session here was signed by the key {fingerprint[:80]}"
+            raise SaysoError(Code.USAGE, message, "Give the fingerprint that `sayso audit verify SESSION` names.")
+        with _reporting(self.home.known_keys):
+            self.keys.remember(key)
+
     def _keys_in_ledgers(self) -> Iterator[PublicKey]:
         for session in self.ids():
             with contextlib.suppress(SaysoError), self.reader(session) as file:
@@ -209,10 +217,14 @@ def _own(session: str, verified: Verifier) -> Verifier:
 
 
 def _damaged(session: str, damage: Damage) -> Damage:
-    damage.message, damage.hint = f"session {session} is damaged at {damage.message}", _fork_hint(session)
     if isinstance(damage, UnknownKey):
-        reading = f"If you trust that key, read it with: sayso audit {session} --key {damage.key.fingerprint}"
-        damage.hint = f"{reading}\nTo go on without its approvals: sayso --fork {session}"
+        damage.message = f"session {session} is not vouched for at {damage.message}"
+        damage.hint = (
+            f"To read it on that key's word: sayso audit {session} --key {damage.key.fingerprint}\n"
+            f"If that key was yours, and is lost: sayso audit trust {damage.key.fingerprint}"
+        )
+    else:
+        damage.message, damage.hint = f"session {session} is damaged at {damage.message}", _fork_hint(session)
     return damage
 
 

@@ -1,20 +1,21 @@
 """The library as one session sees it: bring back what is kept, keep more, and note what the person approves."""
 
+import os
+import re
 from pathlib import Path
 
 from sayso.config.pins import belongs, is_dead
 from sayso.config.settings import Pin
+from sayso.disk.files import identity
 from sayso.extensions.approval import format_of
 from sayso.extensions.core import Core
 from sayso.extensions.receipts import HOST
-from sayso.extensions.reserved import RESERVED
 from sayso.extensions.scope import Scope
 from sayso.library.library import Kept, Library
-from sayso.library.pinned import Pins, dead_pin
+from sayso.library.pinned import dead_pin
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import target_of
 from sayso_approvals.next_step import command
-from sayso_approvals.reading import read_manifest
 from sayso_approvals.receipts import Approved
 from sayso_approvals.record import Event
 from sayso_approvals.revision import Target
@@ -24,60 +25,67 @@ from sayso_approvals.transitions import Revision
 class KeptExtensions:
     """The kept extensions of one session."""
 
-    def __init__(self, scope: Scope, core: Core, pins: Pins) -> None:
+    def __init__(self, scope: Scope, core: Core) -> None:
         self._scope = scope
         self._lifecycle = scope.lifecycle
         self._core = core
-        self._pins = pins
         self._library = Library(scope.home)
         scope.journal.listeners.append(self._note_approval)
 
     async def bring_back(self, *, new: bool) -> None:
-        """Define what is kept, for a new session on disk. Any other gets only the pinned guards that it has never had.
+        """Define what is kept, for a new session on disk. In any session, a pinned guard then runs or is missed."""
+        entries, pins = self._library.with_pins()
+        workspace, config = self._scope.workspace, self._scope.home.config
+        here = {pin.extension: pin for pin in pins if belongs(pin, workspace)}
+        for pin in pins:
+            if is_dead(pin) or (pin.workspace != str(workspace) and pin in here.values()):
+                self._scope.tell(dead_pin(pin, config))
+        if new and self._scope.journal.storage.path:
+            for kept in entries:
+                await self._offer(kept, here.get(kept.id))
+        for pin in here.values():
+            if pin.guard is not False and (pin.extension, pin.hash) not in self._lifecycle.accounted:
+                await self._require_guard(pin, next((each for each in entries if each.id == pin.extension), None), new)
 
-        Only a new session starts what is pinned. Wherever a pinned guard is not running afterwards, it is missed.
-        """
-        entries, all_pins = self._library.with_pins()
-        for dead in filter(is_dead, all_pins):
-            self._scope.tell(dead_pin(dead, self._scope.home.config))
-        pins = {pin.extension: pin for pin in self._pins.among(all_pins) if not self._lifecycle.has_met(pin.extension)}
-        everything = new and self._scope.journal.storage.path is not None
-        problems = dict.fromkeys(pins, "its kept file is missing or cannot be read")
-        for kept in entries:
-            pin = pins.get(kept.id)
-            pinned = pin is not None and pin.hash == kept.hash
-            problems[kept.id] = "its kept file no longer has the pinned hash"
-            try:
-                if everything or (pinned and await self._guards(kept)):
-                    await self._bring_back(kept, pin, start=new)
-                if pinned:
-                    del pins[kept.id]
-            except SaysoError as error:
-                if error.code is Code.LEDGER_WRITE_FAILED:
-                    raise
-                self._scope.tell(f"The kept extension {kept.id} cannot be used here: {error}")
-                problems[kept.id] = "its kept file is not a valid extension"
-        for pin in (each for each in pins.values() if each.guard is not False):
-            what = "is pinned here as a guard" if pin.guard else "is pinned here and may be a guard"
-            why = f"it {what}, but {problems[pin.extension]}"
-            self._core.guards.gone(pin.extension, pin.hash, why, surely_a_guard=bool(pin.guard))
-
-    async def _guards(self, kept: Kept) -> bool:
-        return (await self._core.revisions.read(kept.id, kept.source)).guards
-
-    async def _bring_back(self, kept: Kept, pin: Pin | None, *, start: bool) -> None:
+    async def _offer(self, kept: Kept, pin: Pin | None) -> None:
         core, pinned = self._core, pin is not None and pin.hash == kept.hash
-        # A link may lead a path to what cannot be granted. Then it cannot start, but a guard must still be missed.
-        await (core.revisions.read if pinned else core.revisions.examine)(kept.id, kept.source)
-        revision = core.revisions.define(kept.id, kept.source, HOST)
-        core.ahead.recall_lock(revision.target)
+        try:
+            # A link may lead a path to what cannot be granted. If it is pinned, its start is to say so.
+            await (core.revisions.read if pinned else core.revisions.examine)(kept.id, kept.source)
+        except SaysoError as error:
+            self._scope.tell(f"The kept extension {kept.id} cannot be used here: {error}")
+            return
+        revision = self._define(kept)
         if pin and not pinned:
             step = f"Review it with: {command('inspect', revision.target)}"
             self._scope.tell(f"The kept {kept.id} is not the one that is pinned here. {step}")
-        if start:
-            await core.ahead.start(revision)
-        if pinned:
+        await core.ahead.start(revision)
+
+    def _define(self, kept: Kept) -> Revision:
+        revision = self._core.revisions.define(kept.id, kept.source, HOST)
+        self._core.ahead.recall_lock(revision.target)
+        return revision
+
+    async def _require_guard(self, pin: Pin, kept: Kept | None, new: bool) -> None:
+        """For a pin that may be a guard's, and that has started nothing. Only a new session starts it now."""
+        core, revision = self._core, self._lifecycle.with_hash(pin.extension, pin.hash)
+        problem = "no longer has the pinned hash" if kept else "is missing or cannot be read"
+        try:
+            if revision:
+                await core.revisions.load(revision.target)
+            elif kept and kept.hash == pin.hash:
+                if not (await core.revisions.read(kept.id, kept.source)).guards:
+                    return
+                revision = self._define(kept)
+                if new:
+                    await core.ahead.start(revision)
+        except SaysoError:
+            problem = "is not a valid extension"
+        if revision:
             core.guards.not_started(revision.target)
+        else:
+            why = f"it is pinned here {'as' if pin.guard else 'and may be'} a guard, but its kept file {problem}"
+            core.guards.gone(pin.extension, pin.hash, why, surely_a_guard=bool(pin.guard))
 
     def keep(self, revision: Revision, *, always: bool) -> None:
         """Save a revision for later sessions, and with `always` pin it in this workspace: all of that, or none."""
@@ -110,7 +118,8 @@ class KeptExtensions:
             hash=approval.hash or "",
             guard=guard,
             paths=tuple(str(path.relative_to(workspace) if path.is_relative_to(workspace) else path) for path in paths),
-            inode=workspace.stat().st_ino,
+            powers=approval.grants.powers or None,
+            folder=identity(workspace),
             format=format_of(approval),
         )
 
@@ -136,18 +145,20 @@ class KeptExtensions:
             self._scope.tell(f"The pin of {target.extension} was removed from {self._scope.home.config}.")
         return unpinned
 
-    def approved_before(self) -> dict[Target, int]:
+    async def approved_before(self) -> dict[Target, int]:
         """The kept revisions that wait, and are unchanged since the person approved them, each with that format."""
         formats = {(each.id, each.hash): each.format for each in self._library.entries() if each.approved}
-        waiting = (revision.target for revision in self._lifecycle.waiting())
+        waiting = [revision.target for revision in self._lifecycle.waiting()]
         found = ((target, formats.get((target.extension, target.hash))) for target in waiting)
-        return {target: format for target, format in found if format and self._is_as_before(target)}
+        return {target: format for target, format in found if format and await self._is_as_before(target)}
 
-    def _is_as_before(self, target: Target) -> bool:
+    async def _is_as_before(self, target: Target) -> bool:
+        """A mark holds no paths, so a link on the way to one could be new."""
+        permissions = (await self._core.revisions.load(target)).permissions
         subject = self._core.revisions.subject(target)
-        same = self._core.revisions.lock(target) == self._core.packages.reviewed(target.hash)
-        escapes = subject.manifest.permissions.escapes(subject.grants, self._scope.workspace)
-        return same and not subject.unresolved and not escapes
+        spelled = (os.path.normpath(self._scope.workspace / path) for path in (*permissions.read, *permissions.write))
+        same_lock = self._core.revisions.lock(target) == self._core.packages.reviewed(target.hash)
+        return same_lock and not subject.unresolved and tuple(spelled) == subject.grants.paths
 
     def prompt(self) -> str:
         """What the model is told about kept extensions that it does not have."""
@@ -161,4 +172,5 @@ class KeptExtensions:
 
 
 def _is_guard(pin: Pin, kept: Kept) -> bool:
-    return read_manifest(kept.id, kept.source, RESERVED).guards if pin.guard is None else pin.guard
+    """Where the pin does not say, the hook's name will do: reading the source could take long."""
+    return bool(re.search(rb"\btool_call\b", kept.source)) if pin.guard is None else pin.guard

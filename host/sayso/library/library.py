@@ -6,6 +6,7 @@ counts over the files, and the next writer finishes or drops it. One lock orders
 """
 
 import ast
+import errno
 import fcntl
 import io
 import os
@@ -117,8 +118,12 @@ class Library:
 
     def forget(self, extension: str) -> None:
         """Delete a kept extension and its pins. The pins go first, so that none is left without its bytes."""
-        with self._changing():
-            unpinned, entries = unpin(self.home, extension=extension), self._entries()
+        with self._changing(finish=False):
+            try:
+                self._finish()
+            finally:
+                unpinned = unpin(self.home, extension=extension)
+            entries = self._entries()
             if extension in entries:
                 for path in self._files(extension):
                     path.unlink(missing_ok=True)
@@ -135,9 +140,13 @@ class Library:
 
     def withdraw(self, hash: str) -> bool:
         """Forget that the person approved these bytes, and remove their pins. Return whether there were any."""
-        with self._changing():
-            self._mark(hash)
-            return unpin(self.home, hash=hash)
+        with self._changing(finish=False):
+            try:
+                self._finish()
+                self._mark(hash)
+            finally:  # No trouble with the library may leave a pin standing.
+                unpinned = unpin(self.home, hash=hash)
+        return unpinned
 
     def _mark(self, hash: str, approved: str | None = None, format: int = 1) -> None:
         for kept in self._entries().values():
@@ -146,6 +155,8 @@ class Library:
                 replace_file(self._files(kept.id)[1], note.model_dump_json().encode())
 
     def _change(self, keeping: _Keeping) -> None:
+        if not os.access(private_folder(self._folder), os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(self._folder))
         replace_file(self._record, keeping.model_dump_json().encode())
         try:
             if keeping.pin:
@@ -189,9 +200,10 @@ class Library:
             yield
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _changing(self, *, finish: bool = True) -> Iterator[None]:
         with on_disk(), locked(private_folder(self.home.library)):
-            self._finish()
+            if finish:
+                self._finish()
             yield
 
 

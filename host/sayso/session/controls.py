@@ -1,5 +1,6 @@
 """Everything that a person can do with a session's extensions. No model tool, worker or hook can reach this."""
 
+import contextlib
 import copy
 import os
 from collections.abc import Awaitable, Callable, Mapping
@@ -123,7 +124,8 @@ class Extensions:
     async def _approve(self, target: Target, format: int) -> r.Approved:
         approvals = self._core.approvals
         subject = await approvals.check(target, self._shown)
-        if standing := approvals.standing(subject, format):
+        # Only a review can widen an approval of an older format.
+        if standing := approvals.standing(subject, format if self._shown.get(target) else 1):
             return standing
         if self._lifecycle.exactly(target).status is Status.RUNNING:
             await self._core.running.stop(target.extension, PERSON, "its grants have changed", resumable=True)
@@ -148,7 +150,7 @@ class Extensions:
 
     def _refuse(self, kind: type[r.Receipt], revision: Revision, **details: str) -> None:
         receipt = self._scope.receipts.write(kind, revision.target, PERSON, **details)
-        self._shown.note_refusal(revision.target, receipt.seq, for_every_shell=self._elsewhere)
+        self._shown.note_refusal(revision.target, receipt.seq)
 
     async def run(self, extension: str, revision: str) -> None:
         """Start an approved revision, in place of any other of its extension."""
@@ -232,6 +234,16 @@ class Controls(Extensions):
         """The running revisions, with the manifests that were reviewed."""
         return self._core.running.manifests()
 
+    async def outdated(self) -> set[tuple[str, str]]:
+        """The id and the name of each revision whose approval would start nothing."""
+        found, revisions = set(), self._core.revisions
+        for each in self._lifecycle.revisions(Status.APPROVED, Status.SUSPENDED, Status.RUNNING):
+            with contextlib.suppress(SaysoError):  # Its stored source is damaged, which its review would report.
+                await revisions.load(each.target)
+                if self._core.reviews.outdated(each, revisions.subject(each.target)):
+                    found.add((each.target.extension, each.target.revision))
+        return found
+
     def status(self, target: Target) -> Status | None:
         """Where a revision stands, unless it has been removed."""
         found = self._lifecycle.with_hash(target.extension, target.hash)
@@ -240,7 +252,7 @@ class Controls(Extensions):
     async def approve_as_before(self, target: Target) -> None:
         """Approve a kept revision on the strength of its earlier approval, with no more powers than that had."""
         async with self._command():
-            if not (format := self._kept.approved_before().get(target)):
+            if not (format := (await self._kept.approved_before()).get(target)):
                 raise overtaken(target, "it is no longer as you approved it")
             await self._approve(target, format)
 

@@ -40,7 +40,8 @@ def open_journal(
         raise SaysoError(Code.FILE_UNREADABLE, f"the workspace of session {old} is gone: {home}", hint)
     folder = _folder(workspace or home or ".")
     if home is not None and str(folder) != home and fork is None:
-        hint = f"Resume it from there, or carry it over without its approvals: sayso --fork {old}"
+        first = "Resume it from there, or" if os.path.isdir(home) else "That folder was moved or deleted. You can"
+        hint = f"{first} carry it over without its approvals: sayso --fork {old}"
         raise SaysoError(Code.WORKSPACE_MISMATCH, f"session {old} belongs to the workspace {home}", hint)
     if fork is None:
         journal, dropped = store.resume(old)

@@ -42,7 +42,9 @@ class Order(Value):
         """Run it for the person who sent it."""
         try:
             with for_shell(controls.session):
-                outcome = await find(self.name).run(controls.from_elsewhere(ShownReviews(home, self.shown)), self.words)
+                outcome = await find(self.name).run(
+                    controls.from_elsewhere(ShownReviews(home, self.shown, shell=True)), self.words
+                )
         except SaysoError as error:
             return Answer(message=error.message, code=error.code, hint=error.hint, quote=error.quote)
         return Answer(message=outcome.message, data=outcome.data)

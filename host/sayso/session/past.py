@@ -98,9 +98,8 @@ class PastExtensions:
             baseline = self._subject(past.previous) if past.previous else None
         author = past.revision.author
         told = review(subject, baseline, status=past.status, author=author, workspace=self._workspace, sandbox=())
-        # A browser can draw a page that nobody reads, so this never replaces what a terminal has shown.
-        if past.status == Status.PENDING and not (shown := ShownReviews(self._home)).get(told.target):
-            shown.add(told.target, Shown(grants=told.grants, lock=told.lock))
+        if past.status == Status.PENDING and not told.unresolved:
+            ShownReviews(self._home).add(told.target, Shown(grants=told.grants, lock=told.lock))
         return found | {"source": told.source, "review": told}
 
     def _note(self, receipt: r.Receipt, lifecycle: Lifecycle) -> None:

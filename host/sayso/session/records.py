@@ -1,4 +1,4 @@
-"""The stored sessions of one home, for whoever lists, searches, audits or exports them. Reading changes nothing."""
+"""The stored sessions of one home, for whoever lists, searches, audits or exports them."""
 
 import contextlib
 import os
@@ -101,6 +101,10 @@ class Records:
         if fingerprint == signer.public.fingerprint:
             return SigningKey(fingerprint, line, "present")
         return SigningKey(fingerprint, line, "earlier" if fingerprint in self._store.keys.fingerprints() else "unknown")
+
+    def trust(self, fingerprint: str) -> None:
+        """Count a key that signed one of these sessions as an earlier key of this home."""
+        self._store.trust(fingerprint)
 
     def export(self, session: str, path: Path) -> list[str]:
         """Write a session to a new file, whole or not at all. Return the fingerprints of the keys that signed it."""

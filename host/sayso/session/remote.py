@@ -12,14 +12,13 @@ from sayso.extensions.ahead import Given
 from sayso.extensions.core import Core
 from sayso.extensions.receipts import PERSON
 from sayso.extensions.scope import Scope
-from sayso.extensions.shown import ShownReviews
+from sayso.extensions.shown import Shown, ShownReviews
 from sayso.ledger.gate import Gate
 from sayso.ledger.inbox import read_ticket, send
 from sayso.ledger.journal import Journal
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.library.kept import KeptExtensions
-from sayso.library.pinned import Pins
 from sayso.session import parts
 from sayso.session.controls import Controls
 from sayso.session.extension_commands import find, with_review_if_refused
@@ -45,7 +44,7 @@ class Remote:
         self._store = Store(settings.home)
         self.id = self._store.path(session).stem
         self._settings = settings.model_copy(update={"model": None})
-        self._shown = ShownReviews(settings.home)
+        self._shown = ShownReviews(settings.home, shell=True)
 
     @property
     def live(self) -> bool:
@@ -63,7 +62,7 @@ class Remote:
         else:
             scope = _scope(journal, self._settings)
         core = _core(scope)
-        kept, gate = KeptExtensions(scope, core, Pins(scope, ())), Gate(journal, tuple, _unreachable)
+        kept, gate = KeptExtensions(scope, core), Gate(journal, tuple, _unreachable)
         return Controls(scope, core, kept, gate, _unreachable).from_elsewhere(self._shown)
 
     def is_pending(self, target: Target) -> bool:
@@ -112,8 +111,8 @@ async def review_file(settings: Settings, path: Path) -> Review:
     extension, source = read_file(path)
     await core.revisions.examine(extension, source)
     review = core.reviews.show(core.revisions.define(extension, source, PERSON), shown)
-    if set(review.grants.paths) - {str(scope.workspace)}:  # Only these could lead elsewhere later.
-        ShownReviews(settings.home).add_file(scope.workspace, review.target.hash, shown.own[review.target])
+    if set(review.grants.paths) - {str(scope.workspace)} or review.grants.of("run"):  # Only these could change.
+        ShownReviews(settings.home).add_file(scope.workspace, review.target.hash, Shown(grants=review.grants))
     return review
 
 

@@ -81,9 +81,8 @@ class Session:
         try:
             history, query = parts.history(self._store, self.workspace, self.id, builtin_tools)
             self._scope = scope = parts.scope(journal, settings, query, self._emit, person)
-            pins = Pins(scope, settings.pins)
-            self._core = core = Core(scope, Given(approvals, pins.terms), self._tools)
-            self._kept = kept = KeptExtensions(scope, core, pins)
+            self._core = core = Core(scope, Given(approvals, Pins(scope, settings.pins).terms), self._tools)
+            self._kept = kept = KeptExtensions(scope, core)
             self._instructions = Instructions(self.workspace, settings.home, scope.sandbox.boundary, scope.policy)
             coding = parts.coding(scope, settings.keys, self._instructions) if builtin_tools else []
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
@@ -180,6 +179,9 @@ class Session:
         self._entered = True
         try:
             self._folders.enter_context(in_use(self.workspace, *[self.settings.home.state] * bool(self.ledger)))
+            if (key := self._journal.state.key) != self._journal.key:
+                news = f"The key {key.fingerprint} is lost, so this session goes on under a new one."
+                self._emit(Notice(message=f"{news} Its approvals have lapsed: review again what you need."))
             undelivered = repair(self._journal, dropped=self._opened.dropped)
             for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
                 self._emit(Notice(message=note))

@@ -84,9 +84,9 @@ class SessionView:
             found.append(Waiting(target, self._state.lifecycle.exactly(target).author, unresolved))
         return found
 
-    def approved_before(self) -> tuple[Target, ...]:
+    async def approved_before(self) -> tuple[Target, ...]:
         """The waiting revisions that were kept, and are unchanged since the person last approved them."""
-        return tuple(self._session._kept.approved_before())
+        return tuple(await self._session._kept.approved_before())
 
     def suspended(self) -> list[str]:
         """A note on what was running when the session last ended, and has not been restored."""

@@ -61,7 +61,7 @@ async def choose_model(screen: Screen, session: Session, settings: Settings) -> 
 async def offer_kept(screen: Screen, session: Session) -> tuple[Target, ...]:
     """Ask once about all that is unchanged since the person approved it. Return what they want to read in full."""
     view, width = SessionView(session), screen.width
-    if not (targets := view.approved_before()):
+    if not (targets := await view.approved_before()):
         return ()
     frame = [frames.top("KEPT", "Unchanged since you approved them", width)]
     for target in targets:

@@ -1,4 +1,4 @@
-"""May this call go ahead? The person's rules and their guards answer that here, and nowhere else.
+"""May this call go ahead? The person's rules and their guards answer that here.
 
 A guard is an extension with a `tool_call` hook. It fails closed: whether it crashed, was suspended, or never started,
 calls are blocked until the person decides. So a model that can keep one from running gains nothing by it.
@@ -145,5 +145,5 @@ class Guards:
 
 
 def _ways_out(missed: Denied) -> str:
-    start = f"{command('inspect', missed.subject)} and run it" if missed.revision else "define it again and run it"
+    start = f"{command('inspect', missed.subject)} and run it" if missed.revision else "/extension define FILE"
     return f"{start}, or {command('remove', missed.extension)}"
