@@ -2,12 +2,13 @@
 
 import contextlib
 import io
+from collections import deque
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from sayso.ledger import events as e
-from sayso.ledger.lines import kind_of, parse, scan
+from sayso.ledger.lines import kind_of, parse, read, scan
 from sayso.ledger.store import Store
 from sayso_approvals.errors import Code, SaysoError
 
@@ -72,13 +73,23 @@ def summary(store: Store, session: str) -> Summary:
                         case e.Titled(title=text) | e.Prompted(text=text):
                             title = " ".join(text[:400].split())[:100]
     except SaysoError as error:
-        problem = problem_of(error)
+        problem = _first_problem(store, session) or problem_of(error)
     if header is None:
         return Summary(session, path, updated, problem=problem or "line 1: it has no header")
     if header.id != session:
         return Summary(session, path, updated, None, header.time, problem=f"line 1: it is the ledger of {header.id}")
     parent = header.parent.session if header.parent else None
     return Summary(session, path, updated, header.workspace, header.time, title, parent, empty, problem)
+
+
+def _first_problem(store: Store, session: str) -> str | None:
+    """A glance parses few lines, and one that it skipped may have begun a newer format."""
+    try:
+        with store.reader(session) as file:
+            deque(read(io.BytesIO(file.read(_GLANCE))), maxlen=0)
+    except SaysoError as error:
+        return problem_of(error)
+    return None
 
 
 def latest(store: Store, workspace: Path) -> str:
