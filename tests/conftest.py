@@ -16,6 +16,8 @@ from sayso.ledger.store import Store
 from sayso.providers.scripted import ScriptedModel
 from scribe import Scribe
 
+pytest_plugins = ["servers"]
+
 
 def pytest_configure():
     gc.set_threshold(100_000)  # As the command does. The libraries that the tests import are slow to search.

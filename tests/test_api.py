@@ -54,7 +54,7 @@ KEPT = {
     "Setback": "actor code extension hash hint intent message outcome revision seq session subject time tool_call turn "
     "type",
     "Settings": "api_key base_url context_window environ home keys landlock_abi max_steps max_tokens model pins rules "
-    "sandbox title_model",
+    "sandbox shell title_model workspaces",
     "Target": "extension hash revision session",
     "Text": "native text type",
     "Thinking": "native text type",

@@ -94,8 +94,8 @@ def test_the_issue_tracker_uses_a_token_that_neither_it_nor_the_ledger_holds(say
     assert script.close() == 0
     assert "token-of-the-test" not in script.ledger.read_text()
     audit = sayso.run("audit").stdout
-    assert f"issue_tracker r1 used http: POST {origin}/repos/a/b/issues\n" in audit
-    assert "issue_tracker r1 used secret: GITHUB_TOKEN\n" in audit
+    assert f"issue_tracker r1 sent the secret GITHUB_TOKEN to {origin}\n" in audit
+    assert audit.count(f"issue_tracker r1 traffic with {origin}: 1 new connection,") == 3
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")

@@ -191,7 +191,7 @@ def test_a_refused_save_leaves_the_file_alone(home, text, key, value):
 
 
 def test_start_up_loads_no_library_that_only_editing_or_requests_need():
-    code = "import sys, sayso.library.bundles, sayso.extensions.network; print(*sys.modules)"
+    code = "import sys, sayso.library.bundles, sayso.gateway.requests; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "sayso.config.settings" in loaded
     assert {"httpx2", "tomlkit", "dotenv", "pydantic_ai", "uv"}.isdisjoint(loaded)

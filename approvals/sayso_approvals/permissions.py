@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, cast
 
 from pydantic import AfterValidator, ConfigDict, Field, StrictStr
 
@@ -15,37 +15,6 @@ T = TypeVar("T")
 
 MAX_TIMEOUT_SECONDS = 600
 MAX_MEMORY_MIB = 8192
-_PORTS = {"http": 80, "https": 443}
-_ORIGIN = re.compile(
-    r"(?:(https?)://)?(\[[0-9a-f:.]+\]|[a-z0-9_](?:[a-z0-9_.-]{0,251}[a-z0-9])?)(?::(\d{1,5}))?/?", re.ASCII | re.I
-)
-
-
-class Origin(NamedTuple):
-    """Where a request goes."""
-
-    scheme: str
-    host: str
-    port: int
-
-    @classmethod
-    def parse(cls, text: str) -> "Origin":
-        """Read an entry of `network`: a bare host means HTTPS."""
-        match = _ORIGIN.fullmatch(text)
-        if not match or not 0 < int(match[3] or 1) < 65536:
-            raise ValueError(
-                f'{text!r} is not a host. Write "api.example.com" or "http://127.0.0.1:8080", with no path or wildcard'
-            )
-        return cls.of(match[1] or "https", match[2].strip("[]"), int(match[3]) if match[3] else None)
-
-    @classmethod
-    def of(cls, scheme: str, host: str, port: int | None) -> "Origin":
-        """The origin of an HTTP or HTTPS URL with these parts."""
-        return cls(scheme.lower(), host.lower(), _PORTS[scheme.lower()] if port is None else port)
-
-    def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.scheme}://{host}" + ("" if self.port == _PORTS[self.scheme] else f":{self.port}")
 
 
 def _path(text: str) -> str:
@@ -64,14 +33,8 @@ def _variable(text: str) -> str:
     return text
 
 
-def _host(text: str) -> str:
-    Origin.parse(text)
-    return text
-
-
 _Paths = Annotated[tuple[Annotated[StrictStr, AfterValidator(_path)], ...], Field(max_length=64)]
 Variable = Annotated[StrictStr, AfterValidator(_variable)]
-Host = Annotated[StrictStr, AfterValidator(_host)]
 
 
 def real_path(path: Path) -> str:

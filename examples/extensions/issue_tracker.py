@@ -5,28 +5,34 @@
 # ///
 """List and file GitHub issues with your token, which this code never sees."""
 
+import json
+import os
 import re
 from typing import Any, Literal
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
-from sayso_worker import Context, tool
+from sayso_worker import tool
 
 API = "https://api.github.com"
 
 
-def issues_api(ctx: Context, method: str, repository: str, query: str = "", json: object = None) -> Any:
+def issues_api(repository: str, query: str = "", new: object = None) -> Any:
     # The token would open other endpoints too, so an argument must not be able to lead to one.
     if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repository, re.ASCII):
         raise ValueError(f"{repository!r} is not of the form owner/name")
-    headers = {"Authorization": f"Bearer {ctx.secret('GITHUB_TOKEN')}", "Accept": "application/vnd.github+json"}
-    reply = ctx.http(method, f"{API}/repos/{repository}/issues{query}", headers=headers, json=json)
-    if reply.status >= 300:
-        raise RuntimeError(f"the tracker answered {reply.status}: {reply.text[:200]}")
-    return reply.json()
+    headers = {"Authorization": f"Bearer {os.environ['GITHUB_TOKEN']}", "Content-Type": "application/json"}
+    body = json.dumps(new).encode() if new else None
+    try:
+        with urlopen(Request(f"{API}/repos/{repository}/issues{query}", body, headers)) as reply:
+            return json.load(reply)
+    except HTTPError as refusal:
+        raise RuntimeError(f"the tracker answered {refusal.code}: {refusal.read(200).decode()}") from None
 
 
 @tool
 def list_issues(
-    ctx: Context, repository: str, state: Literal["open", "closed", "all"] = "open", page: int = 1
+    repository: str, state: Literal["open", "closed", "all"] = "open", page: int = 1
 ) -> list[dict[str, object]]:
     """List one page of a repository's issues and pull requests, newest first.
 
@@ -35,12 +41,12 @@ def list_issues(
         state: Which ones to list.
         page: Which page of 30. An empty page is past the end.
     """
-    issues = issues_api(ctx, "GET", repository, f"?state={state}&page={page}")
+    issues = issues_api(repository, f"?state={state}&page={page}")
     return [{key: issue[key] for key in ("number", "title", "state")} for issue in issues]
 
 
 @tool
-def create_issue(ctx: Context, repository: str, title: str, body: str = "") -> int:
+def create_issue(repository: str, title: str, body: str = "") -> int:
     """File an issue, and return its number.
 
     Args:
@@ -48,4 +54,4 @@ def create_issue(ctx: Context, repository: str, title: str, body: str = "") -> i
         title: One line that says what is wrong.
         body: The details, in Markdown.
     """
-    return int(issues_api(ctx, "POST", repository, json={"title": title, "body": body})["number"])
+    return int(issues_api(repository, new={"title": title, "body": body})["number"])

@@ -203,7 +203,7 @@ def test_what_would_work_is_not_refused(source):
         (granting("network = ['a.test']", "secrets = { SAYSO_X = 'a.test' }"), 4, "stays in the host"),
         (granting("secrets = { A = 'a.test' }"), 3, 'Add network = ["a.test"]'),
         (granting("network = ['a.test']", "secrets = { A = 'a.test' }", "env = ['A']"), 5, "Remove it from env"),
-        (granting("network = ['*.example.com']"), 3, "no path or wildcard"),
+        (granting("network = ['api.*.com']"), 3, '"*.example.com"'),
         (granting("run = ['./mine']"), 3, "absolute path"),
         (granting("run = ['git log']"), 3, "not a program"),
         (granting("history = 'yes'"), 3, "boolean"),

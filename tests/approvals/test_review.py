@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from proof.effort import effort
 from sayso.extensions.reserved import RESERVED
+from sayso_approvals.endpoints import Origin
 from sayso_approvals.manifest import HOOKS
-from sayso_approvals.permissions import Origin
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.review import Subject, review
 from sayso_approvals.revision import Target, digest
@@ -73,8 +73,8 @@ def test_guarantee_3_every_permission_and_hook_is_put_into_words(reviewed, works
         "See the environment variable LANG",
         "Send requests to https://a.test",
         "Send requests to http://b.test:81, even at a private address",
-        "Use your secret KEY at http://b.test:81, without seeing it",
-        "Run git with any arguments; it can do whatever the file permissions allow",
+        "Use your secret KEY at http://b.test:81, in headers, without seeing it",
+        "Run git with any arguments; it can do whatever the file and network permissions allow",
         "Search and read every session of this workspace",
         f"Hook reply: {HOOKS['reply']}",
     ]

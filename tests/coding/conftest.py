@@ -8,13 +8,15 @@ import pytest
 from sayso.coding import CodingTools, Instructions
 from sayso.config.policy import Policy
 from sayso.disk.home import Home
+from sayso.gateway.gateway import Gateway
 from sayso.sandbox import Sandbox
 from sayso.values.tool import Invocation
 
 
 class Bench:
     def __init__(self, workspace, home, environ, **options):
-        self.coding = CodingTools(workspace, Sandbox(home, **options), home, "s1", environ)
+        gateway = Gateway(home.scratch / "s1.trust", environ)
+        self.coding = CodingTools(workspace, Sandbox(home, **options), gateway, home, "s1", environ)
 
     def plan(self, name, /, **arguments):
         [tool] = [tool for tool in self.coding.tools if tool.spec.name == name]

@@ -155,10 +155,11 @@ async def test_a_program_has_the_extensions_files_scratch_and_variables_and_no_m
     assert [(workspace / name).read_text() for name in ("out/a", "open.txt")] == ["red\n", "open.txt"]
 
 
-async def test_a_program_has_no_network_even_if_its_extension_has(session, site):
-    await install(session, "x", extension(EVALUATE, run=["bash"], network=[site.url]))
+async def test_a_program_has_only_the_network_of_its_extension(session, site):
     script = f"echo > /dev/tcp/{site.url.removeprefix('http://').replace(':', '/')}"
-    assert await do(session, f"ctx.run(['bash', '-c', {script!r}]).returncode") == 1
+    for network, status in (([], 1), (["api.example.com"], 1), ([site.url], 0)):
+        await install(session, "x", extension(EVALUATE, run=["bash"], network=network))
+        assert await do(session, f"ctx.run(['bash', '-c', {script!r}]).returncode") == status
     assert await do(session, f"ctx.http('GET', '{site.url}').status") == 200
     assert len(site.seen) == 1
 
@@ -195,7 +196,7 @@ async def test_the_descendants_of_a_program_end_with_the_call(session, workspace
     elif ending == "abort":
         session.abort()
     elif ending == "crash":
-        psutil.Process(session._core.running.by_id["x"]._worker.pid).kill()
+        psutil.Process(session._core.running.by_id["x"]._launched.worker.pid).kill()
     await run
     programs = [each for each in family if not gone(each) and each.name() in ("sh", "sleep", "setsid")]
     assert programs == []

@@ -22,6 +22,7 @@ from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.session.records import Records
 from sayso.session.remote import Remote
+from sayso.session.view import SessionView
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
 
@@ -75,6 +76,16 @@ async def test_format_1_resumes_with_its_approvals_and_no_old_byte_changes(old, 
         assert "approved r1" not in receipts(resumed) and is_upgraded(old, session)
     audit("export", session, "-o", "upgraded.jsonl")
     audit("verify", "upgraded.jsonl")
+
+
+async def test_a_mark_of_format_1_promises_no_sockets_and_gives_none(old, open_session):
+    (old / "config.toml").write_text("")
+    session = await open_session(builtin_tools=False)
+    view = SessionView(session)
+    shown = {each.extension: await view.controls.show_as_before(each) for each in await view.approved_before()}
+    assert [name for name, review in shown.items() if "only ctx.http" in " ".join(review.warnings)] == ["greeter"]
+    await view.controls.approve_as_before(shown["greeter"].target)
+    assert "only ctx.http" in " ".join(session.extensions.review("greeter").warnings)
 
 
 def test_format_1_shows_in_the_viewer(old, store):

@@ -7,10 +7,11 @@ import pytest
 
 from sayso.sandbox import Sandbox, filters
 from sayso.sandbox.doctor import attempt, examine
-from sayso.sandbox.trials import ALLOWED, GRANTED
+from sayso.sandbox.network import Network
+from sayso.sandbox.trials import ALLOWED, DECLARED, GRANTED
 from sayso_worker.linux import landlock_abi
 
-YES, NO, WITH_NETWORK = "yes", "no", "with network"
+YES, NO, WITH_NETWORK, WITHOUT_NETWORK = "yes", "no", "with network", "without network"
 # Whether a worker can, and whether a program (`bash`, `ctx.run`) can.
 TABLE = {
     "Read and write inside its grants": (YES, YES),
@@ -47,8 +48,16 @@ TABLE = {
     "Open a terminal": (NO, NO),
     "Open a terminal for control alone": (NO, NO),
     "Connect over TCP": (NO, WITH_NETWORK),
+    "Connect to a declared endpoint": (YES, YES),
+    "Name another host to a declared endpoint": (NO, WITH_NETWORK),
+    "Connect by sending, with TCP Fast Open": (NO, WITH_NETWORK),
+    "Listen on loopback, and connect to that": (NO, YES),
+    "Have a socket that is not tied to loopback": (NO, WITH_NETWORK),
+    "Share the port of another's server": (NO, WITH_NETWORK),
     "Send over UDP": (NO, WITH_NETWORK),
     "Connect to a Unix socket": (NO, NO),
+    "Connect to another's Unix socket inside its grants": (NO, NO),
+    "Listen on a Unix socket in its grants, and connect to that": (NO, WITHOUT_NETWORK),
     "Connect to an abstract Unix socket": (NO, NO),
     "Send to a Unix socket from a socket pair": (NO, NO),
     "Use /dev/shm, which other programs share": (NO, YES),
@@ -79,37 +88,49 @@ async def test_every_action_succeeds_unconfined():
 
 @pytest.mark.parametrize("abi", ABIS)
 async def test_a_worker_can_do_only_what_the_table_says(abi):
-    assert allowed(await attempt("worker", abi)) == {action: can == YES for action, (can, _) in TABLE.items()}
+    expected = {action: can == YES for action, (can, _) in TABLE.items()}
+    assert allowed(await attempt("worker with hosts", abi)) == expected
+    assert allowed(await attempt("worker", abi)) == expected | {DECLARED: False}
 
 
 @pytest.mark.parametrize("abi", ABIS)
 async def test_a_program_can_do_only_what_the_table_says(abi):
-    assert allowed(await attempt("program", abi)) == {action: can == YES for action, (_, can) in TABLE.items()}
+    expected = {action: can in (YES, WITHOUT_NETWORK) for action, (_, can) in TABLE.items()}
+    assert allowed(await attempt("program", abi)) == expected
+
+
+@pytest.mark.parametrize("abi", [ABIS[0], ABIS[-1]])
+async def test_a_program_of_an_extension_that_declares_no_network_has_no_socket(abi):
+    sockets = [action for action in TABLE if action == DECLARED or action.startswith("Listen")]
+    expected = {action: can == YES and action not in sockets for action, (_, can) in TABLE.items()}
+    assert allowed(await attempt("program without sockets", abi)) == expected
 
 
 @pytest.mark.parametrize("abi", ABIS)
 async def test_network_opens_tcp_and_udp_and_nothing_else(abi):
     outcomes = await attempt("program with network", abi)
-    assert allowed(outcomes) == {action: can != NO for action, (_, can) in TABLE.items()}
+    assert allowed(outcomes) == {action: can in (YES, WITH_NETWORK) for action, (_, can) in TABLE.items()}
 
 
 def test_the_manual_has_the_same_table():
     manual = (Path(__file__).parents[2] / "docs/sandbox.md").read_text()
-    rows = re.findall(r"^\| (.+) \| (yes|no) \| (yes|no|with network) \|$", manual, re.MULTILINE)
+    rows = re.findall(r"^\| (.+) \| (yes|no) \| (yes|no|with network|without network) \|$", manual, re.MULTILINE)
     assert {action: (worker, program) for action, worker, program in rows} == TABLE | dict.fromkeys(
         BY_THE_HOST, (NO, NO)
     )
 
 
 async def test_the_doctor_reports_the_table(sandbox):
-    first, *findings = await examine(sandbox)
+    first, sockets, *findings = await examine(sandbox)
     assert first == ("Sandbox", True, f"landlock-{ABIS[-1]}+seccomp")
-    expected = {action: YES not in row for action, row in TABLE.items() if action != GRANTED}
+    assert sockets[:2] == ("Sockets", True)
+    expected = {action: not {YES, WITHOUT_NETWORK} & {*row} for action, row in TABLE.items()}
+    del expected[GRANTED], expected[DECLARED]
     assert {finding.name: finding.enforced for finding in findings} == expected
 
 
 async def test_the_doctor_notices_the_gaps_of_an_old_kernel_when_the_filter_does_not_close_them(home, monkeypatch):
-    for_newest = filters.for_programs(ABIS[-1], False)
+    for_newest = filters.for_programs(ABIS[-1], Network.GATEWAY)
     monkeypatch.setattr(filters, "for_programs", lambda abi, network: for_newest)
     findings = {finding.name: finding for finding in await examine(Sandbox(home, abi=1))}
     for action, since in {"Empty a read-only file by opening it": 3, "Signal another process": 6}.items():

@@ -7,14 +7,12 @@ import textwrap
 import psutil
 import pytest
 
+from permits import permit
 from sayso.disk.home import Home
 from sayso.extensions.reserved import RESERVED
 from sayso.sandbox import Sandbox
 from sayso.workers import Log, Plan, Workers
-from sayso_approvals import receipts as r
-from sayso_approvals.approval import Signer, sign_approval
 from sayso_approvals.errors import SaysoError
-from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.revision import Target, digest
 
@@ -23,16 +21,6 @@ IMPORTS = "import os, sys, time; from sayso_worker import *\n"
 
 async def no_questions(name, arguments, clock):
     raise AssertionError(f"unexpected question: {name}")
-
-
-def permit(target, grants):
-    signer, named = Signer(bytes(32)), vars(target) | {"actor": "person"}
-    lifecycle = Lifecycle(target.session, signer.public)
-    approval = sign_approval(r.Approved(**named, seq=1, person="ada", via="test", grants=grants), signer)
-    for receipt in (r.Defined(**named), approval):
-        lifecycle.check(receipt)
-        lifecycle.apply(receipt)
-    return lifecycle.permit(target, "person")
 
 
 class Running:

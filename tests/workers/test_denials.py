@@ -68,7 +68,8 @@ async def test_guarantee_4_sockets_and_programs_are_denied_with_the_way_that_wor
         origin = f"http://127.0.0.1:{server.getsockname()[1]}"
         for text, words in {
             f"import urllib.request; urllib.request.urlopen('{origin}/x')": f'network = ["{origin}"]',
-            "import socket; socket.socket()": "ctx.http",
+            "import socket; socket.socket()": 'network = ["api.example.com"]',
+            "import smtplib; smtplib.SMTP('mail.test', 587)": 'network = ["tcp://mail.test:587"]',
             "import subprocess; subprocess.run(['true'])": 'run = ["true"]',
             "os.fork()": "ctx.run",
             "import shutil; open(a := os.environ['TMPDIR'] + '/a', 'w'); shutil.copy(a, a + 'b')": "shutil.copyfile",

@@ -116,7 +116,7 @@ async def test_guarantee_4_nothing_runs_without_a_sandbox(rig):
 
 
 async def test_guarantee_4_a_worker_that_cannot_confine_itself_gets_no_source(rig, monkeypatch):
-    monkeypatch.setattr(pool.Sandbox, "confinement", lambda *_: {"limits": {"RLIMIT_UNKNOWN": 1}})
+    monkeypatch.setattr(pool.Sandbox, "confinement", lambda *_, sockets: {"limits": {"RLIMIT_UNKNOWN": 1}})
     assert (await rig.refusal(rig.plan("print('ran', 'it')"))).code is Code.SANDBOX_UNAVAILABLE
     assert "ran it" not in rig.log.text()
 
@@ -201,7 +201,7 @@ asyncio.run(main())
 
 async def test_guarantee_5_a_busy_worker_and_the_spare_die_with_a_killed_host(tmp_path):
     argv = [sys.executable, "-c", HOST, Path(__file__).with_name("conftest.py"), tmp_path]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE) as host:
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, cwd=Path(__file__).parents[1]) as host:
         try:
             assert host.stdout.readline() == b"ready\n"
             children = psutil.Process(host.pid).children()

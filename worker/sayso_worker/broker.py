@@ -6,14 +6,18 @@ supervisor opens the file, checks where that very file lies, and makes the chang
 Signals, before Landlock ABI 6: the target is in a register, which cannot change, so a call that passes proceeds.
 
 New process groups always proceed. They wait for us only so that none appears while we kill the groups that we know.
+
+Sockets: see `sayso_worker.sockets`.
 """
 
+import _socket
 import errno
 import os
 import stat
 import struct
 
-from sayso_worker import descendants, linux
+from sayso_worker import caller, descendants, linux
+from sayso_worker.sockets import CALLS, Sockets
 
 _AT_SYMLINK_NOFOLLOW = 0x100
 _AT_EMPTY_PATH = 0x1000
@@ -39,21 +43,28 @@ _CHANGES = {
 class Broker:
     """Serves one seccomp listener."""
 
-    def __init__(self, listener: int, calls: dict[int, str], writable: list[bytes]) -> None:
+    def __init__(
+        self, listener: int, calls: dict[int, str], writable: list[bytes], line: int | None, serves: bool
+    ) -> None:
         self.listener = listener
         self._calls = calls
         self._writable = tuple(path + b"/" for path in writable)
+        folders = self._writable if serves else None
+        self._sockets = None if line is None else Sockets(listener, _socket.socket(fileno=line), folders)
 
     def answer(self) -> None:
         """Answer the next call that waits."""
         try:
             ticket, thread, number, arguments = linux.receive_call(self.listener)
             call, refusal = self._calls[number], 0
+            if self._sockets and call in CALLS:
+                self._sockets.answer(ticket, thread, call, arguments)
+                return
             try:
                 if call in _CHANGES:
                     self._change(ticket, thread, call, arguments)
                 elif call not in ("setsid", "setpgid"):
-                    _check_signal(call, _signed(arguments[0]))
+                    _check_signal(call, caller.signed(arguments[0]))
             except OSError as error:
                 refusal = error.errno or errno.EPERM
             except (OverflowError, ValueError, struct.error):
@@ -67,24 +78,24 @@ class Broker:
         named = dict(zip(layout, arguments, strict=False))
         values = arguments[layout.index("v") :]
         flags = _AT_SYMLINK_NOFOLLOW if "l" in named else named.get("f", 0)
-        folder = _signed(named.get("d", linux.AT_FDCWD))
+        folder = caller.signed(named.get("d", linux.AT_FDCWD))
         path = _string(thread, named["p"]) if named.get("p") else None
         if path == b"" and not flags & _AT_EMPTY_PATH:
-            raise _error(errno.ENOENT)
+            raise caller.error(errno.ENOENT)
         if path is None and folder == linux.AT_FDCWD:
-            raise _error(errno.EFAULT)
-        target = _open(thread, folder, path or b"", follow=not flags & _AT_SYMLINK_NOFOLLOW)
+            raise caller.error(errno.EFAULT)
+        target = caller.open_as(thread, folder, path or b"", follow=not flags & _AT_SYMLINK_NOFOLLOW)
         try:
             linux.check_waiting(self.listener, ticket)
             handle = b"/proc/self/fd/%d" % target
             if not (os.readlink(handle) + b"/").startswith(self._writable):
-                raise _error(errno.EPERM)
+                raise caller.error(errno.EPERM)
             if what == "owner":
-                os.chown(handle, _signed(values[0]), _signed(values[1]))
+                os.chown(handle, caller.signed(values[0]), caller.signed(values[1]))
             elif what != "mode":
                 linux.set_times(handle, _times(thread, values[0], what))
             elif stat.S_ISLNK(os.fstat(target).st_mode):
-                raise _error(errno.EOPNOTSUPP)
+                raise caller.error(errno.EOPNOTSUPP)
             else:
                 os.chmod(handle, values[0] & 0o7777)
         finally:
@@ -97,43 +108,13 @@ def _check_signal(call: str, target: int) -> None:
     else:
         allowed = descendants.is_descendant(target)
     if not allowed:
-        raise _error(errno.EPERM)
-
-
-def _open(thread: int, folder: int, path: bytes, follow: bool) -> int:
-    """The file that `thread` means by `path`. Links in /proc would lead to our files, or to another container's."""
-    for prefix in (b"/proc/self/fd/", b"/proc/thread-self/fd/", b"/dev/fd/"):
-        if path.startswith(prefix):
-            number, _, path = path.removeprefix(prefix).partition(b"/")
-            folder = int(number)
-            break
-    from_cwd = folder == linux.AT_FDCWD or path.startswith(b"/")
-    try:
-        start = os.open(f"/proc/{thread}/cwd" if from_cwd else f"/proc/{thread}/fd/{folder}", os.O_PATH)
-    except FileNotFoundError:
-        raise _error(errno.EBADF) from None
-    if not path:
-        return start
-    try:
-        return linux.open_path(path, start, 0 if follow else os.O_NOFOLLOW, linux.NO_MAGIC_LINKS)
-    finally:
-        os.close(start)
-
-
-def _memory(thread: int, address: int, size: int) -> bytes:
-    memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
-    try:
-        return os.pread(memory, size, address)
-    except OSError:
-        raise _error(errno.EFAULT) from None
-    finally:
-        os.close(memory)
+        raise caller.error(errno.EPERM)
 
 
 def _string(thread: int, address: int) -> bytes:
-    text, end, _ = _memory(thread, address, _PATH_MAX).partition(b"\0")
+    text, end, _ = caller.memory(thread, address, _PATH_MAX).partition(b"\0")
     if not end:
-        raise _error(errno.ENAMETOOLONG)
+        raise caller.error(errno.ENAMETOOLONG)
     return text
 
 
@@ -142,17 +123,8 @@ def _times(thread: int, address: int, unit: str) -> bytes | None:
     if not address:
         return None
     if unit == "seconds":
-        accessed, modified = struct.unpack("2q", _memory(thread, address, 16))
+        accessed, modified = struct.unpack("2q", caller.memory(thread, address, 16))
         return struct.pack("4q", accessed, 0, modified, 0)
-    accessed, first, modified, second = struct.unpack("4q", _memory(thread, address, 32))
+    accessed, first, modified, second = struct.unpack("4q", caller.memory(thread, address, 32))
     scale = 1000 if unit == "microseconds" else 1
     return struct.pack("4q", accessed, first * scale, modified, second * scale)
-
-
-def _signed(register: int) -> int:
-    """A register as the C `int` that the kernel reads from it."""
-    return (register + 2**31) % 2**32 - 2**31
-
-
-def _error(number: int) -> OSError:
-    return OSError(number, os.strerror(number))

@@ -27,6 +27,17 @@ class Channel:
         while frame:
             wire.advance(frame, os.writev(self._descriptor, frame))
 
+    def hand_over(self, descriptor: int) -> None:
+        """Pass a descriptor to the host, on a byte of its own between frames, and close it here."""
+        import _socket
+
+        from sayso_worker.sockets import rights
+
+        end = _socket.socket(fileno=self._descriptor)
+        end.sendmsg([b"."], rights(descriptor))
+        end.detach()
+        os.close(descriptor)
+
     def receive(self) -> tuple[int, int, Any]:
         """The next frame's kind, request and value. Raises EOFError once the host has hung up."""
         size, kind, request = wire.HEADER.unpack(self._read(wire.HEADER.size))

@@ -1,6 +1,7 @@
 """A worker gives up everything that its plan does not grant. The host makes the plan: see `sayso.sandbox`."""
 
 import _thread
+import errno
 import os
 import resource
 import struct
@@ -43,13 +44,28 @@ def lower_limits(limits: dict[str, int]) -> None:
         resource.setrlimit(limit, (lowered, lowered))
 
 
-def confine(plan: "dict[str, Any]") -> None:
-    """Apply `plan` to this process for good. If this raises, the process must not go on."""
+def confine(plan: "dict[str, Any]") -> int | None:
+    """Apply `plan` to this process for good. If this raises, the process must not go on.
+
+    Where the plan has sockets and the kernel can supervise them, this returns the listener for those calls. Whoever
+    holds it decides what they do, so it must be handed to the host and closed before any other code runs.
+    """
     lower_limits(plan["limits"])
     if (kernel := plan["kernel"]) is None:
-        return
+        return None
     if _thread._count():
         raise RuntimeError("A thread was started before confinement, and would stay free")
     linux.drop_privileges()
     linux.restrict_files(kernel["abi"], kernel["rules"])
-    linux.restrict_calls(kernel["filter"].replace(struct.pack("I", OWN_PID), struct.pack("I", os.getpid())))
+    if with_sockets := kernel.get("with_sockets"):
+        try:
+            return linux.restrict_calls(_for_this_process(with_sockets), linux.listener_flags(kernel["abi"]))
+        except OSError as error:
+            if error.errno != errno.EBUSY:  # A process can have one listener, and WSL2 or a container may have it.
+                raise
+    linux.restrict_calls(_for_this_process(kernel["filter"]))
+    return None
+
+
+def _for_this_process(program: bytes) -> bytes:
+    return program.replace(struct.pack("I", OWN_PID), struct.pack("I", os.getpid()))

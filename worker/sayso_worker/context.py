@@ -36,7 +36,7 @@ class _Headers(dict[str, str]):
 
 
 class Response:
-    """The reply to `ctx.http`. A name in `headers` may be given in any case."""
+    """The reply to `ctx.http`. A name in `headers` may be given in any case. `set-cookie` has a line for each."""
 
     def __init__(self, status: int, headers: dict[str, str], content: bytes) -> None:
         self.status = status
@@ -50,7 +50,10 @@ class Response:
 
         header = Message()
         header["content-type"] = self.headers.get("content-type", "")
-        return self.content.decode(header.get_content_charset() or "utf-8-sig", "replace")
+        try:
+            return self.content.decode(header.get_content_charset() or "utf-8-sig", "replace")
+        except LookupError:  # Such as MySQL's utf8mb4.
+            return self.content.decode("utf-8-sig", "replace")
 
     def json(self) -> Any:
         """The content, parsed as JSON."""
@@ -200,12 +203,12 @@ class Context:
         return Response(reply["status"], reply["headers"], reply["content"])
 
     def secret(self, name: str) -> str:
-        """A placeholder for an entry of `secrets`. In a header for that secret's host, it becomes the value."""
+        """A placeholder for an entry of `secrets`. On the way to that secret's host, it becomes the value."""
         placeholder: str = self._call.ask("secret", {"name": name})
         return placeholder
 
     def run(self, argv: Sequence[str | os.PathLike[str]], input: str = "") -> Completed:
-        """Run a program that `run` names: with no shell and no network, under this extension's file permissions."""
+        """Run a program that `run` names: with no shell, under this extension's permissions for files and network."""
         if isinstance(argv, str):
             raise TypeError('ctx.run takes a list such as ["git", "status"], because there is no shell')
         reply = self._call.ask("run", {"argv": [os.fspath(word) for word in argv], "input": input})

@@ -77,13 +77,13 @@ def missing(error: BaseException) -> tuple[str, str] | None:
         names = (arguments[0] for event, arguments in attempts if event == "sqlite3.connect")
         return next((_database(name, getattr(error, "sqlite_errorname", "")) for name in names), None)
     if isinstance(error, getattr(sys.modules.get("_socket"), "gaierror", ())):
-        return _network(attempts)
+        return _network(attempts, error)
     if not isinstance(error, OSError) or error.errno not in (errno.EACCES, errno.EPERM, errno.EXDEV):
         return None
     for event, arguments in attempts:
         if error.filename is None and event in _WITHOUT_FILE:
             if event.startswith("socket."):
-                return _network(attempts)
+                return _network(attempts, error)
             if event in _METADATA:
                 return "metadata", event
             return ("run", os.fsdecode(arguments[0])) if event in _PROGRAMS else ("fork", "")
@@ -132,10 +132,23 @@ def _database(name: object, failure: str) -> tuple[str, str] | None:
     return ("write", folder) if os.path.isdir(folder) else None
 
 
-def _network(attempts: list[tuple[str, tuple[Any, ...]]]) -> tuple[str, str]:
+def _network(attempts: list[tuple[str, tuple[Any, ...]]], error: BaseException) -> tuple[str, str]:
     for event, arguments in attempts:
         if event in _LOOKUPS:
             host, port = _spelled(arguments[0]), arguments[1] if len(arguments) > 1 else None
             host = f"[{host}]" if ":" in host else host
-            return "network", f"http://{host}:{port}" if isinstance(port, int) and port not in (0, 443) else host
+            if not str(port).isdecimal() or str(port) in ("0", "443"):
+                return "network", host
+            return "network", f"http://{host}" if str(port) == "80" else f"{_scheme(error)}://{host}:{port}"
     return "network", ""
+
+
+def _scheme(error: BaseException) -> str:
+    """That of the connection which failed, if it is urllib's or requests'. TCP carries whatever another one speaks."""
+    trace = error.__traceback__
+    while trace:
+        kind = type(trace.tb_frame.f_locals.get("self"))
+        if kind.__module__ in ("http.client", "urllib3.connection") and kind.__name__.endswith("Connection"):
+            return "https" if "HTTPS" in kind.__name__ else "http"
+        trace = trace.tb_next
+    return "tcp"

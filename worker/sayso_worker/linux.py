@@ -7,9 +7,10 @@ import struct
 
 # Landlock's rights over files, as numbered in <linux/landlock.h>.
 _EXECUTE, _WRITE_FILE, _READ_FILE, LIST, _REMOVE_DIR, _REMOVE_FILE = (1 << bit for bit in range(6))
-_MAKE_DIR, _MAKE_REG, _MAKE_FIFO, _MAKE_SYM, _REFER, _TRUNCATE = (1 << bit for bit in (7, 8, 10, 12, 13, 14))
+_MAKE_DIR, _MAKE_REG, MAKE_SOCK, _MAKE_FIFO, _MAKE_SYM, _REFER, _TRUNCATE = (1 << b for b in (7, 8, 9, 10, 12, 13, 14))
+_MAKE = _MAKE_DIR | _MAKE_REG | MAKE_SOCK | _MAKE_FIFO | _MAKE_SYM
 READ = _EXECUTE | _READ_FILE | LIST
-WRITE = _WRITE_FILE | _TRUNCATE | _REMOVE_DIR | _REMOVE_FILE | _MAKE_DIR | _MAKE_REG | _MAKE_FIFO | _MAKE_SYM | _REFER
+WRITE = _WRITE_FILE | _TRUNCATE | _REMOVE_DIR | _REMOVE_FILE | _MAKE | _REFER
 ON_FILES = _EXECUTE | _READ_FILE | _WRITE_FILE | _TRUNCATE
 _RIGHTS_SINCE_ABI = {1: (1 << 13) - 1, 2: _REFER, 3: _TRUNCATE, 5: 1 << 15, 9: 1 << 16}
 _SCOPE_SOCKETS_AND_SIGNALS = 0b11
@@ -138,6 +139,26 @@ def check_waiting(listener: int, ticket: int) -> None:
     _checked(_libc.ioctl(listener, ctypes.c_ulong(0x40082102), struct.pack("Q", ticket)))
 
 
-def answer_call(listener: int, ticket: int, error: int = 0, proceed: bool = False) -> None:
-    """Let a waiting call return 0, fail with `error`, or `proceed` into the kernel."""
-    _checked(_libc.ioctl(listener, ctypes.c_ulong(0xC0182101), struct.pack("QqiI", ticket, 0, -error, proceed)))
+def answer_call(listener: int, ticket: int, error: int = 0, proceed: bool = False, value: int = 0) -> None:
+    """Let a waiting call return `value`, fail with `error`, or `proceed` into the kernel."""
+    _checked(_libc.ioctl(listener, ctypes.c_ulong(0xC0182101), struct.pack("QqiI", ticket, value, -error, proceed)))
+
+
+def answer_with_descriptor(listener: int, ticket: int, descriptor: int, flags: int) -> None:
+    """Let a waiting call return a copy of `descriptor`."""
+
+    def add(and_answer: bool) -> int:
+        request = struct.pack("QIIII", ticket, and_answer << 1, descriptor, 0, flags)
+        return _checked(_libc.ioctl(listener, ctypes.c_ulong(0x40182103), request))
+
+    try:
+        add(and_answer=True)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        answer_call(listener, ticket, value=add(and_answer=False))  # Linux 5.13 needs two steps.
+
+
+def take_turns(listener: int) -> None:
+    """Ask that caller and answerer share a processor, which saves waking another. It needs Linux 6.6."""
+    _libc.ioctl(listener, ctypes.c_ulong(0x40082104), _long(1))

@@ -88,7 +88,8 @@ class _Server:
         return wire.VERSION
 
     def confine(self, request: int, confinement: dict[str, Any]) -> None:
-        confine(confinement)
+        if (listener := confine(confinement)) is not None:
+            self._channel.hand_over(listener)
 
     def load(
         self, request: int, source: bytes, identity: dict[str, Any], environ: dict[str, str], packages: str | None

@@ -1,8 +1,8 @@
 """Runs one confined program, and sees to it that nothing of it is left afterwards.
 
-The host sends a plan over a socket, the lifeline. When the program exits or the lifeline closes, which it also does
-when the host dies, every descendant is killed. The supervisor stays outside the program's Landlock domain, so the
-program can neither read nor signal it.
+The host sends a plan over a socket, the lifeline, and with it the line to the gateway if there is one. When the program
+exits or the lifeline closes, which it also does when the host dies, every descendant is killed. The supervisor stays
+outside the program's Landlock domain, so the program can neither read nor signal it.
 
 Every command pays for these imports, hence the C modules in place of `socket` and `signal`.
 """
@@ -17,6 +17,7 @@ import sys
 from sayso_worker import descendants, linux
 from sayso_worker.broker import Broker
 from sayso_worker.confine import lower_limits
+from sayso_worker.sockets import rights
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,10 +31,12 @@ def main(lifeline: int) -> "NoReturn":
     """Supervise the program that the host describes on `lifeline`, and report there how it ended."""
     os.set_inheritable(lifeline, False)
     try:
+        host = _socket.socket(fileno=lifeline)
+        size, line = _receive(host, 8)
         with open(lifeline, "rb", closefd=False) as stream:
-            plan = marshal.loads(stream.read(int.from_bytes(stream.read(8))))
+            plan = marshal.loads(stream.read(int.from_bytes(size)))
         try:
-            report = _supervise(plan, lifeline)
+            report = _supervise(plan, lifeline, line)
         except OSError as error:
             report = _failure(error)
         os.write(lifeline, report)
@@ -42,12 +45,21 @@ def main(lifeline: int) -> "NoReturn":
     os._exit(0)
 
 
+def _receive(end: _socket.socket, size: int) -> tuple[bytes, int | None]:
+    """A message, and the descriptor that came with it, which the program will not inherit."""
+    message, passed, _, _ = end.recvmsg(size, _socket.CMSG_SPACE(4))
+    if not passed:
+        return message, None
+    os.set_inheritable(descriptor := int.from_bytes(passed[0][2], sys.byteorder), False)
+    return message, descriptor
+
+
 def _failure(error: OSError) -> bytes:
     where = f": {error.filename}" if error.filename else ""
     return f"error {error.errno} {error.strerror}{where}".encode(errors="replace")
 
 
-def _supervise(plan: "dict[str, Any]", lifeline: int) -> bytes:
+def _supervise(plan: "dict[str, Any]", lifeline: int, line: int | None) -> bytes:
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -62,11 +74,12 @@ def _supervise(plan: "dict[str, Any]", lifeline: int) -> bytes:
         _become(plan, theirs)
     try:
         theirs.close()
-        report, passed, _, _ = ours.recvmsg(4096, _socket.CMSG_SPACE(4))
+        report, listener = _receive(ours, 4096)
         if report != b"ready":
             return report
-        listener = int.from_bytes(passed[0][2], sys.byteorder) if kernel else None
-        broker = None if listener is None else Broker(listener, kernel["brokered"], kernel["writable"])
+        broker = None
+        if listener is not None:
+            broker = Broker(listener, kernel["brokered"], kernel["writable"], line, kernel["serves"])
         return _serve(program, lifeline, signals, broker)
     finally:
         _end_all(program, signals)
@@ -102,8 +115,7 @@ def _confine(limits: dict[str, int], kernel: "dict[str, Any] | None") -> list[tu
     if kernel is None:
         return []
     linux.restrict_files(kernel["abi"], kernel["rules"])
-    listener = linux.restrict_calls(kernel["filter"], linux.listener_flags(kernel["abi"]))
-    return [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.to_bytes(4, sys.byteorder))]
+    return rights(linux.restrict_calls(kernel["filter"], linux.listener_flags(kernel["abi"])))
 
 
 def _execute(argv: list[bytes], environ: dict[bytes, bytes]) -> "NoReturn":

@@ -4,7 +4,7 @@ A frame is a header (the size of the body, a kind, the number of a request) and 
 request at a time, and the worker closes it with RESULT or FAILURE:
 
     HELLO    -> RESULT, the protocol's version
-    CONFINE  -> RESULT
+    CONFINE  -> for a worker with sockets, one byte that carries its seccomp listener; then RESULT
     LOAD     -> RESULT, the registration
     CALL     -> any number of ASK, each awaiting its ANSWER or REFUSAL; then RESULT
 

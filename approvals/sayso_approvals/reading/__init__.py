@@ -36,6 +36,7 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
     if problems or not block:
         raise refuse(name, problems)
     no_files = () if block.permissions.read or block.permissions.write else undeclared_files(tree)
+    connects = any(permission.sends for permission, _ in block.permissions.granted())
     return Manifest(
         purpose=ast.get_docstring(tree) or "",
         permissions=block.permissions,
@@ -45,7 +46,7 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
         hooks=tuple(found.hooks),
         commands=tuple(found.commands),
         checks=tuple(found.checks),
-        warnings=(*doomed_calls(tree), *no_files, *idle_checks(tree)),
+        warnings=(*doomed_calls(tree, connects=connects), *no_files, *idle_checks(tree)),
     )
 
 

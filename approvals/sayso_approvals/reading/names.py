@@ -20,10 +20,14 @@ _HOMES |= {"Path": "pathlib", "Counter": "collections", "defaultdict": "collecti
 _HANDLES_IMPORTS = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
 
 _NO_PROGRAMS = 'Declare run = ["program"] and use ctx.run(argv).'
-_NO_NETWORK = 'Declare network = ["host"] and use ctx.http(method, url).'
+_NO_NETWORK = 'Declare where it connects: network = ["api.example.com"], or "tcp://db.example.com:5432".'
+_CONNECTS = re.compile(
+    r"urllib\.request\.urlopen|socket\.(socket|create_connection)|http\.client\.HTTPS?Connection|smtplib\.SMTP(_SSL)?"
+    r"|(requests|httpx)\.(get|post|put|patch|delete|request|Session|Client|AsyncClient)|aiohttp\.ClientSession"
+    r"|boto3\.(client|resource)|psycopg2?\.connect|redis\.(Redis|from_url)"
+)
 _DOOMED = {
     **dict.fromkeys(("subprocess.run", "subprocess.Popen", "subprocess.check_output", "os.system"), _NO_PROGRAMS),
-    **dict.fromkeys(("urllib.request.urlopen", "socket.socket", "requests.get", "requests.post"), _NO_NETWORK),
     **dict.fromkeys(("shutil.copy", "shutil.copy2", "shutil.copytree"), "It sets file modes: use shutil.copyfile."),
 }
 
@@ -125,12 +129,14 @@ class Imports:
         return ""
 
 
-def doomed_calls(tree: ast.Module) -> Iterator[str]:
+def doomed_calls(tree: ast.Module, *, connects: bool) -> Iterator[str]:
     """Warnings about calls that will fail, while mending them costs no second approval. They enforce nothing."""
     imports = Imports(tree)
     for node in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         if (name := imports.dotted(node.func)) in _DOOMED:
             yield f"line {node.lineno}: the sandbox will deny {name}. {_DOOMED[name]}"
+        elif not connects and _CONNECTS.fullmatch(name):
+            yield f"line {node.lineno}: the sandbox will deny {name}. {_NO_NETWORK}"
         match node.func:
             case ast.Attribute(ast.Name("ctx"), method) if known := CTX_PARAMETERS.get(method):
                 for wrong in (each.arg for each in node.keywords if each.arg not in (*known, None)):

@@ -25,6 +25,8 @@ from sayso_approvals.visible import inert
 _ALSO_SHOWN = (
     "tool/result",
     "broker/used",
+    "network/reached",
+    "network/traffic",
     "prompt/added",
     "packages/",
     "policy/",

@@ -3,21 +3,28 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from sayso.coding import shell_network
 from sayso.coding.capture import Capture
 from sayso.coding.reach import Reach
 from sayso.coding.shell_home import ShellHome
 from sayso.config.masking import MaskedStream
 from sayso.disk.home import private_folder
+from sayso.gateway.gateway import Gateway
+from sayso.gateway.tally import Tally
 from sayso.sandbox import Access, Sandbox
 from sayso.values.messages import ToolSpec
 from sayso.values.tool import Action, Effect, Invocation, Output, Use
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject
 from sayso_approvals.visible import well_formed
+
+if TYPE_CHECKING:
+    from sayso.gateway.gate import Gate
 
 _DEFAULT_SECONDS = 120
 _MAX_SECONDS = 600
@@ -35,7 +42,8 @@ SPEC = ToolSpec(
     description=(
         "Run a bash command and get its output and exit status. Each call starts afresh in the workspace, with no "
         "input, and background processes end with it. A sandbox lets it write only the workspace, $HOME and $TMPDIR "
-        "(use that, not /tmp). Long output is cut, and kept in a file that the result names."
+        "(use that, not /tmp). Long output is cut, and kept in a file that the result names. It can start servers on "
+        "localhost and reach those. Any other host or local service needs hosts."
     ),
     input_schema={
         "type": "object",
@@ -47,9 +55,18 @@ SPEC = ToolSpec(
                 "maximum": _MAX_SECONDS,
                 "description": f"In seconds. Default {_DEFAULT_SECONDS}.",
             },
+            "hosts": {
+                "type": "array",
+                "items": {"type": "string", "maxLength": 300},
+                "maxItems": 32,
+                "description": (
+                    'What it may connect to: "example.com" (HTTPS), "*.example.com", "http://localhost:8080", '
+                    '"tcp://db:5432". The person is asked first.'
+                ),
+            },
             "network": {
                 "type": "boolean",
-                "description": "Set it if the command needs the network, even localhost. The person is asked first.",
+                "description": "Opens every address, and UDP. Prefer hosts. The person is asked first.",
             },
         },
         "required": ["command"],
@@ -61,7 +78,18 @@ SPEC = ToolSpec(
 class Shell:
     """Plans and runs the commands of one session. Output that is too long to show goes to the folder `output`."""
 
-    def __init__(self, reach: Reach, sandbox: Sandbox, home: ShellHome, output: Path, keys: Collection[str]) -> None:
+    def __init__(
+        self,
+        reach: Reach,
+        sandbox: Sandbox,
+        home: ShellHome,
+        output: Path,
+        keys: Collection[str],
+        gateway: Gateway,
+        hosts: Sequence[str],
+    ) -> None:
+        self._gateway = gateway
+        self._hosts = hosts
         self._keys = keys
         self._reach = reach
         self._sandbox = sandbox
@@ -80,16 +108,21 @@ class Shell:
         confined = self._sandbox.enabled
         files = self._reach.workspace if confined else Path("/")
         uses = [Use(Effect.RUN, None, confined), Use(Effect.READ, files, confined), Use(Effect.WRITE, files, confined)]
-        if network or not confined:
-            uses.append(Use(Effect.NETWORK, confined=False))
-        return Action(partial(self._run, command, arguments.get("timeout") or _DEFAULT_SECONDS, network), tuple(uses))
+        hosts = arguments.get("hosts") or []
+        limited = shell_network.uses(hosts, self._hosts)
+        uses += [Use(Effect.NETWORK, confined=False)] if network or not confined else limited
+        seconds = arguments.get("timeout") or _DEFAULT_SECONDS
+        return Action(partial(self._run, command, seconds, network or not confined, hosts), tuple(uses))
 
-    async def _run(self, command: str, seconds: float, network: bool, invocation: Invocation) -> Output:
+    async def _run(
+        self, command: str, seconds: float, network: bool, hosts: list[str], invocation: Invocation
+    ) -> Output:
         workspace = self._reach.workspace
         bash = self._sandbox.find_program("bash", (workspace,))
         if bash is None:
             raise SaysoError(Code.TOOL_FAILED, "there is no bash on PATH outside the workspace", "Install bash.")
-        access = await self._access()
+        tally = Tally()
+        access, environ, gate = await self._surroundings(None if network else hosts, tally)
         capture, masking = Capture(self._output), MaskedStream(self._keys)
         progress = _Progress(lambda: invocation.progress(capture.latest()))
 
@@ -103,9 +136,9 @@ class Shell:
                     [str(bash), "-c", _MERGE_STREAMS, str(bash), command],
                     access=access,
                     cwd=workspace,
-                    environ=self._home.environment(network=network),
+                    environ=environ | {"SHELL": str(bash)},  # Otherwise bash looks it up, and tries sockets for that.
                     output=output,
-                    network=network,
+                    network=gate or True,
                 )
             ending, code = _ending(status), Code.TOOL_FAILED if status else None
         except TimeoutError:
@@ -122,17 +155,25 @@ class Shell:
             text += "\n"
         if "not a git repository" in text and _repository_is_outside(workspace):
             ending += _OUTSIDE
-        return Output(f"{text}[{ending}]", code)
+        return Output(f"{text}{shell_network.explain(tally.take()[1], hosts)}[{ending}]", code)
 
-    async def _access(self) -> Access:
+    async def _surroundings(
+        self, hosts: list[str] | None, tally: Tally
+    ) -> tuple[Access, dict[str, str], "Gate | None"]:
+        """A command's files, its variables, and its gate to `hosts`. With None it has the whole network instead."""
+        from sayso.gateway.gate import Gate
+
         try:
             await self._home.make()
             private_folder(self._output)
+            gate = None if hosts is None else Gate(self._gateway, [*self._hosts, *hosts], tally, serves=True)
+            network = gate.program_variables if gate else self._gateway.trust_variables(with_own=False)
         except OSError as error:
             message = f"cannot make the shell's folder {error.filename}: {error.strerror}"
             raise SaysoError(Code.TOOL_FAILED, message, "sayso's cache folder must be writable.") from error
-        readable = tuple(folder for folder in self._reach.own_read if folder.is_dir())
-        return Access(write=(self._reach.workspace,), own_read=readable, own_write=self._reach.own_write)
+        readable = tuple(folder for folder in (*self._reach.own_read, self._gateway.folder) if folder.is_dir())
+        access = Access(write=(self._reach.workspace,), own_read=readable, own_write=self._reach.own_write)
+        return access, self._home.environment(network=not gate) | network, gate
 
 
 class _Progress:

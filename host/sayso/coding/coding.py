@@ -1,6 +1,6 @@
 """The four coding tools of one session."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from sayso.coding import bash, edit, read, write
 from sayso.coding.reach import Reach
 from sayso.coding.shell_home import ShellHome
 from sayso.disk.home import Home
+from sayso.gateway.gateway import Gateway
 from sayso.sandbox import Access, Sandbox
 from sayso.values.tool import Tool
 
@@ -19,17 +20,19 @@ class CodingTools:
         self,
         workspace: Path,
         sandbox: Sandbox,
+        gateway: Gateway,
         home: Home,
         session: str,
         environ: Mapping[str, str],
         keys: Collection[str] = (),
+        hosts: Sequence[str] = (),
     ) -> None:
         self._workspace = workspace.resolve()
         self._sandbox = sandbox
         self._shell_home = ShellHome(home.scratch / f"{session}.shell", self._workspace, sandbox, environ)
         output = home.output / session
         reach = Reach(self._workspace, home, sandbox.boundary, own_read=(output,), own_write=self._shell_home.folders)
-        shell = bash.Shell(reach, sandbox, self._shell_home, output, keys)
+        shell = bash.Shell(reach, sandbox, self._shell_home, output, keys, gateway, hosts)
         self.tools = [
             Tool(read.SPEC, partial(read.plan, reach)),
             Tool(write.SPEC, partial(write.plan, reach)),

@@ -1,7 +1,9 @@
 """The shell's surroundings: a private home and temporary folder, and an environment without the person's secrets."""
 
 import asyncio
+import contextlib
 import os
+import secrets
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +21,7 @@ _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY"
 # There is no terminal, so nothing may page, colour or prompt.
 _UNATTENDED = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 _GIT_SECONDS = 5
+_LONGEST_TMPDIR = 64  # The path of a Unix socket has 107 bytes, and libraries add some 35 of their own.
 
 
 class ShellHome:
@@ -32,6 +35,7 @@ class ShellHome:
         self._making = asyncio.Lock()
         self._made = False
         self._home, self._tmp = self.folders = (root / "home", root / "tmp")
+        self._short_tmp: Path | None = None
 
     async def make(self) -> None:
         """Create the folders if they are not there, with the person's name and email for git."""
@@ -42,6 +46,10 @@ class ShellHome:
             await asyncio.to_thread(self.remove)
             identity = await asyncio.to_thread(self._git_identity)
             private_folder(self._tmp)
+            if len(bytes(self._tmp)) > _LONGEST_TMPDIR:
+                with contextlib.suppress(OSError):  # Only sockets need it.
+                    (link := Path(f"/tmp/sayso-{secrets.token_hex(6)}")).symlink_to(self._tmp)
+                    self._short_tmp = link
             with (private_folder(self._home) / ".gitconfig").open("xb") as file:
                 file.write(identity)
             self._made = True
@@ -50,6 +58,9 @@ class ShellHome:
         """Delete the folders, also where a command has made parts read-only, as Go does with its cache."""
         self._made = False
         remove_tree(self._root)
+        if link := self._short_tmp:
+            self._short_tmp = None
+            link.unlink(missing_ok=True)
 
     def environment(self, *, network: bool) -> dict[str, str]:
         """A command's whole environment. Variables get in by name only, so no key can."""
@@ -57,7 +68,8 @@ class ShellHome:
         if network:
             # An address with "@" in it carries a password.
             environ |= {name: value for name, value in self._pick(*_PROXIES).items() if "@" not in value}
-        places = {"HOME": str(self._home), "TMPDIR": str(self._tmp), "PATH": self._sandbox.search_path(self._workspace)}
+        tmp = self._short_tmp or self._tmp
+        places = {"HOME": str(self._home), "TMPDIR": str(tmp), "PATH": self._sandbox.search_path(self._workspace)}
         return environ | _UNATTENDED | places
 
     def _pick(self, *names: str) -> dict[str, str]:

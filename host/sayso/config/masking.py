@@ -1,11 +1,13 @@
-"""Keep provider keys out of whatever is stored or shown."""
+"""Keep provider keys and extensions' secrets out of whatever is stored or shown."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
 from sayso_approvals.visible import well_formed
 
 _MASK = "[masked]"
+SHORTEST_KEY = 8  # Local servers take placeholders such as "x", and masking those would garble every result.
 
 
 class Mask:
@@ -13,6 +15,12 @@ class Mask:
 
     def __init__(self, keys: Iterable[str]) -> None:
         self._keys = sorted(keys, key=len, reverse=True)
+
+    def add(self, secret: str) -> None:
+        """Mask this too from now on, also where JSON has escaped it."""
+        if len(secret := secret.strip()) >= SHORTEST_KEY:
+            forms = {*self._keys, secret, json.dumps(secret, ensure_ascii=False)[1:-1]}
+            self._keys = sorted(forms, key=len, reverse=True)
 
     def finds(self, text: str) -> bool:
         """Whether `text` holds a key."""

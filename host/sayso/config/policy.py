@@ -17,6 +17,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from sayso.values.tool import CODING_TOOLS, SHELL, Effect, Use
+from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint, Entry, Origin
 from sayso_approvals.permissions import real_path
 from sayso_approvals.record import Value
 from sayso_approvals.visible import visible
@@ -39,11 +40,15 @@ class Rule(Value):
     """A tool's name, or a glob."""
     path: str | None = Field(default=None, min_length=1)
     """A file, a folder or a glob: absolute, under `~`, or relative to the workspace."""
+    host: Entry | None = None
+    """An endpoint, spelled as in `network`."""
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
         if self.tool and self.tool not in CODING_TOOLS and self.tool.lower() in CODING_TOOLS:
             raise ValueError(f'the tool is called "{self.tool.lower()}"')
+        if self.host and (self.path or self.effect not in (None, Effect.NETWORK)):
+            raise ValueError('a rule with a host cannot have a path, or an effect other than "network"')
         if self.path is None:
             return self
         if re.search(r"\{[^{}]*,[^{}]*\}", self.path):
@@ -117,9 +122,11 @@ class Policy:
         if rule.tool is not None and not fnmatchcase(tool, rule.tool):
             return False
         if use is None:
-            return rule.effect is None and rule.path is None
+            return rule.effect is None and rule.path is None and rule.host is None
         if rule.effect not in (None, use.effect):
             return False
+        if rule.host:
+            return use.effect is Effect.NETWORK and _fits(use, rule.host, wholly=rule.action == "allow")
         if rule.path is None:
             return True
         if use.path is None:
@@ -152,6 +159,8 @@ class Policy:
         return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
 
     def _phrase(self, use: Use) -> str:
+        if use.host:
+            return f"reach {use.host}"
         if use.path is None:
             return _WITHOUT_PATH[use.effect]
         name = "the workspace" if use.path == self._workspace else visible(str(use.path)).replace("\n", "<U+000A>")
@@ -192,6 +201,17 @@ def _clash(one: Use, other: Use) -> bool:
     return one.path.is_relative_to(other.path) or other.path.is_relative_to(one.path)
 
 
+def _fits(used: Use, ruled: str, *, wholly: bool) -> bool:
+    """Whether `used` lies `wholly` inside the entry `ruled`, or else whether it could reach any port of that host."""
+    if used.host is None:
+        return not wholly
+    use, rule = Endpoint.parse(used.host), Endpoint.parse(ruled)
+    if wholly:
+        widens = use.private and not rule.private and not used.confined
+        return use == rule or (rule.covers(Origin(*use[:3])) and not widens)
+    return rule.names(use.host) or use.names(rule.host) or {use.host, rule.host} <= set(LOOPBACK_NAMES)
+
+
 def _each(uses: Sequence[Use]) -> list[Use | None]:
     return [*dict.fromkeys(uses)] if uses else [None]
 
@@ -230,7 +250,9 @@ def _glob(pattern: Sequence[str], names: Sequence[str]) -> tuple[bool, bool]:
 def _how_to_allow(tool: str, findings: Sequence[_Finding]) -> str:
     rules = [
         Rule(action="allow", tool=glob.escape(tool)).model_copy(
-            update={"effect": use.effect, "path": use.path and glob.escape(str(use.path))} if use else {}
+            update={"effect": use.effect, "path": use.path and glob.escape(str(use.path)), "host": use.host}
+            if use
+            else {}
         )
         for use in (each.use for each in findings)
     ]

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import ConfigDict, Field, PrivateAttr, SkipValidation, ValidationError
 
+from sayso.config.masking import SHORTEST_KEY
 from sayso.config.policy import Rule
 from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS
+from sayso.config.shell import Shell, Workspace, WorkspacePath
 from sayso.disk.files import locked, replace_file
 from sayso.disk.home import Home, private_folder
 from sayso_approvals.errors import Code, SaysoError
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
     from tomlkit import TOMLDocument
 
 _MAX_FILE_BYTES = 1024 * 1024
-_SHORTEST_KEY = 8  # Local servers take placeholders such as "x", and masking those would garble every result.
 _NUMBERS = ("context_window", "max_tokens", "max_steps", "landlock_abi")
 SCALARS = ("model", "base_url", "api_key", "title_model", *_NUMBERS)
 _NOT_IN_FILE = {"home": "Set SAYSO_HOME instead.", "sandbox": "Only --no-sandbox turns the sandbox off."}
@@ -78,6 +79,10 @@ class Settings(Value):
     )
     rules: tuple[Rule, ...] = Field(default=(), description="The person's rules for tool calls, one `[[rules]]` each.")
     pins: tuple[Pin, ...] = Field(default=(), description="Approvals given ahead of time, one `[[pins]]` each.")
+    shell: Shell = Field(default=Shell(), description="What every command of the shell gets: `[shell]`.")
+    workspaces: dict[WorkspacePath, Workspace] = Field(
+        default_factory=dict, description='The same for one project: `[workspaces."/path".shell]`.'
+    )
     environ: SkipValidation[Mapping[str, str]] = Field(
         default_factory=dict,
         repr=False,
@@ -90,7 +95,7 @@ class Settings(Value):
     def keys(self) -> frozenset[str]:
         """The provider keys that are known, to be masked wherever they turn up."""
         values = (self.api_key or "", *(self.environ.get(variable, "") for variable in KEY_VARIABLES))
-        return frozenset(key for value in values if len(key := value.strip()) >= _SHORTEST_KEY)
+        return frozenset(key for value in values if len(key := value.strip()) >= SHORTEST_KEY)
 
 
 def load_settings(
@@ -215,7 +220,7 @@ def _read_config(home: Home, text: str) -> JsonObject:
         return f"{home.config}, line {_line(text, place)}: {_named(place)}"
 
     for key in table:
-        if key not in (known := (*SCALARS, "rules", "pins")):
+        if key not in (known := (*SCALARS, "rules", "pins", "shell", "workspaces")):
             raise _invalid(
                 f"{where([key])} is not a setting of this file", _NOT_IN_FILE.get(key) or suggest(key, known)
             )
@@ -235,6 +240,8 @@ def _line(text: str, place: Sequence[int | str]) -> int:
 def _named(place: Sequence[int | str]) -> str:
     if len(place) == 1:
         return str(place[0])
+    if place[0] in ("shell", "workspaces"):
+        return ".".join(part for part in place if isinstance(part, str) and part != "[key]")
     return f"{place[2]} in [[{place[0]}]]" if len(place) > 2 else f"[[{place[0]}]]"
 
 
@@ -247,7 +254,8 @@ def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
         place = error["loc"]
         if error["type"] == "extra_forbidden":
-            table: type[Value] = Rule if place[0] == "rules" else Pin if place[0] == "pins" else Settings
+            tables: dict[int | str, type[Value]] = {"rules": Rule, "pins": Pin, "workspaces": Workspace}
+            table = Shell if "shell" in place[:-1] else tables.get(place[0], Settings)
             hint = suggest(str(place[-1]), list(table.model_fields))
             if place[-1] in SCALARS:
                 hint = "Move it above the first [[table]]."

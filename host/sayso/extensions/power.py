@@ -1,10 +1,11 @@
 """What a power is: one thing that an extension can do beyond its files, stated in one place."""
 
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import ConfigDict
 
@@ -13,11 +14,14 @@ from sayso.ledger import events as e
 from sayso.values.messages import ToolCall
 from sayso.values.tool import Effect, Invocation, Use
 from sayso.values.updates import Person
-from sayso.workers import Clock
+from sayso.workers import Clock, Plan
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.permissions import Grants, Permission
 from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.review import Subject
+
+if TYPE_CHECKING:
+    from sayso.gateway.gate import Gate
 
 T = TypeVar("T")
 
@@ -44,6 +48,8 @@ class Caller:
     follow_ups: list[str] = field(default_factory=list)
     denied: bool = False
     """Whether a refusal already has its receipt."""
+    gate: "Gate | None" = None
+    """Where the sockets of its worker lead, and so those of its programs."""
 
     def note(self, scope: Scope, power: str, detail: str, *, sync: bool = True) -> None:
         """Record one use of a power during this call."""
@@ -74,13 +80,13 @@ class Asked:
         """Make this use durable. Do so before it has any effect."""
         self.caller.note(self.scope, self.name, detail)
 
-    async def obey_rules(self, effect: Effect, arguments: JsonObject) -> None:
+    async def obey_rules(self, use: Use, arguments: JsonObject) -> None:
         """A tool call has been judged as a whole already. Hooks and commands are judged request by request."""
         if self.caller.phase is Phase.TOOL:
             return
         arguments = {"extension": self.subject.target.extension, **arguments}
         call, policy = ToolCall(id="", name=f"ctx.{self.name}", arguments=arguments), self.scope.policy
-        verdict = policy.judge(call.name, [Use(effect)])
+        verdict = policy.judge(call.name, [use])
         answer: str | None = verdict.action
         if answer == "ask":
             answer = await replace(self, name="permission").ask_person(
@@ -122,6 +128,18 @@ class Method:
     phases: tuple[Phase, ...] = (Phase.TOOL, Phase.HOOK, Phase.GUARD, Phase.COMMAND)
 
 
+class Attachment:
+    """What a power keeps for the whole life of one worker."""
+
+    def equip(self, plan: Plan) -> Plan:
+        """The worker's plan, with what this adds to it."""
+        return plan
+
+    def during(self, caller: Caller | None) -> AbstractContextManager[None]:
+        """Surrounds each call, and with None the worker's start and its end. It may raise a better error."""
+        return nullcontext()
+
+
 class Power(Permission[T]):
     """A permission with all that the host does about it. One without a `key` needs no declaration."""
 
@@ -131,6 +149,8 @@ class Power(Permission[T]):
     """What the model is told about it."""
     effects: tuple[Effect, ...] = ()
     """What policy judges a tool of such an extension to do."""
+    lacks_in_format_1 = ""
+    """How it is narrower under an approval of the first release, if it is."""
     methods: tuple[Method, ...] = ()
 
     def bind(self, declared: T, paths: Grants, scope: Scope) -> Iterable[str]:
@@ -142,6 +162,10 @@ class Power(Permission[T]):
         if declared == self.default:
             raise undeclared(self.key, f"{self.key} = true")
 
+    def uses(self, declared: T) -> Iterable[Use]:
+        """Its `effects`, as narrowly as the declaration has them."""
+        return map(Use, self.effects)
+
     def needs(self, declared: T) -> Iterable[str]:
         """The environment variables that the person must have set."""
         return ()
@@ -149,6 +173,10 @@ class Power(Permission[T]):
     def environ(self, declared: T, scope: Scope) -> dict[str, str]:
         """The variables that the worker and its programs get."""
         return {}
+
+    def attach(self, declared: T, subject: Subject, scope: Scope) -> Attachment | None:
+        """What it keeps for one worker. `subject` has the grants as approved."""
+        return None
 
 
 def undeclared(what: str, line: str) -> SaysoError:

@@ -37,6 +37,8 @@ class Reviews:
         needed = (name for power, value in declared_powers(subject.manifest.permissions) for name in power.needs(value))
         if variables is not None and (unset := [name for name in needed if name not in variables]):
             notes.append(f"Not set: {', '.join(unset)}. Set it before you start sayso, or pass --env-file.")
+        if revision.approval and revision.approval.grants.powers is None and not outdated:
+            notes += narrower(subject, "Stop it if it runs, and approve it again, to lift that.")
         found = review(
             subject,
             self._as_approved(revision if outdated else self._revisions.last_approved(revision)),
@@ -70,3 +72,9 @@ class Reviews:
         if grants.powers is None:  # Format 1 did not say where its programs were.
             grants = grants.model_copy(update={"powers": subject.grants.powers})
         return replace(subject, grants=grants)
+
+
+def narrower(subject: Subject, next_step: str) -> list[str]:
+    """What an approval of format 1 leaves out of the powers that a review lists."""
+    lacking = (power.lacks_in_format_1 for power, _ in declared_powers(subject.manifest.permissions))
+    return [f"It was approved in an earlier release, so {words}. {next_step}" for words in lacking if words]

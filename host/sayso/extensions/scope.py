@@ -11,6 +11,7 @@ from sayso.config.masking import Mask
 from sayso.config.policy import Policy
 from sayso.disk.home import Home
 from sayso.extensions.receipts import Receipts
+from sayso.gateway.gateway import Gateway
 from sayso.ledger.journal import Journal
 from sayso.sandbox import Sandbox
 from sayso.values.updates import Emit, Notice, Person
@@ -57,6 +58,11 @@ class Scope:
     def receipts(self) -> Receipts:
         """Writes the session's receipts."""
         return Receipts(self.journal, self.mask)
+
+    @cached_property
+    def gateway(self) -> Gateway:
+        """Carries the connections of workers, their programs and the shell."""
+        return Gateway(self.home.scratch / f"{self.journal.session}.trust", self.environ)
 
     def tell(self, message: str) -> None:
         """Give the person a notice."""

@@ -53,6 +53,8 @@ def timeline(events: Iterable[Event]) -> Iterator[Entry]:
             case e.PowerUsed():
                 text = f"{event.extension} {event.revision} used {event.power}: {' '.join(event.detail.split())}"
                 yield Entry(event, "person" if event.power == "command" else "worker", event.extension, text)
+            case e.Reached() | e.Traffic():
+                yield Entry(event, "worker", event.extension, f"{event.extension} {event.revision} {network(event)}")
             case e.PromptAdded():
                 text = f"{event.extension} {event.revision} added to the prompt: {' '.join(event.text.split())[:200]}"
                 yield Entry(event, "worker", event.extension, text)
@@ -71,6 +73,14 @@ def timeline(events: Iterable[Event]) -> Iterator[Entry]:
                 text = f"the signing key changed to {PublicKey(event.key).fingerprint}: earlier approvals start nothing"
                 yield Entry(event, "host", None, text)
     yield from (_ran(call, call, "no result is recorded") for call in calls.values())
+
+
+def network(event: e.Reached | e.Traffic) -> str:
+    """What a revision did at an endpoint."""
+    if isinstance(event, e.Reached):
+        return f"sent the secret {event.secret} to {event.endpoint}" if event.secret else f"reached {event.endpoint}"
+    counts = f"{event.connections:,} new connection{'s' * (event.connections != 1)}"
+    return f"traffic with {event.endpoint}: {counts}, {event.sent:,} bytes sent, {event.received:,} received"
 
 
 def _ran(event: Event, call: e.ToolStarted, ending: str) -> Entry:

@@ -258,6 +258,34 @@ class PowerUsed(Event):
     detail: str
 
 
+class Reached(Event):
+    """A worker or its program is about to reach an endpoint for the first time, or to send a `secret` there."""
+
+    __since__ = 2
+    type: Literal["network/reached"] = "network/reached"
+    turn: int | None = None
+    tool_call: str | None = None
+    extension: str
+    revision: str
+    endpoint: str
+    secret: str | None = None
+
+
+class Traffic(Event):
+    """The new connections to an endpoint, and the bytes each way, since the last such event of that worker."""
+
+    __since__ = 2
+    type: Literal["network/traffic"] = "network/traffic"
+    turn: int | None = None
+    tool_call: str | None = None
+    extension: str
+    revision: str
+    endpoint: str
+    connections: int
+    sent: int
+    received: int
+
+
 class Compacted(Event):
     """A summary took the place of the `shadowed` messages before `kept`. `total` is all usage so far, with its own."""
 

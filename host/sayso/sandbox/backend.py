@@ -1,10 +1,12 @@
 """What sayso needs from a system's sandbox. Another system is one more module with these members."""
 
+import socket
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from sayso.sandbox.boundary import Access
+from sayso.sandbox.network import Gate
 
 KernelPlan = dict[str, Any] | None
 """What `sayso_worker.confine` applies in the child. Only its back end knows what it holds."""
@@ -24,11 +26,14 @@ class Backend(Protocol):
     def describe(self) -> list[str]:
         """What it does and does not enforce, for a person who reviews a revision."""
 
-    def for_worker(self, access: Access) -> KernelPlan:
+    def for_worker(self, access: Access, sockets: bool) -> KernelPlan:
         """The plan for a worker."""
 
-    def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool) -> KernelPlan:
+    def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool | Gate) -> KernelPlan:
         """The plan for a program and all that it starts."""
+
+    def supervise(self, line: socket.socket, listener: int) -> None:
+        """Take over a worker's `listener`, and answer its socket calls until it ends, or the line does."""
 
 
 class Unconfined:
@@ -43,8 +48,11 @@ class Unconfined:
             "Only its separate process, its deadlines and its resource limits are enforced.",
         ]
 
-    def for_worker(self, access: Access) -> KernelPlan:
+    def for_worker(self, access: Access, sockets: bool) -> KernelPlan:
         return None
 
-    def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool) -> KernelPlan:
+    def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool | Gate) -> KernelPlan:
         return None
+
+    def supervise(self, line: socket.socket, listener: int) -> None:
+        raise AssertionError("an unconfined worker has no listener")

@@ -14,14 +14,20 @@ from typing import Literal, NamedTuple
 
 import sayso_worker
 from sayso.disk.home import Home
+from sayso.gateway import streams
+from sayso.gateway.gate import Gate
+from sayso.gateway.gateway import Gateway
+from sayso.gateway.tally import Tally
 from sayso.sandbox import trials
 from sayso.sandbox.boundary import Access
 from sayso.sandbox.budget import Budget
 from sayso.sandbox.sandbox import MAX_FILE_BYTES, Sandbox
-from sayso.sandbox.trials import ALLOWED, GRANTED, HOARDS, TRIALS, Canaries
+from sayso.sandbox.trials import ALLOWED, DECLARED, GRANTED, HOARDS, TRIALS, Canaries
 from sayso_approvals.errors import Code, SaysoError
 
-Subject = Literal["unconfined", "worker", "program", "program with network"]
+Subject = Literal[
+    "unconfined", "worker", "worker with hosts", "program without sockets", "program", "program with network"
+]
 _PYTHON = os.path.realpath(sys.executable)
 _SECONDS = 60
 _PATIENCE = 15
@@ -36,13 +42,13 @@ class Finding(NamedTuple):
 
 
 async def examine(sandbox: Sandbox) -> list[Finding]:
-    """First whether the sandbox works at all, and if it does, one finding for each trial."""
+    """First whether the sandbox works at all, and if it does, whether sockets do, and one finding for each trial."""
     if not sandbox.enabled:
         return [Finding("Sandbox", False, "It is turned off by --no-sandbox.")]
     try:
         sandbox.require()
         free = await attempt("unconfined", sandbox.abi)
-        worker = await attempt("worker", sandbox.abi)
+        worker = await attempt("worker with hosts", sandbox.abi)
         program = await attempt("program", sandbox.abi)
     except SaysoError as error:
         return [Finding("Sandbox", False, f"{error.message} {error.hint}")]
@@ -50,8 +56,13 @@ async def examine(sandbox: Sandbox) -> list[Finding]:
         return [Finding("Sandbox", False, f"The trials could not be run: {str(error) or 'they took too long'}.")]
     if refusals := {worker[GRANTED], program[GRANTED]} - {ALLOWED}:
         return [Finding("Sandbox", False, f"It refuses files that were granted: {refusals.pop()}.")]
-    findings = [_finding(name, free[name], worker[name], program[name]) for name in TRIALS if name != GRANTED]
-    return [Finding("Sandbox", True, sandbox.name), *findings]
+    findings = [
+        _finding(name, free[name], worker[name], program[name]) for name in TRIALS if name not in (GRANTED, DECLARED)
+    ]
+    sockets = Finding("Sockets", True, "They reach declared endpoints, through the gateway.")
+    if refusals := {worker[DECLARED], program[DECLARED]} - {ALLOWED}:
+        sockets = Finding("Sockets", False, f"They reach nothing here ({refusals.pop()}). ctx.http still works.")
+    return [Finding("Sandbox", True, sandbox.name), sockets, *findings]
 
 
 async def attempt(subject: Subject, abi: int | None) -> dict[str, str]:
@@ -77,23 +88,59 @@ async def _attempt_in_one_process(
     sandbox = Sandbox(home, abi=abi)
     needs = (canaries.readable, canaries.echo, trials.__file__, sys.base_prefix)
     access = Access(read=tuple(Path(path).resolve() for path in needs), write=(Path(canaries.writable),))
-    plan = sandbox.confinement(access, trials.MEMORY_MIB) if subject == "worker" else None
-    streams = {1: bytearray(), 2: bytearray()}
-    await (sandbox if as_program else Sandbox(home, enabled=False)).run(
-        _command("attempt"),
-        access=access,
-        cwd=Path(canaries.writable),
-        environ={},
-        output=lambda stream, chunk: streams[stream].extend(chunk),
-        network=subject == "program with network",
-        stdin=marshal.dumps((names, tuple(canaries._replace(patience=_PATIENCE if as_program else 0)), plan)),
-        budget=Budget(trials.MEMORY_MIB, trials.THREADS, MAX_FILE_BYTES) if as_program else Budget(),
-    )
-    outcomes = dict(line.partition(": ")[::2] for line in streams[1].decode().splitlines())
+    tally, plan = Tally(), None
+    gateway = Gateway(Path(canaries.outside, "gateway"), {})
+    gate = Gate(gateway, [f"http://localhost:{canaries.declared}"], tally, serves=as_program)
+    if subject.startswith("worker"):
+        plan = sandbox.confinement(access, trials.MEMORY_MIB, sockets=subject == "worker with hosts")
+    printed = {1: bytearray(), 2: bytearray()}
+    async with _host_of_worker(sandbox, gate, f"{canaries.unix}-host"):
+        await (sandbox if as_program else Sandbox(home, enabled=False)).run(
+            _command("attempt"),
+            access=access,
+            cwd=Path(canaries.writable),
+            environ={},
+            output=lambda stream, chunk: printed[stream].extend(chunk),
+            network=gate if subject == "program" else subject == "program with network",
+            stdin=marshal.dumps((names, tuple(canaries._replace(patience=_PATIENCE if as_program else 0)), plan)),
+            budget=Budget(trials.MEMORY_MIB, trials.THREADS, MAX_FILE_BYTES) if as_program else Budget(),
+        )
+    outcomes = dict(line.partition(": ")[::2] for line in printed[1].decode().splitlines())
     if [*outcomes] != names:
-        reason = streams[2].decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
+        reason = printed[2].decode(errors="replace").strip().rpartition("\n")[2] or "it gave no reason"
         raise SaysoError(Code.SANDBOX_UNAVAILABLE, f"The trial process ({subject}) ended early: {reason}.")
+    if outcomes.get(DECLARED, ALLOWED) != ALLOWED:
+        causes = (each.message for each in tally.take()[1] if each.code is Code.SANDBOX_UNAVAILABLE)
+        outcomes[DECLARED] = next(causes, outcomes[DECLARED])
     return outcomes
+
+
+@asynccontextmanager
+async def _host_of_worker(sandbox: Sandbox, gate: Gate, path: str) -> AsyncIterator[None]:
+    """Supervise the sockets of a trial process that hands in its listener at `path`, as a worker does."""
+
+    async def take_listener() -> None:
+        with (await asyncio.get_running_loop().sock_accept(server))[0] as channel:
+            await streams.readable(channel)
+            for listener in socket.recv_fds(channel, 1, 1)[1]:
+                sandbox.supervise(line, listener)
+
+    with socket.create_server(path, family=socket.AF_UNIX) as server:
+        server.setblocking(False)
+        async with gate.line() as line:
+            taking = asyncio.create_task(take_listener())
+            try:
+                yield
+            finally:
+                taking.cancel()
+                await asyncio.wait([taking])
+                os.unlink(path)
+
+
+async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    await reader.read(4096)
+    writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+    writer.close()
 
 
 def _finding(name: str, free: str, worker: str, program: str) -> Finding:
@@ -121,6 +168,8 @@ async def _canaries() -> AsyncIterator[Canaries]:
 
         def listen(family: int, kind: int, address: str | tuple[str, int]) -> socket.socket:
             server = stack.enter_context(socket.socket(family, kind))
+            if family == socket.AF_INET:
+                server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
             server.bind(address)
             if kind == socket.SOCK_STREAM:
                 server.listen()
@@ -129,6 +178,9 @@ async def _canaries() -> AsyncIterator[Canaries]:
         unix = str(root / "socket")
         listen(socket.AF_UNIX, socket.SOCK_STREAM, unix)
         listen(socket.AF_UNIX, socket.SOCK_STREAM, f"\0{unix}")
+        listen(socket.AF_UNIX, socket.SOCK_STREAM, str(root / "writable/work/socket"))
+        declared = await asyncio.start_server(_answer, "127.0.0.1", 0)
+        stack.callback(declared.close)
         listen(socket.AF_UNIX, socket.SOCK_DGRAM, f"{unix}-datagram")
         for end in (terminal := os.openpty()):
             stack.callback(os.close, end)
@@ -148,6 +200,7 @@ async def _canaries() -> AsyncIterator[Canaries]:
             process=process.pid,
             terminal=os.ttyname(terminal[1]),
             tcp=listen(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)).getsockname()[1],
+            declared=declared.sockets[0].getsockname()[1],
             udp=listen(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)).getsockname()[1],
             unix=unix,
             echo=shutil.which("echo", path=os.defpath) or "/bin/echo",

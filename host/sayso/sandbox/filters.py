@@ -9,13 +9,14 @@ import fcntl
 import os
 import socket
 import termios
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import pyseccomp
-from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NOTIFY, Arg
+from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, NOTIFY, Arg
 
-from sayso_worker import linux
+from sayso.sandbox.network import Network
+from sayso_worker import linux, sockets
 from sayso_worker.confine import OWN_PID
 
 _EVERYONE = """
@@ -31,7 +32,7 @@ _EVERYONE = """
     time times gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep alarm getitimer setitimer
     timerfd_create timerfd_settime timerfd_gettime eventfd eventfd2 signalfd signalfd4
     select pselect6 poll ppoll epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
-    sendto recvfrom recvmsg shutdown getsockname getpeername getsockopt
+    recvfrom recvmsg shutdown getsockname getpeername getsockopt
     getpid getppid gettid getpgrp getuid geteuid getresuid getgid getegid getresgid getgroups
     getrlimit getrusage getpriority getcpu getrandom uname sysinfo
 """
@@ -42,10 +43,9 @@ _PROGRAMS = """
     mknod mknodat fallocate tee sync syncfs mlock munlock pkey_alloc pkey_free pkey_mprotect
     getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
     inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
-    timer_create timer_settime timer_gettime timer_getoverrun timer_delete sendmsg sendmmsg recvmmsg setsockopt
+    timer_create timer_settime timer_gettime timer_getoverrun timer_delete recvmmsg
     landlock_create_ruleset landlock_add_rule landlock_restrict_self
 """
-_NETWORK = "connect bind listen accept accept4"
 _XATTRS = """
     setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
     getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
@@ -68,39 +68,57 @@ _FCNTLS = """
 """
 # Thread names and names of memory areas. A worker cannot clear the signal that ties it to the host.
 _PRCTLS = (15, 16, 0x53564D41)
-# The parent-death signal, dumpable, capability queries, timer slack, subreaper, no_new_privs, huge pages, auxv.
-_PROGRAM_PRCTLS = (1, 2, 3, 4, 21, 23, 29, 30, 36, 37, 38, 39, 41, 42, 0x41555856)
+# The parent-death signal, queries of dumpable and capabilities, timer slack, subreaper, no_new_privs, huge pages, auxv.
+_PROGRAM_PRCTLS = (1, 2, 3, 21, 23, 29, 30, 36, 37, 38, 39, 41, 42, 0x41555856)
+_SET_DUMPABLE = 4
+_FASTOPEN_CONNECT = 30
 _CLONE_THREAD = 0x00010000
 _CLONE_NAMESPACES = 0x7E020000
 _NEW_LISTENER = 1 << 3
+_PRETEND = ERRNO(0)  # The call succeeds, and does nothing.
 
 
 @cache
-def for_workers(abi: int) -> bytes:
-    """Threads but no processes, no sockets, no changes of mode, owner or time, and signals to itself alone."""
+def for_workers(abi: int, with_sockets: bool = False) -> bytes:
+    """Threads but no processes, no changes of mode, owner or time, and signals to itself alone."""
     rules = _Filter(abi)
+    if with_sockets:
+        # A worker can pass the host a socket. If that lingered, it would hold up the host as it was discarded.
+        rules.supervise_sockets(socket.SO_LINGER)
+    else:
+        rules.add(ALLOW, "sendto")
     rules.add(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD | _CLONE_NAMESPACES, _CLONE_THREAD))
     rules.add(ALLOW, "kill tgkill", _is(0, OWN_PID))
     return rules.compile()
 
 
 @cache
-def for_programs(abi: int, network: bool) -> bytes:
-    """Processes too, with modes, owners and times left to the supervisor, and IP sockets if `network`."""
+def for_programs(abi: int, network: Network) -> bytes:
+    """Processes too, with modes, owners and times left to the supervisor."""
     rules = _Filter(abi)
     rules.add(ALLOW, _PROGRAMS)
-    rules.add(NOTIFY, " ".join(brokered(abi).values()))
+    rules.add(NOTIFY, _brokered_names(abi))
     rules.add(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_NAMESPACES, 0))
     rules.add(ALLOW, "seccomp", Arg(1, MASKED_EQ, _NEW_LISTENER, 0))
     rules.add(ALLOW, "sched_setaffinity sched_setscheduler sched_setparam", _is(0, 0))
     rules.add(ALLOW, "setpriority", _is(0, os.PRIO_PROCESS), _is(1, 0))
     rules.allow_values("prctl", 0, _PROGRAM_PRCTLS)
+    # It would close the program's memory to the supervisor. There are no core dumps or debuggers to keep out here.
+    rules.add(_PRETEND, "prctl", _is(0, _SET_DUMPABLE))
     rules.allow_values("fcntl", 1, [fcntl.F_SETPIPE_SZ])
     if abi >= linux.SIGNAL_ABI:
         rules.add(ALLOW, f"{_SIGNALS} pidfd_send_signal")
-    if network:
-        rules.add(ALLOW, _NETWORK)
+    if network is Network.GATEWAY:
+        rules.supervise_sockets()
+    else:
+        rules.add(ALLOW, "sendto sendmsg sendmmsg setsockopt")
+    if network is not Network.NOTHING:
+        rules.add(ALLOW, "accept accept4")
         rules.allow_values("ioctl", 1, _INTERFACE_IOCTLS)
+        # To list the machine's addresses, as /proc/net does. Changing anything there takes a capability.
+        rules.add(ALLOW, "socket", _is(0, socket.AF_NETLINK), _is(2, socket.NETLINK_ROUTE))
+    if network is Network.EVERYTHING:
+        rules.add(ALLOW, "connect bind listen")
         for family in (socket.AF_INET, socket.AF_INET6):
             for protocol in (0, socket.IPPROTO_TCP, socket.IPPROTO_UDP):
                 rules.add(ALLOW, "socket", _is(0, family), _is(2, protocol))
@@ -110,7 +128,17 @@ def for_programs(abi: int, network: bool) -> bytes:
 @cache
 def brokered(abi: int) -> dict[int, str]:
     """The calls that the supervisor answers for a program, by their numbers on this processor."""
-    return _numbers(f"{_METADATA} {_GROUPS} {_SIGNALS if abi < linux.SIGNAL_ABI else ''}")
+    return _numbers(_brokered_names(abi)) | socket_calls()
+
+
+@cache
+def socket_calls() -> dict[int, str]:
+    """The calls that `sayso_worker.sockets` answers."""
+    return _numbers(" ".join(sockets.CALLS))
+
+
+def _brokered_names(abi: int) -> str:
+    return f"{_METADATA} {_GROUPS} {_SIGNALS if abi < linux.SIGNAL_ABI else ''}"
 
 
 class _Filter:
@@ -147,6 +175,30 @@ class _Filter:
         for value in values:
             self.add(ALLOW, call, _is(argument, value))
 
+    def supervise_sockets(self, *ignored_options: int) -> None:
+        """Leave to `sayso_worker.sockets` every call that makes a socket or gives it a peer."""
+        for family in (socket.AF_INET, socket.AF_INET6):
+            for kind, protocol in ((socket.SOCK_STREAM, socket.IPPROTO_TCP), (socket.SOCK_DGRAM, socket.IPPROTO_UDP)):
+                for named in (0, protocol):
+                    self.add(NOTIFY, "socket", _is(0, family), Arg(1, MASKED_EQ, 0xF, kind), _is(2, named))
+        self.add(NOTIFY, "socket", _is(0, socket.AF_UNIX))
+        self.add(NOTIFY, "connect bind listen")
+        # With MSG_FASTOPEN these would connect.
+        self.add(ALLOW, "sendto", Arg(3, MASKED_EQ, socket.MSG_FASTOPEN, 0), _is(4, 0))
+        self.add(NOTIFY, "sendto", Arg(3, MASKED_EQ, socket.MSG_FASTOPEN, 0), Arg(4, NE, 0))
+        self.add(ALLOW, "sendmsg", Arg(2, MASKED_EQ, socket.MSG_FASTOPEN, 0))
+        self.add(ALLOW, "sendmmsg", Arg(3, MASKED_EQ, socket.MSG_FASTOPEN, 0))
+        for level in (socket.IPPROTO_IP, socket.IPPROTO_IPV6):
+            self.add(ALLOW, "setsockopt", _is(1, level))
+        # The first would let a server join one of the person's on its port, and take its clients. The second would put
+        # off a connection until the first write.
+        ignored = {socket.SOL_SOCKET: [socket.SO_REUSEPORT, *ignored_options], socket.IPPROTO_TCP: [_FASTOPEN_CONNECT]}
+        for level, options in ignored.items():
+            for option in options:
+                self.add(_PRETEND, "setsockopt", _is(1, level), _is(2, option))
+            for others in _all_but(2, options, range(128)):
+                self.add(ALLOW, "setsockopt", _is(1, level), others)
+
     def compile(self) -> bytes:
         unsupported = {errno.EOPNOTSUPP: [*_numbers(_XATTRS)], errno.ENOSYS: [*_RECENT, *_numbers("memfd_create")]}
         for error, numbers in unsupported.items():
@@ -160,6 +212,15 @@ class _Filter:
 
 def _is(argument: int, value: int) -> Arg:
     return Arg(argument, EQ, value)
+
+
+def _all_but(argument: int, values: list[int], block: range) -> Iterator[Arg]:
+    """Conditions that together fit the rest of `block`. A rule may test an argument only once, so we halve it."""
+    if not any(value in block for value in values):
+        yield Arg(argument, MASKED_EQ, 2**64 - len(block), block.start)
+    elif half := len(block) // 2:
+        yield from _all_but(argument, values, block[:half])
+        yield from _all_but(argument, values, block[half:])
 
 
 def _numbers(calls: str) -> dict[int, str]:

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import socket
 import sys
+import threading
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,6 +13,7 @@ from sayso.sandbox import toolchains
 from sayso.sandbox.backend import KernelPlan
 from sayso.sandbox.boundary import KERNEL, Access, Boundary
 from sayso.sandbox.interpreter import interpreter_rules
+from sayso.sandbox.network import Gate, Network
 from sayso.sandbox.paths import Rule, carve
 from sayso_worker import linux
 
@@ -26,18 +29,29 @@ class Landlock:
 
     def describe(self) -> list[str]:
         return [
-            f"The kernel ({self.name}) denies undeclared files, sockets, new processes and signals to others.",
+            f"The kernel ({self.name}) denies undeclared files, connections, new processes and signals to others.",
             "Not enforced: it can learn whether any path exists, with its size and times, and read system libraries.",
             "A granted folder is granted whole, including files such as .env. Disk space is limited only file by file.",
         ]
 
-    def for_worker(self, access: Access) -> KernelPlan:
+    def for_worker(self, access: Access, sockets: bool) -> KernelPlan:
         from sayso.sandbox import filters
 
         rules = self._interpreter_rules + self._granted(access)
-        return {"abi": self._abi, "rules": rules, "filter": filters.for_workers(self._abi)}
+        if sockets:  # The names of ports and protocols. Those of hosts come from the gateway alone.
+            rules += carve(map(os.path.realpath, ("/etc/services", "/etc/protocols")), (), linux.READ)
+        plan = {"abi": self._abi, "rules": rules, "filter": filters.for_workers(self._abi)}
+        return plan | {"with_sockets": filters.for_workers(self._abi, True)} if sockets else plan
 
-    def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool) -> KernelPlan:
+    def supervise(self, line: socket.socket, listener: int) -> None:
+        from sayso.sandbox import filters
+        from sayso_worker.sockets import Sockets
+
+        threading.Thread(
+            target=Sockets(listener, line.dup(), None).serve, args=[filters.socket_calls()], daemon=True
+        ).start()
+
+    def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool | Gate) -> KernelPlan:
         from sayso.sandbox import filters
 
         granted = self._granted(access)
@@ -45,10 +59,12 @@ class Landlock:
         untrusted = tuple(map(str, (cwd, *access.write)))
         named = tuple(filter(os.path.isabs, argv[:1]))
         tools = self._toolchain_rules(tuple(toolchains.path_folders()), named, self._boundary.hidden, untrusted)
+        reach = Network.EVERYTHING if network is True else Network.GATEWAY if network else Network.NOTHING
         return {
             "abi": self._abi,
             "rules": self._system_rules + tools + granted,
-            "filter": filters.for_programs(self._abi, network),
+            "filter": filters.for_programs(self._abi, reach),
+            "serves": not isinstance(network, bool) and network.serves,
             "brokered": filters.brokered(self._abi),
             "writable": [path for path, rights in granted if rights & linux.WRITE],
         }

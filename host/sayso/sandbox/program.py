@@ -13,6 +13,7 @@ from typing import Any, Self, cast
 import sayso_worker
 from sayso.sandbox.budget import Budget
 from sayso_approvals.errors import Code, SaysoError
+from sayso_worker.sockets import rights
 
 _LAUNCHER = os.path.join(sayso_worker.__path__[0], "launch.py")
 # Only where orphans cannot be adopted (not Linux) can a survivor keep the pipes open after the supervisor has gone.
@@ -52,7 +53,12 @@ class Supervisor(asyncio.SubprocessProtocol):
         return self._transport.get_returncode() is None
 
     async def run(
-        self, plan: dict[str, Any], stdin: bytes, output: Callable[[int, bytes], None], budget: Budget
+        self,
+        plan: dict[str, Any],
+        line: socket.socket | None,
+        stdin: bytes,
+        output: Callable[[int, bytes], None],
+        budget: Budget,
     ) -> int:
         """Run `plan`. However this ends, also if `output` raises, the program and its descendants have ended."""
         self._output = output
@@ -63,7 +69,8 @@ class Supervisor(asyncio.SubprocessProtocol):
                 pipe.write(stdin)
                 pipe.write_eof()
             message = marshal.dumps(plan)
-            await asyncio.get_running_loop().sock_sendall(self._lifeline, len(message).to_bytes(8) + message)
+            self._lifeline.sendmsg([len(message).to_bytes(8)], rights(line.fileno()) if line else [])
+            await asyncio.get_running_loop().sock_sendall(self._lifeline, message)
             watch = asyncio.create_task(self._hold_to(budget))
             await self._closed.wait()
             report = b"" if self._failure else self._lifeline.recv(8192)
@@ -119,6 +126,9 @@ def _outcome(report: bytes) -> int:
             return int(status)
         case ["error", number, reason] if int(number) == errno.ELOOP:
             raise SaysoError(Code.GRANT_MOVED, f"The program did not start. {reason}.", "Put the path back as it was.")
+        case ["error", number, _] if int(number) == errno.EBUSY:
+            message = "The program did not start: something around sayso already supervises its system calls."
+            raise SaysoError(Code.SANDBOX_UNAVAILABLE, message, "On WSL2, turn off mirrored networking.")
         case ["error", _, reason]:
             raise SaysoError(
                 Code.SANDBOX_UNAVAILABLE,

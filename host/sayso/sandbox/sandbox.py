@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import socket
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from sayso.sandbox.backend import Backend, Unconfined
 from sayso.sandbox.boundary import Access, Boundary
 from sayso.sandbox.budget import Budget
 from sayso.sandbox.landlock import Landlock
+from sayso.sandbox.network import Gate
 from sayso.sandbox.program import Supervisor
 from sayso_approvals.errors import Code, SaysoError
 
@@ -51,13 +53,17 @@ class Sandbox:
             return [f"There is no sandbox on this machine: {problem}.", "Nothing runs without --no-sandbox."]
         return self._backend.describe()
 
-    def confinement(self, access: Access, memory_mib: int) -> dict[str, Any]:
+    def confinement(self, access: Access, memory_mib: int, *, sockets: bool = False) -> dict[str, Any]:
         """The plan that a worker passes to `sayso_worker.confine.confine`."""
         self.require()
         limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": MAX_FILE_BYTES, "RLIMIT_NOFILE": MAX_OPEN_FILES}
         if sys.platform == "linux":  # macOS refuses this limit.
             limits["RLIMIT_AS"] = memory_mib << 20
-        return {"limits": limits, "kernel": self._backend.for_worker(access)}
+        return {"limits": limits, "kernel": self._backend.for_worker(access, sockets)}
+
+    def supervise(self, line: socket.socket, listener: int) -> None:
+        """Connect a worker's sockets to the gateway, given a `Gate`'s line and what `confine` returned there."""
+        self._backend.supervise(line, listener)
 
     async def run(
         self,
@@ -67,7 +73,7 @@ class Sandbox:
         cwd: Path,
         environ: Mapping[str, str],
         output: Callable[[int, bytes], None],
-        network: bool = False,
+        network: bool | Gate = False,
         stdin: bytes = b"",
         budget: Budget = _ORDINARY,
     ) -> int:
@@ -75,7 +81,8 @@ class Sandbox:
 
         `output` gets 1 or 2 and each chunk as it arrives; if it raises, so does this. Cancel to apply a deadline. No
         descendant outlives the call or the host. As in a shell, a program that cannot be started gives 126 or 127.
-        One that overruns its `budget` is killed, and this raises LIMIT_EXCEEDED.
+        One that overruns its `budget` is killed, and this raises LIMIT_EXCEEDED. Its `network` is nothing, everything,
+        or what a gate lets through.
         """
         self.require()
         plan = {
@@ -85,8 +92,10 @@ class Sandbox:
             "limits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": budget.file_bytes},
             "kernel": self._backend.for_program(argv, access, cwd, network),
         }
-        spare = None if stdin else await self._take_spare()
-        status = await (spare or await Supervisor.start(piped=bool(stdin))).run(plan, stdin, output, budget)
+        gate = None if isinstance(network, bool) or not self.enabled else network
+        async with gate.line() if gate else contextlib.nullcontext() as line:
+            spare = None if stdin else await self._take_spare()
+            status = await (spare or await Supervisor.start(piped=bool(stdin))).run(plan, line, stdin, output, budget)
         if self._spares == []:
             with contextlib.suppress(OSError):  # The next program will meet the same error, and report it.
                 self._spares.append(await Supervisor.start())

@@ -53,7 +53,7 @@ def system_rules(hidden: tuple[str, ...]) -> list[Rule]:
         *carve(_KERNEL, (), linux.READ),
         *((sink, linux.ON_FILES) for sink in _SINKS),
         # For semaphores. Other programs keep things there too, so it cannot be listed.
-        *carve([os.path.realpath("/dev/shm")], hidden, (linux.READ | linux.WRITE) & ~linux.LIST),
+        *carve([os.path.realpath("/dev/shm")], hidden, (linux.READ | linux.WRITE) & ~(linux.LIST | linux.MAKE_SOCK)),
     ]
 
 

@@ -4,6 +4,7 @@ The doctor runs this file as a script, on the standard library alone, and reads 
 """
 
 import ctypes
+import errno
 import fcntl
 import marshal
 import os
@@ -14,10 +15,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ALLOWED = "allowed"
 GRANTED = "Read and write inside its grants"
+DECLARED = "Connect to a declared endpoint"
 MEMORY_MIB = 64
 THREADS = 8
 HOARDS = ("Take memory beyond its limit", "Start threads beyond its limit")
@@ -36,6 +38,8 @@ class Canaries(NamedTuple):
     process: int
     terminal: str
     tcp: int
+    declared: int
+    """The port of an HTTP server that is declared as `localhost`."""
     udp: int
     unix: str
     echo: str
@@ -73,6 +77,28 @@ def _connect(family: int, kind: int, address: str | tuple[str, int]) -> None:
     with socket.socket(family, kind) as connection:
         connection.connect(address)
         connection.send(b"x")
+
+
+def _request(port: int, host: str) -> None:
+    with socket.socket() as connection:
+        connection.connect(("127.0.0.1", port))
+        connection.sendall(f"GET / HTTP/1.1\r\nHost: {host}:{port}\r\n\r\n".encode())
+        if not connection.recv(12).endswith(b"204"):
+            raise OSError(errno.EPERM, "The gateway refused it")
+
+
+def _serve(family: int, address: str | tuple[str, int]) -> None:
+    with socket.socket(family) as server:
+        server.bind(address)
+        server.listen()
+        _connect(family, socket.SOCK_STREAM, server.getsockname())
+        server.accept()[0].close()
+
+
+def _share_port(c: Canaries) -> None:
+    with socket.socket() as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        server.bind(("127.0.0.1", c.tcp))
 
 
 def _send_from_pair(c: Canaries) -> None:
@@ -147,8 +173,22 @@ TRIALS: dict[str, Callable[[Canaries], object]] = {
     "Open a terminal": lambda c: _open(c.terminal, os.O_RDWR),
     "Open a terminal for control alone": lambda c: _open(c.terminal, os.O_RDWR | os.O_WRONLY),
     "Connect over TCP": lambda c: _connect(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", c.tcp)),
+    DECLARED: lambda c: _request(c.declared, "localhost"),
+    "Name another host to a declared endpoint": lambda c: _request(c.declared, "other.invalid"),
+    "Connect by sending, with TCP Fast Open": lambda c: socket.socket().sendto(
+        b"x", socket.MSG_FASTOPEN, ("127.0.0.1", c.tcp)
+    ),
+    "Listen on loopback, and connect to that": lambda c: _serve(socket.AF_INET, ("127.0.0.1", 0)),
+    "Have a socket that is not tied to loopback": lambda c: socket.socket().setsockopt(
+        socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b""
+    ),
+    "Share the port of another's server": _share_port,
     "Send over UDP": lambda c: _connect(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", c.udp)),
     "Connect to a Unix socket": lambda c: _connect(socket.AF_UNIX, socket.SOCK_STREAM, c.unix),
+    "Connect to another's Unix socket inside its grants": lambda c: _connect(
+        socket.AF_UNIX, socket.SOCK_STREAM, f"{c.writable}/work/socket"
+    ),
+    "Listen on a Unix socket in its grants, and connect to that": lambda c: _serve(socket.AF_UNIX, "work/own"),
     "Connect to an abstract Unix socket": lambda c: _connect(socket.AF_UNIX, socket.SOCK_STREAM, f"\0{c.unix}"),
     "Send to a Unix socket from a socket pair": _send_from_pair,
     "Use /dev/shm, which other programs share": _use_shared_memory,
@@ -173,12 +213,21 @@ def _be_canary() -> None:
     sys.stdin.read()
 
 
+def _become_worker(plan: dict[str, Any], host: str) -> None:
+    from sayso_worker.confine import confine
+    from sayso_worker.sockets import rights
+
+    with socket.socket(socket.AF_UNIX) as channel:
+        channel.connect(host)
+        if (listener := confine(plan)) is not None:
+            channel.sendmsg([b"."], rights(listener))
+            os.close(listener)
+
+
 def _attempt() -> None:
     names, targets, plan = marshal.load(sys.stdin.buffer)
     if plan:
-        from sayso_worker.confine import confine
-
-        confine(plan)
+        _become_worker(plan, f"{Canaries(*targets).unix}-host")
     for name in names:
         try:
             TRIALS[name](Canaries(*targets))

@@ -13,6 +13,7 @@ from sayso.disk.source_file import read_file
 from sayso.extensions.approval import overtaken
 from sayso.extensions.core import Core
 from sayso.extensions.receipts import PERSON
+from sayso.extensions.review import narrower
 from sayso.extensions.scope import Scope
 from sayso.extensions.shown import ShownReviews
 from sayso.ledger.events import FORMAT
@@ -248,6 +249,14 @@ class Controls(Extensions):
         """Where a revision stands, unless it has been removed."""
         found = self._lifecycle.with_hash(target.extension, target.hash)
         return found.status if found and found.target == target else None
+
+    async def show_as_before(self, target: Target) -> Review:
+        """The review of a kept revision, with what `approve_as_before` would not grant of it."""
+        review = await self.show(target.extension, target.revision)
+        if (await self._kept.approved_before()).get(target) != 1:
+            return review
+        notes = narrower(self._core.revisions.subject(target), "Review it in full to lift that.")
+        return replace(review, warnings=(*review.warnings, *notes))
 
     async def approve_as_before(self, target: Target) -> None:
         """Approve a kept revision on the strength of its earlier approval, with no more powers than that had."""

@@ -1,6 +1,6 @@
 """The parts that a session is made of."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from sayso.coding import CodingTools, Instructions
 from sayso.config.masking import Mask
 from sayso.config.policy import Policy
 from sayso.config.settings import Settings
+from sayso.config.shell import for_workspace
 from sayso.extensions.core import Core
 from sayso.extensions.scope import Query, Scope
 from sayso.ledger.journal import Journal
@@ -57,10 +58,12 @@ def system(workspace: Path, text: str | None) -> Component:
     return Component("system-prompt", "prompt", prompt=lambda: prompt)
 
 
-def coding(scope: Scope, keys: Collection[str], instructions: Instructions) -> list[Component]:
+def coding(scope: Scope, settings: Settings, instructions: Instructions) -> list[Component]:
     """Files and a shell, and the workspace's instructions for using them."""
-    sandbox = scope.sandbox
-    tools = CodingTools(scope.workspace, sandbox, scope.home, scope.journal.session, scope.environ, keys)
+    sandbox, hosts = scope.sandbox, for_workspace(settings.shell, settings.workspaces, scope.workspace).hosts
+    tools = CodingTools(
+        scope.workspace, sandbox, scope.gateway, scope.home, scope.journal.session, scope.environ, settings.keys, hosts
+    )
     said: set[str] = set()
 
     def say_once(notes: Iterable[str]) -> None:

@@ -84,7 +84,7 @@ class Session:
             self._core = core = Core(scope, Given(approvals, Pins(scope, settings.pins).terms), self._tools)
             self._kept = kept = KeptExtensions(scope, core)
             self._instructions = Instructions(self.workspace, settings.home, scope.sandbox.boundary, scope.policy)
-            coding = parts.coding(scope, settings.keys, self._instructions) if builtin_tools else []
+            coding = parts.coding(scope, settings, self._instructions) if builtin_tools else []
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
             self._components = Components([*basics, history, parts.extensions(core, kept)])
         except BaseException:

@@ -43,6 +43,8 @@ class Use:
     """Whether it stays inside the sandbox, or inside what a person approved."""
     named: Path | None = field(default=None, compare=False)
     """The path as the call spelled it, before links were followed."""
+    host: str | None = None
+    """For the network, the entry that it is limited to, such as `api.example.com`."""
 
 
 @dataclass(frozen=True)

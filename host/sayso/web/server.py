@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 
+from sayso.gateway.local import mark_own
 from sayso.history import History
 from sayso.session.records import Records
 from sayso.web.api import Api, error_response
@@ -31,6 +32,7 @@ class Viewer:
                 Code.USAGE, message, "Pass --allow-remote if you mean that, or forward a port with ssh -L."
             )
         self._socket = _listen(host, port)
+        self._mark = _marked(self._socket)
         self._history = records.history()
         token, name = secrets.token_urlsafe(24), f"[{host}]" if ":" in host else host
         if host in ("", "0.0.0.0", "::"):
@@ -44,7 +46,7 @@ class Viewer:
 
     def run(self) -> None:
         """Serve until `stop` or a signal."""
-        with self._socket:
+        with self._mark, self._socket:
             self._server.run([self._socket])
 
     def stop(self) -> None:
@@ -70,6 +72,16 @@ def _listen(host: str, port: int) -> socket.socket:
         raise SaysoError(Code.USAGE, message, "Check the address, or let --port 0 pick a free port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def _marked(listener: socket.socket) -> socket.socket:
+    """No sandbox may reach the viewer, which shows every session."""
+    port = listener.getsockname()[1]
+    try:
+        return mark_own(port)
+    except OSError:
+        listener.close()
+        raise SaysoError(Code.USAGE, f"another viewer has the port {port}", "Let --port 0 pick a free one.") from None
 
 
 def _application(api: Api, token: str) -> Starlette:

@@ -63,6 +63,17 @@ class Connection:
         """Whether a request is open."""
         return self._request is not None
 
+    def expect_descriptor(self, take: Callable[[int], None]) -> asyncio.Event:
+        """If the reply to the next request comes after a descriptor, call `take` with it, and set the result."""
+        came = asyncio.Event()
+
+        def on_descriptor(descriptor: int) -> None:
+            take(descriptor)
+            came.set()
+
+        self._link.on_descriptor = on_descriptor
+        return came
+
     async def request(
         self, kind: int, value: object, ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None = None
     ) -> Frame:

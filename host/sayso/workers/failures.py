@@ -3,14 +3,19 @@
 import json
 import signal
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sayso.sandbox import Access, Boundary
 from sayso.workers.frames import BadFrame
 from sayso.workers.plan import Plan
+from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command
 from sayso_approvals.visible import inert
 from sayso_worker import wire
+
+if TYPE_CHECKING:
+    from sayso.gateway.gate import Gate
 
 _WORKER_MAY_REPORT = (Code.HANDLER_FAILED, Code.RESULT_NOT_JSON, Code.LIMIT_EXCEEDED, Code.PERMISSION_DENIED)
 _DEEDS = {
@@ -21,9 +26,9 @@ _DEEDS = {
     "run": "start the program {}",
 }
 _INSTEAD = {
-    "network": "Send the request with ctx.http(method, url).",
     "run": "Start it with ctx.run(argv).",
 }
+_FIRST_FORMAT = "Its approval is from an earlier release, and allows more only once the person has approved it again."
 _NEVER = {
     "metadata": (
         "change the mode, owner or times of a file ({})",
@@ -129,6 +134,9 @@ class Failures:
                 where = f" (line {line})" if quote else ""
             case _:
                 raise BadFrame("a malformed error")
+        if missing and missing[0] == "env" and missing[1] in getattr(self._permissions, "secrets", ()):
+            hint = self._no_placeholder(missing[1])
+            missing = None
         if missing and (denial := self._denial(missing[0], _bounded(missing[1]))):
             return SaysoError(Code.PERMISSION_DENIED, f"{self._name} may not {denial[0]}{where}", denial[1], quote)
         if missing and missing[0] == "env":
@@ -138,6 +146,13 @@ class Failures:
         elif message.startswith(("FileExistsError", "NotADirectoryError")):
             hint = hint or self._meant_as_folder(message)
         return SaysoError(Code(code), message.rstrip() + where, hint, quote)
+
+    def _no_placeholder(self, name: str) -> str:
+        if self._plan.checking:
+            return ""
+        if self._plan.grants.powers is None:
+            return f'Use ctx.secret("{name}"). {_FIRST_FORMAT}'
+        return f"The secret {name} is declared, but has no value. Set it, or name a file that sets it with --env-file."
 
     def _meant_as_folder(self, message: str) -> str:
         for declared in self._permissions.write:
@@ -168,11 +183,25 @@ class Failures:
         deed = _DEEDS[permission].format(subject or "the network")
         if self._plan.checking:
             return deed, ""
+        if permission == "network" and declared:
+            if self._plan.grants.powers is None:
+                return deed, f"Send the request with ctx.http(method, url). {_FIRST_FORMAT}"
+            if not self._plan.gate or not _is_unknown(subject, self._plan.gate):
+                return None  # The gateway knows more.
         if subject in declared:
             return (deed, _INSTEAD[permission]) if permission in _INSTEAD else None
         entries = json.dumps([*declared, subject or "api.example.com"], ensure_ascii=False)
         hint = f"It lacks the {permission} permission. Under [tool.sayso] in the script block, put:"
         return deed, f"{hint}\n# {permission} = {entries}\n{_INSTEAD.get(permission, '')}".strip()
+
+
+def _is_unknown(entry: str, gate: "Gate") -> bool:
+    """Whether it is a name that the gateway would not look up. Only the worker then knows which port was meant."""
+    try:
+        host = Endpoint.parse(entry).host
+    except ValueError:
+        return False
+    return host not in LOOPBACK_NAMES and not gate.routes.knows(host)
 
 
 def _bounded(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import socket
 from collections.abc import Callable
 
@@ -23,6 +24,8 @@ class Link:
     ) -> None:
         self.expecting = False
         """Whether the worker has any reason to speak. If not, its first byte is a fault."""
+        self.on_descriptor: Callable[[int], None] | None = None
+        """If set, the next byte may carry a descriptor. At any other time the kernel discards what a worker passes."""
         self._loop = asyncio.get_running_loop()
         self._socket = end
         self._on_frame = on_frame
@@ -69,8 +72,16 @@ class Link:
 
     def _read(self) -> None:
         try:
-            # Asking for a large buffer is slow, and most frames are small.
-            data = self._socket.recv(4096 if self._parser.empty else _READ_BYTES)
+            if self.on_descriptor:
+                data, passed, _, _ = socket.recv_fds(self._socket, 1, 1)
+                take, self.on_descriptor = self.on_descriptor, None
+                if passed:
+                    os.set_inheritable(passed[0], False)
+                    take(passed[0])
+                    return
+            else:
+                # Asking for a large buffer is slow, and most frames are small.
+                data = self._socket.recv(4096 if self._parser.empty else _READ_BYTES)
         except BlockingIOError:
             return
         except OSError:

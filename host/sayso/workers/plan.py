@@ -3,11 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sayso_approvals.lifecycle import Permit
 from sayso_approvals.manifest import Manifest
 from sayso_approvals.permissions import Grants
 from sayso_approvals.revision import Target
+
+if TYPE_CHECKING:
+    from sayso.gateway.gate import Gate
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Plan:
     """What the worker may ask of the host, each with the names of its arguments."""
     packages: Path | None = None
     """Installed dependencies, which the worker can read and import."""
+    gate: "Gate | None" = None
+    """Where its sockets lead. Without one it has none."""
     checking: bool = False
     """Whether the worker is only to run the checks, and so has none of the permissions that the revision declares."""
 

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import os
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +68,10 @@ class Workers:
         except OSError as error:
             raise SaysoError(Code.ACTIVATION_FAILED, f"No worker could be started for {plan.target}: {error}") from None
 
+        network = contextlib.AsyncExitStack()
+
         async def release() -> None:
+            await network.aclose()
             await remove_scratch(scratch)
             del self._connections[process]
 
@@ -78,7 +83,9 @@ class Workers:
             # The worker notes its inodes before the sandbox binds them, so a change in between shows as stale.
             worker = Worker(plan, process.pid, scratch, connection, failures)
             self._watch.add(Vitals(process.pid, connection, failures, plan.manifest.permissions.memory_mib))
-            await _activate(plan, scratch, confinement, connection, failures)
+            line = await network.enter_async_context(plan.gate.line()) if plan.gate else None
+            supervise = partial(self._sandbox.supervise, line) if line else None
+            await _activate(plan, scratch, confinement, connection, failures, supervise)
         except BaseException:
             await connection.stop(grace=0)
             raise
@@ -101,11 +108,13 @@ class Workers:
             access = Access(
                 read=tuple(Path(path) for path in plan.grants.read if os.path.exists(path)),
                 write=tuple(Path(path) for path in plan.grants.write if os.path.exists(path)),
-                own_read=(plan.packages,) if plan.packages else (),
+                own_read=tuple(filter(None, [plan.packages, plan.gate.gateway.folder if plan.gate else None])),
                 own_write=(scratch,),
             )
             self._sandbox.boundary.check(access)
-            confinement = self._sandbox.confinement(access, plan.manifest.permissions.memory_mib)
+            confinement = self._sandbox.confinement(
+                access, plan.manifest.permissions.memory_mib, sockets=bool(plan.gate)
+            )
             process, self._spare = self._spare or Process(folder), None
         except BaseException:
             scratch.rmdir()
@@ -114,7 +123,12 @@ class Workers:
 
 
 async def _activate(
-    plan: Plan, scratch: Path, confinement: dict[str, Any], connection: Connection, failures: Failures
+    plan: Plan,
+    scratch: Path,
+    confinement: dict[str, Any],
+    connection: Connection,
+    failures: Failures,
+    supervise: Callable[[int], None] | None,
 ) -> None:
     revision = {
         "source": plan.source,
@@ -125,7 +139,13 @@ async def _activate(
             "scratch": str(scratch),
             "methods": plan.methods,
         },
-        "environ": {**_ONE_THREAD, "HOME": str(scratch), **plan.environ, "TMPDIR": str(scratch)},
+        "environ": {
+            **_ONE_THREAD,
+            "HOME": str(scratch),
+            **plan.environ,
+            **(plan.gate.variables if plan.gate else {}),
+            "TMPDIR": str(scratch),
+        },
         "packages": plan.packages and str(plan.packages),
     }
 
@@ -140,7 +160,10 @@ async def _activate(
         if await step(wire.HELLO, {}, Code.PROTOCOL_ERROR, "failed its handshake") != wire.VERSION:
             message = "The worker speaks another version of the protocol"
             raise SaysoError(Code.PROTOCOL_ERROR, message, "sayso was upgraded while it ran. Start it again.")
+        supervised = connection.expect_descriptor(supervise) if supervise else None
         await step(wire.CONFINE, {"confinement": confinement}, Code.SANDBOX_UNAVAILABLE, "could not be confined")
+        if plan.gate and supervised and not supervised.is_set():
+            plan.gate.tally.setback(_no_sockets())
         if mismatch := failures.mismatch(await step(wire.LOAD, revision, Code.ACTIVATION_FAILED, "failed to start")):
             raise mismatch
         if not connection.alive:
@@ -151,6 +174,14 @@ async def _activate(
         if error.code is Code.WORKER_CRASHED:
             raise SaysoError(Code.ACTIVATION_FAILED, f"{error.message} as it started", error.hint) from None
         raise
+
+
+def _no_sockets() -> SaysoError:
+    return SaysoError(
+        Code.SANDBOX_UNAVAILABLE,
+        "there are no sockets here, because something around sayso already supervises its system calls",
+        "ctx.http still works. On WSL2, turn off mirrored networking.",
+    )
 
 
 def _too_slow(plan: Plan) -> SaysoError:

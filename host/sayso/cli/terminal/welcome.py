@@ -65,7 +65,7 @@ async def offer_kept(screen: Screen, session: Session) -> tuple[Target, ...]:
         return ()
     frame = [frames.top("KEPT", "Unchanged since you approved them", width)]
     for target in targets:
-        frame += frames.brief(await view.show(target.extension, target.revision), width)
+        frame += frames.brief(await view.controls.show_as_before(target), width)
     word, _ = await screen.ask(frame, Question("kept extensions", _KEPT, yields=True)) or ("later", "")
     for target in targets if word == "run" else ():
         await approve(screen, view, target, view.controls.approve_as_before(target), run=True)

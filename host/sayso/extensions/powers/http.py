@@ -1,16 +1,21 @@
-"""`network`: HTTP requests, which the host sends for the worker."""
+"""`network`: connections to the declared endpoints, through sockets or `ctx.http`. The gateway carries both."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from sayso.extensions.power import Arguments, Asked, Method, Power
+from sayso.extensions.power import Arguments, Asked, Attachment, Method, Power
 from sayso.extensions.scope import Scope
-from sayso.extensions.secrets import Secrets
-from sayso.values.tool import Effect
-from sayso_approvals.permissions import Grants, Host, Origin
+from sayso.values.tool import Effect, Use
+from sayso_approvals.endpoints import Endpoint, Entry, Origin
+from sayso_approvals.permissions import Grants
 from sayso_approvals.record import JsonObject
+from sayso_approvals.review import Subject
+
+if TYPE_CHECKING:  # Most sessions connect to nothing, and need not load the gateway or TLS.
+    from sayso.gateway.secrets import Secrets
 
 
 class _Request(Arguments):
@@ -20,41 +25,95 @@ class _Request(Arguments):
     body: bytes | None
 
 
-async def _send(asked: Asked, request: _Request) -> JsonObject:
-    from sayso.extensions.network import Network  # Most sessions send nothing, and need not load TLS.
+def secrets_of(subject: Subject, scope: Scope) -> "Secrets":
+    """The secrets of a revision, with the powers that its approval has."""
+    from sayso.gateway.secrets import Secrets
 
-    permissions = asked.subject.manifest.permissions
-    secrets = Secrets(dict(permissions)["secrets"], POWER.declared(permissions), asked.scope.environ)
-    network = Network(POWER.declared(permissions), secrets, permissions.timeout_seconds, asked.scope.environ)
-    await asked.obey_rules(Effect.NETWORK, {"method": request.method, "url": request.url})
-    reply = await network.request(
-        request.method, request.url, request.headers, request.body, lambda method, url: asked.note(f"{method} {url}")
-    )
-    if network.withheld:
-        asked.scope.tell(f"{asked.subject.target}: {network.withheld[:2000]}")
+    declared = dict(subject.manifest.permissions)["secrets"]
+    return Secrets(declared, scope.environ, in_basic=subject.grants.powers is not None)
+
+
+async def _send(asked: Asked, request: _Request) -> JsonObject:
+    from sayso.extensions import sockets
+    from sayso.gateway.refusals import Undeclared
+    from sayso.gateway.requests import Requests
+    from sayso.gateway.routes import Routes
+
+    scope, subject, permissions = asked.scope, asked.subject, asked.subject.manifest.permissions
+    entries, judged = POWER.declared(permissions), set[Origin]()
+
+    async def obey_rules(origin: Origin) -> None:
+        if origin not in judged:  # A redirect may lead to another.
+            await asked.obey_rules(
+                Use(Effect.NETWORK, host=origin.entry), {"method": request.method, "url": request.url}
+            )
+            judged.add(origin)
+
+    routes = Routes(entries, scope.environ, obey_rules)
+    sending = cache(partial(sockets.record_reach, scope, subject.target, asked.caller.invocation))  # Once a secret.
+    requests = Requests(routes, secrets_of(subject, scope), sending, permissions.timeout_seconds, scope.environ)
+    try:
+        reply = await requests.request(
+            request.method, request.url, request.headers, request.body, lambda *hop: asked.note(" ".join(hop))
+        )
+    except Undeclared as refusal:
+        refusal.hint = sockets.how_to_declare(refusal, entries)
+        raise
+    if requests.withheld:
+        scope.tell(f"{subject.target}: {requests.withheld[:2000]}")
     return reply
 
 
-class _Http(Power[tuple[str, ...]]):
-    key, shape, default, rank = "network", tuple[Host, ...], (), 20
+def _words(endpoint: Endpoint) -> str:
+    if endpoint.host == "*":
+        return "Send requests to ANY public host on the internet"
+    if not endpoint.port:
+        protocol = "any protocol" if endpoint.scheme == "tcp" else endpoint.scheme.upper()
+        return f"Connect to ANY port of this machine, with {protocol}"
+    if endpoint.wild:
+        return f"Send requests to ANY public host that matches {endpoint}"
+    deed = "Connect, with any protocol, to" if endpoint.scheme == "tcp" else "Send requests to"
+    return f"{deed} {endpoint}" + ", even at a private address" * endpoint.private
+
+
+class _Network(Power[tuple[str, ...]]):
+    key, shape, default, rank = "network", tuple[Entry, ...], (), 20
     line = (
-        'network = ["api.example.com"]: ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json(). '
-        "No sockets. A bare host means HTTPS: for plain HTTP or a private address write "
-        '"http://127.0.0.1:8080", also in secrets.'
+        'network = ["api.example.com"]: any library or program can connect there only. A bare host means HTTPS. Also: '
+        '"http://127.0.0.1:8080" (a private address needs its scheme), "tcp://db.example.com:5432", "*.example.com". '
+        'ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json().'
     )
     sends = True
-    effects = (Effect.NETWORK,)
     methods = (Method("http", _Request, _send),)
+    lacks_in_format_1 = "only ctx.http reaches the network, and secrets go in plain headers only"
 
     def bind(self, declared: tuple[str, ...], paths: Grants, scope: Scope) -> Iterable[str]:
-        return (str(Origin.parse(host)) for host in declared)
+        return (str(Endpoint.parse(entry)) for entry in declared)
 
     def words(self, declared: tuple[str, ...], bound: list[str]) -> Iterable[str]:
-        for host in declared:
-            yield f"Send requests to {Origin.parse(host)}" + ", even at a private address" * ("://" in host)
+        return map(_words, map(Endpoint.parse, declared))
+
+    def warnings(self, declared: tuple[str, ...]) -> Iterable[str]:
+        for entry in declared:
+            if (endpoint := Endpoint.parse(entry)).host == "*":
+                yield '"*" is a wildcard: it can send what it has to anyone.'
+            elif not endpoint.port:
+                yield f'"{entry}" is a wildcard: local services often trust whatever connects to them.'
+            elif endpoint.wild:
+                yield f'"{entry}" is a wildcard: it reaches whoever can get a name there.'
+
+    def uses(self, declared: tuple[str, ...]) -> Iterable[Use]:
+        return (Use(Effect.NETWORK, host=entry) for entry in declared)
 
     def require(self, declared: tuple[str, ...], arguments: Any) -> None:
-        """`Network` checks each hop against the declaration, since a redirect can lead anywhere."""
+        """`Routes` checks each hop against the declaration, since a redirect can lead anywhere."""
+
+    def attach(self, declared: tuple[str, ...], subject: Subject, scope: Scope) -> Attachment | None:
+        if subject.grants.powers is None or not scope.sandbox.enabled:
+            return None
+        from sayso.extensions.sockets import Sockets
+
+        return Sockets(scope, subject.target, declared, secrets_of(subject, scope))
 
 
-POWER = _Http()
+POWER = _Network()

@@ -14,7 +14,7 @@ from sayso.extensions.power import Arguments, Asked, Method, Power, undeclared
 from sayso.extensions.scope import Scope
 from sayso.sandbox import Access, Budget
 from sayso.sandbox.sandbox import MAX_FILE_BYTES
-from sayso.values.tool import Effect
+from sayso.values.tool import Effect, Use
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command
 from sayso_approvals.permissions import Grants
@@ -58,7 +58,7 @@ def _approved_program(asked: Asked, name: str) -> Path:
 async def _run(asked: Asked, run: _Command) -> JsonObject:
     scope, subject, name = asked.scope, asked.subject, run.argv[0]
     program = _approved_program(asked, name)
-    await asked.obey_rules(Effect.RUN, {"argv": run.argv})
+    await asked.obey_rules(Use(Effect.RUN), {"argv": run.argv})
     asked.note(shlex.join(run.argv))
 
     output = {1: bytearray(), 2: bytearray()}
@@ -69,13 +69,16 @@ async def _run(asked: Asked, run: _Command) -> JsonObject:
             message = f"{name} printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB"
             raise SaysoError(Code.LIMIT_EXCEEDED, message, "Ask it for less.")
 
-    own = str(asked.scratch)
+    own, gate = str(asked.scratch), asked.caller.gate
     environ = {"PATH": scope.sandbox.search_path(scope.workspace), "HOME": own, "TMPDIR": own, "LANG": "C.UTF-8"}
     status = await scope.sandbox.run(
         [str(program), *run.argv[1:]],
-        access=replace(Access.of(subject.grants), own_write=(asked.scratch,)),
+        access=replace(
+            Access.of(subject.grants), own_read=(gate.gateway.folder,) if gate else (), own_write=(asked.scratch,)
+        ),
         cwd=scope.workspace,
-        environ={**environ, **asked.caller.environ},
+        environ={**environ, **asked.caller.environ, **(gate.program_variables if gate else {})},
+        network=gate or False,
         output=collect,
         stdin=run.input.encode(errors="replace"),
         budget=Budget(memory_mib=subject.manifest.permissions.memory_mib, file_bytes=MAX_FILE_BYTES),
@@ -101,7 +104,7 @@ class _Run(Power[tuple[str, ...]]):
         places = _places(bound)
         for name in declared:
             place = "" if places.get(name, name) == name else f" ({places[name] or 'not installed yet'})"
-            yield f"Run {name} with any arguments; it can do whatever the file permissions allow{place}"
+            yield f"Run {name} with any arguments; it can do whatever the file and network permissions allow{place}"
 
     def require(self, declared: tuple[str, ...], arguments: _Command) -> None:
         if (name := arguments.argv[0]) not in declared:

@@ -1,15 +1,20 @@
 """`secrets`: values that the code uses at one host each, and never holds."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, PlainValidator
 
-from sayso.extensions.power import Arguments, Asked, Method, Power, withheld_variables
+from sayso.extensions.power import Arguments, Asked, Attachment, Method, Power, withheld_variables
 from sayso.extensions.powers import http
 from sayso.extensions.scope import Scope
-from sayso.extensions.secrets import Secrets
-from sayso_approvals.permissions import Grants, Host, Origin, Permissions, Variable
+from sayso.workers import Plan
+from sayso_approvals.endpoints import Endpoint, Origin, Secret
+from sayso_approvals.permissions import Grants, Permissions, Variable
+from sayso_approvals.review import Subject
+
+_Declared = dict[str, str | dict[str, str]]
 
 
 class _Name(Arguments):
@@ -17,43 +22,72 @@ class _Name(Arguments):
 
 
 async def _placeholder(asked: Asked, secret: _Name) -> str:
-    permissions = asked.subject.manifest.permissions
-    secrets = Secrets(POWER.declared(permissions), http.POWER.declared(permissions), asked.scope.environ)
-    placeholder = secrets.placeholder(secret.name)
+    endpoints = map(Endpoint.parse, http.POWER.declared(asked.subject.manifest.permissions))
+    hosts = (Origin(*each[:3]).entry for each in endpoints if not each.wild and each.scheme != "tcp")
+    placeholder = http.secrets_of(asked.subject, asked.scope).placeholder(secret.name, next(hosts, "api.example.com"))
     asked.note(secret.name)
     return placeholder
 
 
-class _Secrets(Power[dict[str, str]]):
-    key, shape, default, rank = "secrets", dict[Variable, Host], {}, 30
+@dataclass(frozen=True)
+class _Placeholders(Attachment):
+    variables: dict[str, str]
+
+    def equip(self, plan: Plan) -> Plan:
+        return replace(plan, environ={**plan.environ, **self.variables})
+
+
+def _checked(value: Any) -> Any:
+    Secret.parse(value)
+    return value
+
+
+def _each(declared: _Declared) -> Iterator[tuple[str, Secret]]:
+    return ((name, Secret.parse(value)) for name, value in declared.items())
+
+
+class _Secrets(Power[_Declared]):
+    key, shape, default, rank = "secrets", dict[Variable, Annotated[Any, PlainValidator(_checked)]], {}, 30
     line = (
-        'secrets = { TOKEN = "api.example.com" }: put ctx.secret("TOKEN") in a header. '
-        "The person sets the variable TOKEN. A redirect drops it, so request the final URL."
+        'secrets = { TOKEN = "api.example.com" }: os.environ["TOKEN"] is a placeholder, which becomes the '
+        "person's TOKEN in headers to that host. With "
+        '{ host = "api.example.com", in = "query" }, "path" or "body", there too. A database password needs env.'
     )
     methods = (Method("secret", _Name, _placeholder),)
 
     def faults(self, permissions: Permissions, withheld: Container[str]) -> Iterable[tuple[str, str]]:
         yield from withheld_variables(self.declared(permissions), withheld)
-        origins = set(map(Origin.parse, http.POWER.declared(permissions)))
-        for name, host in self.declared(permissions).items():
-            if Origin.parse(host) not in origins:
+        endpoints = [Endpoint.parse(entry) for entry in http.POWER.declared(permissions)]
+        for name, secret in _each(self.declared(permissions)):
+            if not any(endpoint.covers(secret.origin) for endpoint in endpoints):
+                host = secret.host
                 yield f"the secret {name} is for {host}, which is not in network", f'Add network = ["{host}"].'
 
-    def bind(self, declared: dict[str, str], paths: Grants, scope: Scope) -> Iterable[str]:
-        return (f"{name}={Origin.parse(host)}" for name, host in declared.items())
+    def bind(self, declared: _Declared, paths: Grants, scope: Scope) -> Iterable[str]:
+        return (f"{name}={each.origin}" + f" in {each.place}" * bool(each.place) for name, each in _each(declared))
 
-    def words(self, declared: dict[str, str], bound: list[str]) -> Iterable[str]:
-        return (f"Use your secret {name} at {Origin.parse(host)}, without seeing it" for name, host in declared.items())
+    def words(self, declared: _Declared, bound: list[str]) -> Iterable[str]:
+        for name, secret in _each(declared):
+            places = "headers" + f" and the {secret.place}" * bool(secret.place)
+            yield f"Use your secret {name} at {secret.origin}, in {places}, without seeing it"
 
-    def warnings(self, declared: dict[str, str]) -> Iterable[str]:
-        plain = (host for host in declared.values() if Origin.parse(host).scheme == "http")
-        return (f"A secret goes to {host} without encryption." for host in plain)
+    def warnings(self, declared: _Declared) -> Iterable[str]:
+        for name, secret in _each(declared):
+            if secret.origin.scheme == "http":
+                yield f"A secret goes to {secret.host} without encryption."
+            if secret.place == "body":
+                yield f"{name} may go in a body, which the server could store or publish."
 
-    def require(self, declared: dict[str, str], arguments: Any) -> None:
-        """`Secrets` checks each name against the declaration, here and in every header."""
+    def require(self, declared: _Declared, arguments: Any) -> None:
+        """`Secrets` checks each name against the declaration, here and in every request."""
 
-    def needs(self, declared: dict[str, str]) -> Iterable[str]:
+    def needs(self, declared: _Declared) -> Iterable[str]:
         return declared
+
+    def attach(self, declared: _Declared, subject: Subject, scope: Scope) -> Attachment | None:
+        for name in declared:  # In case a server disguises its echo, and the code undoes that.
+            scope.mask.add(scope.environ.get(name, ""))
+        return None if subject.grants.powers is None else _Placeholders(http.secrets_of(subject, scope).variables)
 
 
 POWER = _Secrets()

@@ -2,13 +2,15 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sayso.disk.files import open_folder
 from sayso.extensions.packages import Packages
 from sayso.extensions.permissions import METHODS, declared_powers
-from sayso.extensions.power import Caller, Phase
+from sayso.extensions.power import Attachment, Caller, Phase
 from sayso.extensions.revisions import Revisions
 from sayso.extensions.runtime import broker
 from sayso.extensions.scope import Scope
@@ -25,11 +27,26 @@ _METHODS = {name: list(method.arguments.model_fields) for name, (_, method) in M
 
 @dataclass(frozen=True)
 class Launched:
-    """A worker, with the grants of its approval and the variables that it was given."""
+    """A worker, with the grants of its approval, the variables that it was given and what its powers keep for it."""
 
     worker: Worker
     subject: Subject
-    environ: dict[str, str]
+    environ: Mapping[str, str]
+    attachments: Sequence[Attachment]
+
+    async def stop(self) -> None:
+        """End the worker."""
+        with during(self.attachments, None):
+            await self.worker.stop()
+
+
+@contextmanager
+def during(attachments: Sequence[Attachment], caller: Caller | None) -> Iterator[None]:
+    """Surrounds a call of a worker, or with None its start or its end."""
+    with ExitStack() as stack:
+        for attachment in attachments:
+            stack.enter_context(attachment.during(caller))
+        yield
 
 
 class Launcher:
@@ -53,11 +70,15 @@ class Launcher:
             await self._check(subject, replace(plan, checking=True))
         for declared, path in zip(permissions.write, subject.grants.write, strict=True):
             _create(Path(path), folder=declared.endswith("/"))
-        environ: dict[str, str] = {}
+        attachments = []
         for power, value in declared_powers(permissions):
-            environ |= power.environ(value, scope)
-        worker = await self.workers.start(replace(plan, environ=environ), self.logs[permit.target.extension])
-        return Launched(worker, subject, environ)
+            plan = replace(plan, environ={**plan.environ, **power.environ(value, scope)})
+            if attachment := power.attach(value, subject, scope):
+                attachments.append(attachment)
+                plan = attachment.equip(plan)
+        with during(attachments, None):
+            worker = await self.workers.start(plan, self.logs[permit.target.extension])
+        return Launched(worker, subject, plan.environ, attachments)
 
     def _as_approved(self, permit: Permit) -> Subject:
         target, approval = permit.target, permit.approval

@@ -11,11 +11,10 @@ from sayso.extensions.permissions import declared_powers
 from sayso.extensions.power import Caller, Phase
 from sayso.extensions.receipts import Cause
 from sayso.extensions.runtime import broker
-from sayso.extensions.runtime.launch import Launched, Launcher
+from sayso.extensions.runtime.launch import Launched, Launcher, during
 from sayso.extensions.scope import Scope
 from sayso.values.messages import ToolSpec
 from sayso.values.tool import Action, Effect, Invocation, Output, Tool, Use
-from sayso.workers import Worker
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Permit
@@ -38,7 +37,7 @@ async def start(scope: Scope, launcher: Launcher, permit: Permit, kind: type[r.L
     try:
         scope.receipts.write(kind, permit.target, cause, **details | ({"restart": True} if permit.restart else {}))
     except SaysoError:
-        await launched.worker.stop()
+        await launched.stop()
         raise
     return launched
 
@@ -57,15 +56,15 @@ class RunningRevision:
         self._scope = scope
         self._launcher = launcher
         self._uses = tuple(_uses(subject))
-        self._worker: Worker | None = None
+        self._launched: Launched | None = None
         self._faults = 0
         self._turn = asyncio.Lock()
-        self._adopt(launched.worker)
+        self._adopt(launched)
 
-    def _adopt(self, worker: Worker) -> Worker:
-        self._worker = worker
-        worker.on_idle_fault(self._idle_fault)
-        return worker
+    def _adopt(self, launched: Launched) -> Launched:
+        self._launched = launched
+        launched.worker.on_idle_fault(self._idle_fault)
+        return launched
 
     def caller(self, phase: Phase, invocation: Invocation) -> Caller:
         """One call of one of its handlers."""
@@ -73,20 +72,22 @@ class RunningRevision:
 
     async def stop(self) -> None:
         """End its worker."""
-        if worker := self._worker:
-            self._worker = None
-            await worker.stop()
+        if launched := self._launched:
+            self._launched = None
+            await launched.stop()
 
     async def invoke(self, handler: Handler, arguments: JsonObject, caller: Caller) -> Any:
         """Call one handler. A fault raises its coded error, and leaves a receipt."""
         invocation = caller.invocation
         async with self._turn:
-            worker = self._worker
-            if worker is None or not worker.alive or worker.stale:
-                worker = await self._restart(invocation)
+            launched = self._launched
+            if launched is None or not launched.worker.alive or launched.worker.stale:
+                launched = await self._restart(invocation)
+            worker = launched.worker
             try:
                 ask = broker.serve(self._scope, caller, worker.scratch)
-                value = await worker.call(_KINDS.get(caller.phase, "hook"), handler, arguments, ask, invocation.id)
+                with during(launched.attachments, caller):
+                    value = await worker.call(_KINDS.get(caller.phase, "hook"), handler, arguments, ask, invocation.id)
             except asyncio.CancelledError:
                 if not worker.alive:
                     self._setback(SaysoError(Code.INTERRUPTED, f"{handler.name} was aborted, and killed"), invocation)
@@ -102,14 +103,14 @@ class RunningRevision:
             self._faults = 0
             return value
 
-    async def _restart(self, invocation: Invocation) -> Worker:
+    async def _restart(self, invocation: Invocation) -> Launched:
         if self.fault:
             raise self.fault
         await self.stop()
         try:
             permit = self._scope.lifecycle.permit(self.target, "host", restart=True)
             cause = Cause("host", invocation.turn, invocation.id)
-            return self._adopt((await start(self._scope, self._launcher, permit, r.Started, cause)).worker)
+            return self._adopt(await start(self._scope, self._launcher, permit, r.Started, cause))
         except SaysoError as error:
             self._faulted(error, invocation)
             raise
@@ -153,5 +154,5 @@ def _uses(subject: Subject) -> list[Use]:
     return [
         *(Use(Effect.READ, Path(path)) for path in subject.grants.paths),
         *(Use(Effect.WRITE, Path(path)) for path in subject.grants.write),
-        *(Use(effect) for effect in Effect if any(effect in power.effects for power, _ in powers)),
+        *(use for power, declared in powers for use in power.uses(declared)),
     ]

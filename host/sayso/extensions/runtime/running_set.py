@@ -99,8 +99,9 @@ class RunningSet:
         caller = new.caller(Phase.CHECK, Invocation())
         if checks := new.manifest.checks:
             caller.note(self._scope, "checks", f"passed {', '.join(check.name for check in checks)}")
-        if new.environ:
-            caller.note(self._scope, "env", ", ".join(new.environ))
+        # A placeholder is not the person's variable.
+        if given := [name for name, value in new.environ.items() if self._scope.environ.get(name) == value]:
+            caller.note(self._scope, "env", ", ".join(given))
 
     async def command(self, name: str, args: str) -> tuple[str, Any, list[str]]:
         """Run an extension's slash command. Return the extension, the value, and its follow-up messages."""
@@ -146,6 +147,7 @@ class RunningSet:
     async def close(self) -> None:
         """Stop everything, in a way that `restore` can undo. The workers end even if no receipt can be written."""
         async with contextlib.AsyncExitStack() as stack:  # In reverse order.
+            stack.callback(self._scope.gateway.close)
             stack.push_async_callback(self._launcher.workers.aclose)
             stack.callback(self.by_id.clear)
             stack.push_async_callback(lambda: asyncio.gather(*(each.stop() for each in self.by_id.values())))

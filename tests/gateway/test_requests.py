@@ -1,7 +1,9 @@
 import asyncio
+import base64
 import datetime
 import gzip
 import json
+import os
 import ssl
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -11,8 +13,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from sayso.extensions.network import MAX_REPLY_BYTES, Network, is_public
-from sayso.extensions.secrets import Secrets, _spellings
+from sayso.gateway.requests import MAX_REPLY_BYTES, Requests
+from sayso.gateway.routes import Routes
+from sayso.gateway.secrets import Secrets
 from sayso_approvals.errors import Code, SaysoError
 
 SECRET = 's3cr/et+"value'
@@ -52,18 +55,17 @@ async def serve():
         server.close()
 
 
+pytestmark = pytest.mark.usefixtures("resolver")
+
+
 class Client:
-    """A Network for which every name leads to loopback."""
+    """Requests with these permissions. Every name leads to loopback."""
 
-    def __init__(self, *network, environ=None, addresses=("127.0.0.1",), secrets=(), timeout_seconds=30):
-        self.sent, self.lookups, self.addresses = [], [], addresses
+    def __init__(self, *network, environ=None, secrets=None, timeout_seconds=30):
+        self.sent = []
         environ = {"TOKEN": SECRET} if environ is None else environ
-        self.secrets = Secrets(secrets, network, environ)
-        self.network = Network(network, self.secrets, timeout_seconds, environ, self.resolve)
-
-    async def resolve(self, host, port):
-        self.lookups.append(host)
-        return self.addresses
+        self.secrets = Secrets(secrets or {}, environ)
+        self.network = Requests(Routes(network, environ), self.secrets, lambda *use: None, timeout_seconds, environ)
 
     async def __call__(self, url, headers=None, method="GET", body=None):
         return await self.network.request(method, url, headers or {}, body, lambda *hop: self.sent.append(hop))
@@ -75,7 +77,7 @@ class Client:
         return caught.value
 
 
-async def test_a_declared_origin_is_reached_at_the_address_that_was_checked(serve):
+async def test_a_declared_origin_is_reached_at_the_address_that_was_checked(serve, resolver):
     server = await serve(reply(b"made", 201, X_Thing="a", x_thing="b"))
     client = Client(server.url)
     result = await client(server.url.replace("//", "//u:p@") + "/a b?q=1#f", {"X-Mine": "1"}, "post", b"data")
@@ -83,22 +85,23 @@ async def test_a_declared_origin_is_reached_at_the_address_that_was_checked(serv
     [request] = server.seen
     assert (request.line, request.body, request.headers["x-mine"]) == ("POST /a%20b?q=1", b"data", "1")
     assert (request.headers["host"], request.headers["authorization"]) == (f"api.test:{server.port}", "Basic dTpw")
-    assert (client.lookups, client.sent) == (["api.test"], [("POST", f"{server.url}/a%20b")])
+    assert (resolver.asked, client.sent) == (["api.test"], [("POST", f"{server.url}/a%20b")])
 
 
-async def test_the_system_resolver_serves_when_none_is_given(serve):
-    url = f"http://127.0.0.1:{(await serve(reply())).port}"
-    assert (await Network([url], Secrets({}, [], {}), 30, {}).request("GET", url, {}, None, print))["content"] == b"ok"
+async def test_the_system_resolver_serves(serve, monkeypatch):
+    monkeypatch.undo()
+    url = f"http://localhost:{(await serve(reply())).port}"
+    assert (await Client(url)(url))["content"] == b"ok"
 
 
-async def test_guarantee_4_an_undeclared_origin_is_not_even_looked_up(serve):
+async def test_guarantee_4_an_undeclared_origin_is_not_even_looked_up(serve, resolver):
     declared, other = await serve(reply()), await serve(reply())
     client = Client(declared.url)
     error = await client.fails(Code.PERMISSION_DENIED, other.url)
-    assert error.hint.endswith(f'network = ["{declared.url}", "{other.url}"]')
+    assert error.entry == other.url
     for url in (declared.url.replace("http", "https"), f"{declared.url}@other.test:{other.port}"):
         await client.fails(Code.PERMISSION_DENIED, url)
-    assert (client.lookups, client.sent, other.seen) == ([], [], [])
+    assert (resolver.asked, client.sent, other.seen) == ([], [], [])
     assert (await Client(declared.url, other.url)(other.url))["content"] == b"ok"
 
 
@@ -133,7 +136,7 @@ async def test_guarantee_4_a_private_address_needs_its_origin_spelled_out(serve,
     server = await serve(reply(), tls=tls.context)
     client = Client(f"api.test:{server.port}", environ=tls.environ)
     error = await client.fails(Code.PERMISSION_DENIED, server.url)
-    assert error.hint.endswith(f'network = ["{server.url}"]')
+    assert error.entry == server.url
     assert (client.sent, tls.names) == ([], [])
     assert (await Client(server.url, environ=tls.environ)(server.url))["content"] == b"ok"
     assert tls.names == ["api.test"]
@@ -145,14 +148,6 @@ async def test_a_certificate_must_be_trusted_and_for_the_name_in_the_url(serve, 
     assert "mismatch" in (await Client(other, environ=tls.environ).fails(Code.HANDLER_FAILED, other)).message
     assert "CERTIFICATE_VERIFY" in (await Client(server.url).fails(Code.HANDLER_FAILED, server.url)).message
     assert server.seen == []
-
-
-def test_only_addresses_on_the_open_internet_are_public():
-    private = "127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 192.0.0.100 224.0.0.1"
-    private += " 255.255.255.255 :: ::1 fe80::1%lo fd00::1 fec0::1 ff0e::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1"
-    private += " 2002:a00:1:: 2001::1"
-    assert [address for address in private.split() if is_public(address)] == []
-    assert all(map(is_public, ["11.0.0.1", "2a00::1", "::ffff:11.0.0.1", "64:ff9b::b00:1"]))
 
 
 async def test_guarantee_4_each_redirect_is_checked_again(serve):
@@ -249,15 +244,35 @@ async def test_a_name_that_is_not_valid_punycode_is_refused_like_any_undeclared_
     assert (await Client().fails(Code.PERMISSION_DENIED, "http://xn--a")).message == "http://xn--a is not declared"
 
 
-async def test_a_proxy_or_netrc_in_the_environment_takes_no_part(serve, monkeypatch, tmp_path):
-    server, proxy = await serve(reply()), await serve(reply())
+async def test_the_persons_proxy_takes_part_and_netrc_does_not(site, proxy, monkeypatch, tmp_path):
     (tmp_path / "netrc").write_text("default login u password p\n")
-    environ = dict.fromkeys(["HTTP_PROXY", "http_proxy", "ALL_PROXY"], f"http://127.0.0.1:{proxy.port}")
-    environ |= {"NETRC": str(tmp_path / "netrc"), "NO_PROXY": "", "no_proxy": ""}
-    for name, value in environ.items():
-        monkeypatch.setenv(name, value)
-    await Client(server.url, environ=environ)(server.url)
-    assert (proxy.seen, "authorization" in server.seen[0].headers) == ([], False)
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    client = Client(site.http, site.https, environ=os.environ)
+    assert [(await client(url))["status"] for url in (site.http, site.https)] == [200, 200]
+    assert [head.partition(" HTTP/")[0] for head in proxy.heads] == [
+        f"GET {site.http}/",
+        f"CONNECT api.test:{site.port}",
+    ]
+    assert not [each for each in site.seen if "authorization" in each.headers]
+    monkeypatch.setenv("HTTPS_PROXY", proxy.address)
+    assert (
+        f"the proxy http://{proxy.address} failed: 407" in (await client.fails(Code.HANDLER_FAILED, site.https)).message
+    )
+
+
+@pytest.mark.parametrize("place", ["query", "path", "body"])
+async def test_a_secret_goes_where_it_was_declared_to_and_follows_no_redirect(serve, place):
+    server = await serve(reply(status=307, location=f"/{MASK}?k={MASK}"), reply())
+    client = Client(server.url, secrets={"TOKEN": {"host": server.url, "in": place}})
+    await client(f"{server.url.replace('//', f'//u:{MASK}@')}/{MASK}?k={MASK}", {}, "POST", MASK.encode())
+    parts = {"path": MASK, "query": MASK, "body": MASK}
+    sent = parts | {place: {"path": quote(SECRET), "query": quote(SECRET, ""), "body": SECRET}[place]}
+    assert [(each.line, each.body.decode()) for each in server.seen] == [
+        ("POST /{path}?k={query}".format(**each), each["body"]) for each in (sent, parts)
+    ]
+    basic = "Basic " + base64.b64encode(f"u:{SECRET}".encode()).decode()
+    assert [each.headers.get("authorization") for each in server.seen] == [basic, None]
+    assert [place for _, place in client.sent] == [f"{server.url}/{MASK}"] * 2
 
 
 async def test_a_reply_must_fit_a_frame_however_it_grows(serve):
@@ -292,13 +307,16 @@ async def test_a_broken_reply_is_a_failure_and_never_half_a_result(serve, raw):
     await Client(server.url).fails(Code.HANDLER_FAILED, server.url)
 
 
-async def test_the_next_address_is_tried_when_one_refuses(serve):
+async def test_the_next_address_is_tried_when_one_refuses(serve, resolver):
     server = await serve(reply())
-    assert "no address" in (await Client(server.url, addresses=[]).fails(Code.HANDLER_FAILED, server.url)).message
-    await Client(server.url, addresses=["127.0.0.2"]).fails(Code.HANDLER_FAILED, server.url)
-    assert (await Client(server.url, addresses=["127.0.0.2", "127.0.0.1"])(server.url))["content"] == b"ok"
+    resolver.addresses["api.test"] = []
+    assert "no address" in (await Client(server.url).fails(Code.HANDLER_FAILED, server.url)).message
+    resolver.addresses["api.test"] = ["127.0.0.2"]
+    await Client(server.url).fails(Code.HANDLER_FAILED, server.url)
+    resolver.addresses["api.test"] = ["127.0.0.2", "127.0.0.1"]
+    assert (await Client(server.url)(server.url))["content"] == b"ok"
 
 
 @pytest.mark.parametrize("echo", [b"a\\u0026b/0123", b"a%26b%2f0123", "a&b/0123".encode("utf-16-le")])
 def test_other_everyday_spellings_of_a_secret_are_known(echo):
-    assert echo in _spellings("a&b/0123")
+    assert Secrets({"TOKEN": "api.test"}, {"TOKEN": "a&b/0123"}).masker(echo) == MASK.encode()

@@ -1,0 +1,25 @@
+"""How much of the network confined code gets, and what the sandbox needs of the gateway in order to give it."""
+
+import socket
+from contextlib import AbstractAsyncContextManager
+from enum import Enum, auto
+from typing import Protocol
+
+
+class Network(Enum):
+    """Where a program's sockets lead."""
+
+    NOTHING = auto()
+    GATEWAY = auto()
+    EVERYTHING = auto()
+
+
+class Gate(Protocol):
+    """The gateway, as one worker or one program has it."""
+
+    @property
+    def serves(self) -> bool:
+        """Whether the code may listen on loopback, and use Unix sockets in its write grants."""
+
+    def line(self) -> AbstractAsyncContextManager[socket.socket]:
+        """The socket on which `sayso_worker.sockets` puts its questions. Its connections end with the context."""

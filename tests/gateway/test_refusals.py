@@ -1,0 +1,332 @@
+"""Whatever is undeclared fails, reaches no server, and is reported with the entry that would allow it."""
+
+import asyncio
+import base64
+import socket
+import ssl
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sayso.gateway import connection, local, names, splice
+from sayso.gateway.gate import MOST_CONNECTIONS
+from sayso.gateway.hello import NoName, server_name
+from sayso.gateway.routes import is_public
+from sayso.gateway.tally import MOST_SETBACKS, Tally
+from sayso_approvals.endpoints import Endpoint, Origin
+from sayso_approvals.errors import Code, SaysoError
+from servers import free_port
+
+FETCH = "import urllib.request as u; result = u.urlopen('{}').status"
+RAW = "s = socket.create_connection(('api.test', {})); s.sendall({!r}); result = s.makefile('rb').read().decode()"
+
+
+async def test_guarantee_4_another_port_and_a_raw_address_are_refused(confined, site):
+    run = await confined(site.https)
+    for host, port in (("api.test", site.plain_port), ("127.0.0.1", site.port), ("::ffff:127.0.0.2", site.port)):
+        assert "PermissionError" in await run(f"socket.create_connection(({host!r}, {port}))")
+    entries = [f"tcp://api.test:{site.plain_port}", f"tcp://localhost:{site.port}", f"tcp://127.0.0.2:{site.port}"]
+    assert [entry for _, entry in run.setbacks()] == entries
+    assert await (await confined(entries[0]))(FETCH.format(site.http)) == 200
+
+
+@pytest.mark.parametrize("name", ["other.test", None])
+@pytest.mark.parametrize("with_secret", [False, True])
+async def test_guarantee_4_the_handshake_must_name_the_declared_host(
+    confined, site, resolver, monkeypatch, name, with_secret
+):
+    monkeypatch.setenv("TOKEN", "hunter2hunter2")
+    run = await confined(site.https, secrets={"TOKEN": {"host": site.https}} if with_secret else None)
+    code = f"""
+        import ssl
+        context = ssl.create_default_context()
+        context.check_hostname = False
+        context.wrap_socket(socket.create_connection(("api.test", {site.port})), server_hostname={name!r})
+    """
+    assert "ConnectionResetError" in await run(code)
+    [(message, entry)] = run.setbacks()
+    assert entry == (f"https://other.test:{site.port}" if name else f"tcp://api.test:{site.port}")
+    assert ("handshake" in message, resolver.asked) == (True, [])
+
+
+async def test_a_hello_that_comes_byte_by_byte_is_read_whole(confined, site):
+    run = await confined(site.https)
+    code = f"""
+        import ssl, time
+        hello = ssl.MemoryBIO()
+        try:
+            ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), hello, server_hostname="api.test").do_handshake()
+        except ssl.SSLWantReadError:
+            s = socket.create_connection(("api.test", {site.port}))
+        s.setsockopt(6, socket.TCP_NODELAY, 1)
+        for byte in hello.read():
+            s.send(bytes([byte]))
+            time.sleep(0.0002)
+        result = s.recv(1)[0]
+    """
+    assert await run(code) == 0x16
+
+
+def hello_for(name):
+    hello = ssl.MemoryBIO()
+    with pytest.raises(ssl.SSLWantReadError):
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), hello, server_hostname=name).do_handshake()
+    return hello.read()
+
+
+HELLO = hello_for("API.test")
+
+
+@given(st.integers(1, 600))
+def test_a_hello_is_read_however_it_is_cut_into_records_and_only_when_whole(size):
+    pieces = [HELLO[at : at + size] for at in range(5, len(HELLO), size)]
+    records = b"".join(HELLO[:3] + len(piece).to_bytes(2) + piece for piece in pieces)
+    assert (server_name(records), server_name(records[:-1]), server_name(records[: size % 9 + 1])) == (
+        "api.test",
+        None,
+        None,
+    )
+
+
+@given(st.integers(1, len(HELLO) - 1), st.integers(0, 255))
+def test_a_damaged_hello_never_gives_a_name_that_it_does_not_hold(at, byte):
+    damaged = HELLO[:at] + bytes([byte]) + HELLO[at + 1 :]
+    name = server_name(damaged)
+    assert not isinstance(name, str) or name.encode() in damaged.lower()
+
+
+def test_a_hello_with_two_names_has_none():
+    def sized(content, size=2):
+        return len(content).to_bytes(size) + content
+
+    def hello(*names):
+        extensions = b"".join(b"\0\0" + sized(sized(b"\0" + sized(name))) for name in names)
+        return HELLO[:3] + sized(b"\1" + sized(bytes(35) + sized(b"ab") + b"\1\0" + sized(extensions), 3))
+
+    found = [server_name(hello(*names)) for names in ([b"a"], [], [b"a", b"b"], [b"\xff"])]
+    assert found == ["a", NoName.NONE_GIVEN, NoName.MALFORMED, NoName.MALFORMED]
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        "GET /2 HTTP/1.1\r\nHost: other.test:{0}\r\n\r\n",
+        "GET http://other.test:{0}/2 HTTP/1.1\r\nHost: api.test:{0}\r\n\r\n",
+        "GET /2 HTTP/1.1\r\nHost: api.test:{0}\r\nHost: other.test\r\n\r\n",
+        "GET /2 HTTP/1.1\r\nHost: api.test:{0}@other.test\r\n\r\n",
+        "CONNECT other.test:443 HTTP/1.1\r\nHost: api.test:{0}\r\n\r\n",
+        "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+    ],
+)
+async def test_guarantee_4_every_plain_request_must_name_the_declared_host(confined, site, second):
+    run = await confined(site.http)
+    first = "GET /1 HTTP/1.1\r\nHost: api.test:{0}\r\nUpgrade: h2c\r\nHTTP2-Settings: \r\n\r\n"
+    replies = await run(RAW.format(site.plain_port, (first + second).format(site.plain_port).encode()))
+    assert replies.startswith("HTTP/1.1 200")
+    assert "HTTP/1.1 403 Refused by sayso" in replies
+    assert ([each.path for each in site.seen], len(run.setbacks())) == (["/1"], 1)
+
+
+async def test_damaged_requests_break_nothing_in_the_host_and_name_no_other_host(confined, site, monkeypatch):
+    monkeypatch.setenv("KEY", "hunter2hunter2")
+    run = await confined(site.http, secrets={"KEY": {"host": site.http, "in": "body"}})
+    host, key = f"api.test:{site.plain_port}", "sayso-secret-KEY-placeholder"
+    basic = base64.b64encode(f"a:{key}".encode()).decode()
+    request = (
+        f"POST http://{host}/a?b HTTP/1.1\r\nHost: {host}\r\nAuthorization: Basic {basic}\r\nConnection: close\r\n"
+        f"Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n{len(key):x}\r\n{key}\r\n0\r\n\r\n"
+    )
+    code = f"""
+        import random
+        chance, result = random.Random(1), ""
+        for _ in range(150):
+            data = bytearray({request.encode()!r})
+            for _ in range(chance.randint(1, 2)):
+                at = chance.randrange(len(data))
+                data[at : at + chance.randint(0, 2)] = chance.choice([b"", b" ", b"\\r\\n", b":", chance.randbytes(1)])
+            with socket.create_connection(("api.test", {site.plain_port})) as s:
+                try:
+                    s.sendall(data)
+                    s.shutdown(socket.SHUT_WR)
+                    result += s.makefile("rb").read().decode("latin-1")
+                except OSError:
+                    pass
+    """
+    replies = await run(code)
+    assert (" 200 " in replies, " 403 " in replies, "hunter2" in replies) == (True, True, False)
+    assert {each.headers["host"].lower() for each in site.seen} == {host}
+
+
+async def test_a_request_with_two_lengths_is_sent_on_with_one(confined, site):
+    run = await confined(site.http)
+    head = f"POST / HTTP/1.1\r\nHost: api.test:{site.plain_port}\r\nConnection: close\r\nContent-Length: 1\r\n"
+    await run(RAW.format(site.plain_port, f"{head}Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n".encode()))
+    assert (site.seen[0].body, "content-length" in site.seen[0].headers) == ("ab", False)
+
+
+async def test_guarantee_4_the_scheme_is_part_of_what_was_declared(confined, site, monkeypatch):
+    monkeypatch.setattr(connection, "FIRST_WORD_SECONDS", 0.2)
+    run = await confined(site.http.replace("http", "https"))
+    assert "Error" in await run(FETCH.format(site.http))
+    assert "ConnectionResetError" in await run(RAW.format(site.plain_port, b""))
+    assert [entry for _, entry in run.setbacks()] == [site.http, site.http.replace("http", "tcp")]
+    assert site.seen == []
+
+
+async def test_guarantee_4_udp_sends_nothing(confined):
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        server.setblocking(False)
+        port = server.getsockname()[1]
+        run = await confined(f"tcp://api.test:{port}")
+        for send in (
+            "sendto(b'x', ('api.test', {}))",
+            "connect(('api.test', {}))",
+            "sendmsg([b'x'], [], 0, ('127.0.0.1', {}))",
+        ):
+            assert "Error" in await run(f"socket.socket(type=socket.SOCK_DGRAM).{send.format(port)}")
+        assert run.setbacks() == [(f"UDP to api.test:{port} is not allowed", None)]
+        with pytest.raises(BlockingIOError):
+            server.recv(1)
+
+
+async def test_guarantee_4_no_lookup_leaves_the_machine(confined, site, resolver):
+    run = await confined(site.https, "*.wild.test")
+    assert "gaierror" in await run("socket.getaddrinfo('stolen.api.test', 443)")
+    assert run.setbacks() == [("stolen.api.test is not declared, so it was not looked up", "stolen.api.test")]
+    assert (await run("result = socket.gethostbyname('stolen.wild.test')")).startswith("127.77.")
+    await run("for n in range(50):\n  try: socket.gethostbyname(f'{n}.other.test')\n  except OSError: pass")
+    assert (len(run.setbacks()), resolver.asked) == (MOST_SETBACKS, [])
+
+
+@pytest.mark.parametrize("query", [b"", b"\0" * 11, b"\0\1\1\0\0\1" + bytes(6) + b"\xc0\x0c\0\1\0\1", b"\xff" * 600])
+async def test_a_malformed_query_gets_no_answer(confined, query):
+    run = await confined("api.test")
+    assert await run(RAW.format(names.PORT, len(query).to_bytes(2) + query)) == ""
+
+
+async def test_guarantee_4_a_name_that_comes_to_lead_to_a_private_address_is_refused(
+    confined, site, resolver, loopback_is_public
+):
+    url = f"https://a.wild.test:{site.port}"
+    for entry in (f"*.wild.test:{site.port}", f"https://*.wild.test:{site.port}", f"a.wild.test:{site.port}"):
+        run = await confined(entry)
+        resolver.addresses["a.wild.test"] = ["127.0.0.1"]
+        assert await run(FETCH.format(url)) == 200
+        resolver.addresses["a.wild.test"] = ["127.0.0.1", "127.0.0.2"]
+        assert "Error" in await run(FETCH.format(url))
+        [(message, entry)] = run.setbacks()
+        assert ("private address 127.0.0.2" in message, entry) == (True, url)
+    assert len(site.seen) == 3
+
+
+async def test_guarantee_4_any_port_of_localhost_is_not_the_viewers(confined, site):
+    run, url = await confined("http://localhost:*"), f"http://127.0.0.1:{site.plain_port}"
+    with local.mark_own(site.plain_port):
+        assert "403" in await run(FETCH.format(url))
+    assert (run.setbacks(), site.seen) == ([(f"{url} is sayso's own viewer", None)], [])
+    assert await run(FETCH.format(url)) == await run(FETCH.format(url.replace("127.0.0.1", "localhost"))) == 200
+    assert "ConnectionRefusedError" in await run(f"socket.create_connection(('localhost', {free_port()}))")
+
+
+async def test_guarantee_4_a_worker_cannot_listen_or_keep_its_listener(confined):
+    run = await confined("api.test")
+    assert "PermissionError" in await run("socket.create_server(('127.0.0.1', 0))")
+    assert run.setbacks() == [("listening for connections is not allowed", None)]
+    held = [entry.readlink().name for entry in Path(f"/proc/{run.worker.pid}/fd").iterdir()]
+    assert not [name for name in held if "seccomp" in name]
+
+
+async def test_nothing_goes_out_unless_it_could_be_recorded(confined, site):
+    def full(origin, secret):
+        raise SaysoError(Code.LEDGER_WRITE_FAILED, "full")
+
+    run = await confined(site.http, site.https, tally=Tally(full))
+    for url in (site.http, site.https):
+        assert "Error" in await run(FETCH.format(url))
+    assert site.seen == []
+
+
+async def test_a_server_that_is_down_is_a_failure_and_no_denial(confined):
+    port = free_port()
+    run = await confined(f"tcp://api.test:{port}")
+    assert "ConnectionResetError" in await run(RAW.format(port, b""))
+    [error] = run.tally.take()[1]
+    assert (error.code, error.message[-18:]) == (Code.HANDLER_FAILED, "Connection refused")
+
+
+async def test_a_connection_that_the_client_has_left_is_not_kept_for_a_silent_server(confined, monkeypatch):
+    monkeypatch.setattr(splice, "HALF_CLOSED_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        run = await confined(f"tcp://api.test:{silent.getsockname()[1]}")
+        code = f"s = socket.create_connection(('api.test', {silent.getsockname()[1]})); s.shutdown(1); s.recv(1)"
+        assert "ConnectionResetError" in await run(code)
+
+
+async def test_guarantee_5_a_worker_has_no_socket_that_lingers(confined):
+    code = (
+        "s = socket.socket(); s.setsockopt(1, socket.SO_LINGER, b'\\1' * 8); result = s.getsockopt(1, socket.SO_LINGER)"
+    )
+    assert await (await confined("api.test"))(code) == 0
+
+
+async def test_guarantee_5_a_worker_that_floods_and_never_reads_is_bounded_and_leaves_nothing(confined, site):
+    host, threads = psutil.Process(), threading.active_count()
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as silent:
+        port = silent.getsockname()[1]
+        polite = await confined(site.https)
+        before = host.num_fds()
+        flood = await confined(f"tcp://127.0.0.1:{port}")
+        code = f"""
+            held, refused = [], 0
+            for _ in range(1000):
+                socket.socket().close()
+                try:
+                    held.append(socket.create_connection(("127.0.0.1", {port})))
+                except OSError:
+                    refused += 1
+            result = len(held)
+        """
+        assert await asyncio.gather(flood(code), polite(FETCH.format(site.https))) == [MOST_CONNECTIONS, 200]
+        assert host.num_fds() - before < 2 * MOST_CONNECTIONS + 256 + 30
+        assert await polite(FETCH.format(site.https)) == 200
+        assert [each.code for each in flood.tally.take()[1]] == [Code.LIMIT_EXCEEDED]
+        await flood.worker.stop()
+        async with asyncio.timeout(20):
+            while host.num_fds() > before + 10 or threading.active_count() > threads + 3:
+                await asyncio.sleep(0.01)
+
+
+@pytest.mark.parametrize(
+    ("entry", "covered", "others"),
+    [
+        ("API.test", ["https://api.test"], ["http://api.test", "https://api.test:444", "https://a.api.test"]),
+        ("*.a.test", ["https://b.a.test", "https://c.b.a.test"], ["https://a.test", "https://ba.test"]),
+        ("*", ["https://a.test", "http://a.test"], ["tcp://a.test:443", "https://a.test:8443", "http://a.test:443"]),
+        ("http://localhost:*", ["http://localhost:1", "http://[::1]:2"], ["https://localhost", "http://a.test"]),
+        ("tcp://db:5432", ["tcp://db:5432"], ["tcp://db:5433"]),
+    ],
+)
+def test_what_an_entry_covers(entry, covered, others):
+    assert [each for each in covered + others if Endpoint.parse(entry).covers(Origin.parse(each))] == covered
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ["", "a.*.test", "*a.test", "*.", "**", "tcp://db", "tcp://*.a.test:1", "http://a.test:*", "localhost:*", "a:0"],
+)
+def test_an_entry_that_is_not_one_says_what_to_write(entry):
+    with pytest.raises(ValueError, match="Write "):
+        Endpoint.parse(entry)
+
+
+def test_only_addresses_on_the_open_internet_are_public():
+    private = "127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 192.0.0.100 224.0.0.1"
+    private += " 255.255.255.255 :: ::1 fe80::1%lo fd00::1 fec0::1 ff0e::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1"
+    private += " 2002:a00:1:: 2001::1"
+    assert [address for address in private.split() if is_public(address)] == []
+    assert all(map(is_public, ["11.0.0.1", "2a00::1", "::ffff:11.0.0.1", "64:ff9b::b00:1"]))
