@@ -249,3 +249,52 @@ async def test_the_persons_configuration_opens_hosts_without_a_question(
     model.lines += [scripted.call("bash", command=command, hosts=[url] * asks), "Done."]
     await (await open_session()).prompt("go")
     assert (workspace / "reached").exists() == works
+
+
+@pytest.mark.parametrize(
+    ("outside", "own", "source", "destination"),
+    [("127.0.0.2", "127.0.0.1", "127.0.0.2", "0.0.0.0"), ("127.0.0.1", "::1", "::ffff:127.0.0.1", "::")],
+)
+async def test_guarantee_4_an_unspecified_address_leads_only_where_it_was_checked(
+    call, outside, own, source, destination
+):
+    with socket.create_server((outside, 0)) as server:
+        server.setblocking(False)
+        port, family = server.getsockname()[1], "AF_INET6" if ":" in own else "AF_INET"
+        code = f"""
+import socket
+own, client = socket.create_server(({own!r}, {port}), family=socket.{family}), socket.socket(socket.{family})
+client.bind(({source!r}, 0))
+print("tried", client.connect_ex(({destination!r}, {port})))
+"""
+        assert "tried" in (await call("bash", command=python(code))).text
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+async def test_what_a_command_wrote_just_before_its_end_arrives(call):
+    async def count(reader, writer):
+        while piece := await reader.read(1 << 16):
+            sizes.append(len(piece))
+            await asyncio.sleep(0.002)
+        writer.close()
+        ended.set()
+
+    sizes, ended = [], asyncio.Event()
+    async with await asyncio.start_server(count, "127.0.0.1") as server:
+        port = server.sockets[0].getsockname()[1]
+        command = f"head -c 20000000 /dev/zero > /dev/tcp/127.0.0.1/{port}"
+        assert (await call("bash", command=command, hosts=[f"tcp://127.0.0.1:{port}"])).code is None
+        await ended.wait()
+    assert sum(sizes) == 20_000_000
+
+
+async def test_sockets_that_are_bound_first_connect_in_any_order_and_find_enters_tmpdir(call):
+    code = """
+import socket
+server, clients = socket.create_server(("127.0.0.1", 0)), [socket.socket() for _ in range(3)]
+for client in clients: client.bind(("127.0.0.1", 0))
+print([client.connect_ex(server.getsockname()) for client in clients])
+"""
+    text = (await call("bash", command=f"{python(code)}; touch $TMPDIR/a.log; find $TMPDIR -name '*.log'")).text
+    assert "[0, 0, 0]" in text and "a.log" in text

@@ -12,9 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.gateway import connection, local, names, splice
+from sayso.gateway import connection, local, names, splice, trust
 from sayso.gateway.gate import MOST_CONNECTIONS
 from sayso.gateway.hello import NoName, server_name
+from sayso.gateway.refusals import denied, failed
 from sayso.gateway.routes import is_public
 from sayso.gateway.tally import MOST_SETBACKS, Tally
 from sayso_approvals.endpoints import Endpoint, Origin
@@ -330,3 +331,17 @@ def test_only_addresses_on_the_open_internet_are_public():
     private += " 2002:a00:1:: 2001::1"
     assert [address for address in private.split() if is_public(address)] == []
     assert all(map(is_public, ["11.0.0.1", "2a00::1", "::ffff:11.0.0.1", "64:ff9b::b00:1"]))
+
+
+def test_failures_do_not_crowd_out_a_denial():
+    tally = Tally(report=(reported := []).append)
+    for number in range(20):
+        tally.setback(failed(f"h{number}.test has no address", ""))
+    tally.setback(denied("other.test is not declared"))
+    assert [each.code for each in reported] == [Code.HANDLER_FAILED] * 8 + [Code.PERMISSION_DENIED]
+
+
+def test_only_openssls_own_variables_take_the_place_of_the_systems_authorities(tmp_path):
+    stale = str(tmp_path / "gone.pem")
+    assert trust.bundle({"REQUESTS_CA_BUNDLE": stale, "CURL_CA_BUNDLE": stale}) == trust.bundle({}) != ""
+    assert trust.bundle({"SSL_CERT_FILE": stale}) == ""

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from wsproto.frame_protocol import FrameProtocol
 
+from sayso.gateway import echoes
 from sayso.gateway.echoes import Replacing, masker
 from sayso.gateway.tally import Tally
 from sayso.gateway.websocket import _Masking
@@ -177,3 +178,17 @@ def test_a_secret_is_masked_across_the_frames_of_a_websocket():
     payloads = [frame.payload for frame in client.received_frames()]
     assert "".join(each for each in payloads if isinstance(each, str)) == f"{MASK} T"
     assert [each for each in payloads if not isinstance(each, str)] == [MASK.encode(), (1000, MASK)]
+
+
+async def test_a_secret_is_masked_at_another_origin_whose_replies_are_read(confined, site, monkeypatch):
+    monkeypatch.setenv("TOKEN", "abc/def+ghi123456")
+    (site.files / "stored").write_text("abc/def+ghi123456")
+    worker = await confined(site.https, site.http, secrets={"TOKEN": site.https})
+    code = f"import urllib.request as u; result = u.urlopen('{site.http}/files/stored').read().decode()"
+    assert await worker(code) == "sayso-secret-TOKEN-placeholder"
+
+
+def test_a_secret_is_masked_in_nested_json_and_in_base64_for_urls():
+    secret = "abc/def+ghi~?>123456"
+    nested, for_urls = json.dumps(secret.replace("/", "\\/")).encode(), base64.urlsafe_b64encode(secret.encode())
+    assert [echoes.masker({secret: "M"})(each) for each in (nested, for_urls)] == [b'"M"', b"M"]

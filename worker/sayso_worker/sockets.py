@@ -35,6 +35,7 @@ DIRECT, RELAYED = 0, 255
 _MOST_HELD = 256
 _MOST_CONNECTING = 128
 _KIND = 0xF
+_UNSPECIFIED = {"0.0.0.0": "127.0.0.1", "::": "::1", "::ffff:0.0.0.0": "::ffff:127.0.0.1"}
 
 
 class Sockets:
@@ -49,9 +50,8 @@ class Sockets:
         self._folders = folders
         self._held: dict[int, tuple[_socket.socket, int]] = {}
         """Our copies by inode, oldest first, each with the family that was asked for, or 0 for a stand-in."""
-        self._only_sorted = {*loopback.ADDRESSES.values(), "0.0.0.0", "::"}
+        self._only_sorted = set(loopback.ADDRESSES.values())
         """Where glibc has two addresses for a name, it connects to both over UDP just to put them in order."""
-        self._bound = 0
         self._connecting: set[_socket.socket] = set()
         self._pairs = loopback.Pairs()
         self._pace = Pace(burst=256, per_second=1000 if folders is None else 4000)
@@ -115,13 +115,14 @@ class Sockets:
             self._release(next(iter(self._held.copy())))
         self._held[os.fstat(made.fileno()).st_ino] = made, family if streams else 0
 
-    def _bind(self, ticket: int, thread: int, descriptor: int, *_: int) -> None:
+    def _bind(self, ticket: int, thread: int, descriptor: int, pointer: int, size: int, *_: int) -> None:
         if self._is_stand_in(inode := self._inode(thread, descriptor)):
-            raise caller.error(errno.EPERM)
+            raise self._refusal("udp")
         # Programs find a free port by binding a socket and closing it. Our copy of that one would keep the port taken.
-        if inode != self._bound:
-            self._release(self._bound)
-        self._bound = inode
+        if port := int.from_bytes(self._address(ticket, thread, pointer, size)[2:4]):
+            for other, (copy, family) in self._held.copy().items():
+                if other != inode and family in (_socket.AF_INET, _socket.AF_INET6) and _port(copy) == port:
+                    self._release(other)
         linux.answer_call(self._listener, ticket, proceed=True)
 
     def _listen(self, ticket: int, thread: int, descriptor: int, *_: int) -> None:
@@ -264,9 +265,20 @@ def rights(*descriptors: int) -> list[tuple[int, int, bytes]]:
 
 
 def _internet(address: bytes) -> tuple[str, int]:
-    """The host and port in a `sockaddr`."""
+    """The host and port in a `sockaddr`.
+
+    For an unspecified address the kernel would choose the destination, by what the socket is bound to. So we choose.
+    """
     family = int.from_bytes(address[:2], sys.byteorder)
     if family not in loopback.ADDRESSES:
         raise caller.error(errno.EAFNOSUPPORT)
     packed = address[4:8] if family == _socket.AF_INET else address[8:24]
-    return _socket.inet_ntop(family, packed), int.from_bytes(address[2:4])
+    host = _socket.inet_ntop(family, packed)
+    return _UNSPECIFIED.get(host, host), int.from_bytes(address[2:4])
+
+
+def _port(copy: _socket.socket) -> int:
+    try:
+        return int(copy.getsockname()[1])
+    except OSError:  # Another thread has just connected and closed it.
+        return 0

@@ -35,7 +35,7 @@ class ShellHome:
         self._making = asyncio.Lock()
         self._made = False
         self._home, self._tmp = self.folders = (root / "home", root / "tmp")
-        self._short_tmp: Path | None = None
+        self._short_root: Path | None = None
 
     async def make(self) -> None:
         """Create the folders if they are not there, with the person's name and email for git."""
@@ -48,8 +48,8 @@ class ShellHome:
             private_folder(self._tmp)
             if len(bytes(self._tmp)) > _LONGEST_TMPDIR:
                 with contextlib.suppress(OSError):  # Only sockets need it.
-                    (link := Path(f"/tmp/sayso-{secrets.token_hex(6)}")).symlink_to(self._tmp)
-                    self._short_tmp = link
+                    (link := Path(f"/tmp/sayso-{secrets.token_hex(6)}")).symlink_to(self._root)
+                    self._short_root = link
             with (private_folder(self._home) / ".gitconfig").open("xb") as file:
                 file.write(identity)
             self._made = True
@@ -58,8 +58,8 @@ class ShellHome:
         """Delete the folders, also where a command has made parts read-only, as Go does with its cache."""
         self._made = False
         remove_tree(self._root)
-        if link := self._short_tmp:
-            self._short_tmp = None
+        if link := self._short_root:
+            self._short_root = None
             link.unlink(missing_ok=True)
 
     def environment(self, *, network: bool) -> dict[str, str]:
@@ -68,7 +68,7 @@ class ShellHome:
         if network:
             # An address with "@" in it carries a password.
             environ |= {name: value for name, value in self._pick(*_PROXIES).items() if "@" not in value}
-        tmp = self._short_tmp or self._tmp
+        tmp = (self._short_root or self._root) / self._tmp.name  # It is no link itself, or `find` would not enter it.
         places = {"HOME": str(self._home), "TMPDIR": str(tmp), "PATH": self._sandbox.search_path(self._workspace)}
         return environ | _UNATTENDED | places
 

@@ -94,6 +94,7 @@ def _spellings(secret: str) -> list[Spelling]:
         whole = base64.b64encode(bytes(before) + raw).decode()
         if len(core := whole[(before * 4 + 2) // 3 : (before + len(raw)) * 4 // 3]) >= _SHORTEST_BASE64:
             texts.append(core)
+    texts += [text.translate(str.maketrans("+/", "-_")) for text in texts[1:] if {"+", "/"} & set(text)]
     wide = (raw.decode().encode(order) for order in ("utf-16-le", "utf-16-be"))
     return [*map(Spelling.escaped, texts), *map(Spelling.exactly, wide)]
 
@@ -107,5 +108,12 @@ def _escapes(character: str) -> bytes:
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in raw)
     numbered = rf"(?i:{in_url}|\\{{1,2}}u{code:04x}|\\x{code:02x}|&#x0{{0,4}}{code:x};|&#0{{0,4}}{code};)"
     named = [f"&{name}" for name, text in html.entities.html5.items() if text == character and name.endswith(";")]
-    others = [*named, json.dumps(character)[1:-1], f"\\{character}", character, *("+" if character == " " else "")]
+    others = [
+        *named,
+        json.dumps(character)[1:-1],
+        f"\\{character}",
+        f"\\\\{character}",
+        character,
+        *("+" if character == " " else ""),
+    ]
     return b"(?:%s)" % b"|".join([numbered.encode(), *(regex.escape(each.encode()) for each in dict.fromkeys(others))])

@@ -85,16 +85,19 @@ class Exchange:
         if client.http.they_are_waiting_for_100_continue:
             await client.say(h11.InformationalResponse(status_code=100, headers=[]))
         body = client.body()
-        if with_secrets := self._secrets.go_to(origin):
+        if masked := bool(self._secrets.variables):  # A server may hand a secret back at another of its origins.
+            plain = without(headers, b"accept-encoding", b"sec-websocket-extensions")
+            headers = [*plain, (b"Accept-Encoding", b"identity")]
+        if self._secrets.go_to(origin):
             target, headers, body = await self._with_secrets(origin, target, headers, body)
         if route.proxy and origin.scheme == "http":
             target = f"{origin}{target}"
             headers += [(name.encode(), value.encode()) for name, value in route.proxy.headers.items()]
         await server.say(h11.Request(method=request.method, target=target, headers=headers))
-        reply = self._reply(server, origin, has_body=request.method != b"HEAD", masked=with_secrets)
+        reply = self._reply(server, origin, has_body=request.method != b"HEAD", masked=masked)
         await together(self._upload(server, body), reply, until=asyncio.FIRST_COMPLETED)
         if client.http.our_state is h11.SWITCHED_PROTOCOL:
-            await websocket.carry(client, server, self._secrets.masker if with_secrets else None)
+            await websocket.carry(client, server, self._secrets.masker if masked else None)
         if server.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE} and not server.http.trailing_data[0]:
             server.http.start_next_cycle()
         else:
@@ -120,9 +123,8 @@ class Exchange:
         secrets, sending = self._secrets, self._tally.announce
         headers = [
             (name, secrets.in_header(value.decode("latin-1"), origin, sending).encode("latin-1"))
-            for name, value in without(headers, b"accept-encoding", b"sec-websocket-extensions")
+            for name, value in headers
         ]
-        headers.append((b"Accept-Encoding", b"identity"))
         if header(headers, b"content-length") or header(headers, b"transfer-encoding"):
             content_type = header(headers, b"content-type").decode("latin-1")
             if replacer := secrets.for_body(content_type, origin, sending):
@@ -156,7 +158,11 @@ class Exchange:
             return
         data = await self._client.receive()
         self._client.http.receive_data(data)
-        await (asyncio.Event().wait() if data else asyncio.sleep(HALF_CLOSED_SECONDS))
+        if data:
+            await asyncio.Event().wait()
+        relayed = None
+        while relayed != (relayed := self._client.traffic.sent):  # It may only have stopped sending.
+            await asyncio.sleep(HALF_CLOSED_SECONDS)
 
     async def _reply(self, server: Peer, origin: Origin, *, has_body: bool, masked: bool) -> None:
         mask: Callable[[bytes], bytes] = self._secrets.masker if masked else bytes

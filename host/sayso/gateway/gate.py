@@ -6,6 +6,7 @@ import errno
 import marshal
 import os
 import socket
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any
@@ -23,6 +24,8 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_worker.sockets import DIRECT, RELAYED
 
 MOST_CONNECTIONS = 128
+DRAIN_SECONDS = 10
+_STALL_SECONDS = 1
 PROXY = ("127.77.0.1", 3128)
 """Nothing listens there. It is the address by which a program asks the gateway to be its proxy."""
 _Carry = Callable[[socket.socket], Awaitable[None]]
@@ -52,7 +55,7 @@ class Gate:
         self._carrier = Carrier(gateway, routes, secrets or Secrets({}, {}), tally)
         self._open = 0
         # With no search list, a name that is refused is asked for once.
-        self.variables = {"RES_OPTIONS": "use-vc", "LOCALDOMAIN": "."}
+        self.variables = {"RES_OPTIONS": "use-vc", "LOCALDOMAIN": ".", "GRPC_DNS_RESOLVER": "native"}
         """What the code's environment needs. It must also be let read the gateway's folder."""
         if routes.endpoints:
             gateway.make_room()
@@ -66,7 +69,7 @@ class Gate:
         return self.variables | (proxy if self.routes.endpoints else {})
 
     @contextlib.asynccontextmanager
-    async def line(self) -> AsyncIterator[socket.socket]:
+    async def line(self, *, drain: bool = False) -> AsyncIterator[socket.socket]:
         """The socket on which `sayso_worker.sockets` puts its questions. Its connections end with the context."""
         loop, tasks = asyncio.get_running_loop(), set[asyncio.Task[None]]()
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -94,11 +97,22 @@ class Gate:
             loop.add_reader(ours, read)
             try:
                 yield theirs
+                if drain:
+                    await self._drain(tasks)
             finally:
                 loop.remove_reader(ours)
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _drain(self, tasks: set[asyncio.Task[None]]) -> None:
+        sent, deadline = None, time.monotonic() + DRAIN_SECONDS
+        while tasks and sent != (sent := self.tally.sent):
+            if time.monotonic() > deadline:
+                message = f"a connection was cut, still sending {DRAIN_SECONDS} s after its program had ended"
+                self.tally.setback(SaysoError(Code.LIMIT_EXCEEDED, message, "Have the program wait for a reply."))
+                return
+            await asyncio.wait(tasks, timeout=_STALL_SECONDS)
 
     def _decide(self, message: Any, reply: socket.socket | None) -> _Carry | None:
         """Answer on `reply`. It stays open only if there is a connection to carry."""
@@ -137,6 +151,8 @@ class Gate:
                     raise denied(message, "Use the system's resolver, or the proxy that HTTPS_PROXY names.")
                 place = Origin("udp", self._names.behind(address)[0], port)
                 raise denied(f"UDP to {place.authority} is not allowed", "Only TCP can be declared.")
+            case ("udp",):
+                raise denied("UDP is not allowed", "Only TCP can be declared.")
             case ("listen",):
                 raise denied("listening for connections is not allowed", "No permission allows that.")
         message = "this system does not let sayso read where confined code connects (kernel.yama.ptrace_scope)"

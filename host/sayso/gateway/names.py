@@ -39,7 +39,6 @@ class Names:
         """What code may have meant by `address`. Programs read /etc/hosts for themselves, and ask us nothing."""
         if name := self._names.get(address):
             return [name]
-        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         if address in ("127.0.0.1", "::1"):
             return list(dict.fromkeys([address, "localhost", *self._listed.get(address, ())]))
         return [address, *self._listed.get(address, ())]

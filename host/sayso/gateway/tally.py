@@ -53,9 +53,15 @@ class Tally:
         traffic.connections += 1
         return traffic
 
+    @property
+    def sent(self) -> int:
+        """How many bytes have gone out since the last `take`."""
+        return sum(each.sent for each in self._traffic.values())
+
     def setback(self, error: SaysoError) -> None:
         """Note a denial or a failure."""
-        if error.message not in self._setbacks and len(self._setbacks) < MOST_SETBACKS:
+        alike = sum(each.code is error.code for each in self._setbacks.values())  # Failures must not crowd denials out.
+        if error.message not in self._setbacks and alike < MOST_SETBACKS:
             self._setbacks[error.message] = error
             self._report(error)
 

@@ -13,7 +13,8 @@ VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT"),
     *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"),
 )
-_CHOSEN_BY = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_IN_PLACE_OF_THE_SYSTEM = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+_CHOSEN_BY = (*_IN_PLACE_OF_THE_SYSTEM, "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 # Debian and Alpine, Fedora, openSUSE and macOS. A Python that brings its own OpenSSL may know of none of them.
 _SYSTEM = (
     *("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"),
@@ -23,10 +24,11 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE
 
 
 def bundle(environ: Mapping[str, str]) -> str:
-    """The certificates that the person's variables name, or else the system's. A key in the same file is left out."""
+    """The certificates that the person's variables name, and the system's. A key in the same file is left out."""
     chosen = tuple(dict.fromkeys(environ[name] for name in _CHOSEN_BY if environ.get(name)))
     system = (ssl.get_default_verify_paths().openssl_cafile, *_SYSTEM)
-    return _certificates(chosen or tuple([path for path in system if Path(path).is_file()][:1]))
+    found = () if any(map(environ.get, _IN_PLACE_OF_THE_SYSTEM)) else [path for path in system if Path(path).is_file()]
+    return _certificates((*chosen, *found[:1]))
 
 
 @functools.cache

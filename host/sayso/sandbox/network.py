@@ -21,5 +21,8 @@ class Gate(Protocol):
     def serves(self) -> bool:
         """Whether the code may listen on loopback, and use Unix sockets in its write grants."""
 
-    def line(self) -> AbstractAsyncContextManager[socket.socket]:
-        """The socket on which `sayso_worker.sockets` puts its questions. Its connections end with the context."""
+    def line(self, *, drain: bool = False) -> AbstractAsyncContextManager[socket.socket]:
+        """The socket on which `sayso_worker.sockets` puts its questions. Its connections end with the context.
+
+        A program may exit as soon as it has written. With `drain`, what it wrote is still carried for a while.
+        """

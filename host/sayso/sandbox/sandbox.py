@@ -93,7 +93,7 @@ class Sandbox:
             "kernel": self._backend.for_program(argv, access, cwd, network),
         }
         gate = None if isinstance(network, bool) or not self.enabled else network
-        async with gate.line() if gate else contextlib.nullcontext() as line:
+        async with gate.line(drain=True) if gate else contextlib.nullcontext() as line:
             spare = None if stdin else await self._take_spare()
             status = await (spare or await Supervisor.start(piped=bool(stdin))).run(plan, line, stdin, output, budget)
         if self._spares == []:
