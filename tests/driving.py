@@ -23,7 +23,7 @@ def extension(body, **permissions):
     """The source of an extension that imports the whole authors' API, and declares these permissions."""
     lines = [f"# {key} = {_toml(value)}" for key, value in permissions.items()]
     block = ["# /// script", "# [tool.sayso]", *lines, "# ///"] if lines else []
-    imports = "from sayso_worker import PermissionDenied, command, hook, prompt, tool"
+    imports = "from sayso_worker import Image, PermissionDenied, command, every, hook, prompt, tool"
     return "\n".join([*block, '"""For a test."""', imports, textwrap.dedent(body)])
 
 

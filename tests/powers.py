@@ -1,9 +1,12 @@
 """Watch an extension use its powers: a person with set answers, and a session's audit in words."""
 
 import asyncio
+import io
 
 import pytest
+from PIL import Image
 
+from driving import extension, install
 from sayso import Notice, ToolResult
 from sayso.disk.home import Home
 from sayso.ledger.audit import timeline
@@ -24,7 +27,7 @@ class Answering:
         await asyncio.sleep(self.seconds)
         return self.answers.pop(0)
 
-    select = allow = confirm
+    ask = select = allow = confirm
 
 
 def audit(session, containing=" used "):
@@ -50,3 +53,32 @@ async def failure(awaitable):
     with pytest.raises(SaysoError) as caught:
         await awaitable
     return caught.value
+
+
+async def soon(condition):
+    """Wait, on the event loop, until `condition` gives something, and return that."""
+    async with asyncio.timeout(60):
+        while not (value := condition()):
+            await asyncio.sleep(0.01)
+    return value
+
+
+def png(colour="red"):
+    Image.new("RGB", (4, 3), colour).save(buffer := io.BytesIO(), "png")
+    return buffer.getvalue()
+
+
+DO = """
+import json, os, sqlite3, time
+from concurrent.futures import ThreadPoolExecutor
+
+@tool
+def {name}(ctx, code: str):
+    return eval(code, globals() | {{"ctx": ctx}})
+"""
+
+
+async def evaluator(session, name="do", **permissions):
+    """Install an extension whose one tool, of the same name, evaluates an expression. Return what calls that."""
+    await install(session, name, extension(DO.format(name=name), **permissions))
+    return lambda code: session.extensions.call(name, {"code": code})

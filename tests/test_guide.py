@@ -17,7 +17,9 @@ from sayso_approvals.revision import digest
 from sayso_worker import Context
 from wheels import local_index, repack
 
-GUIDE = (Path(__file__).parent.parent / "docs/extensions.md").read_text()
+GUIDE = "\n## ".join(
+    (Path(__file__).parent.parent / f"docs/{name}.md").read_text() for name in ("extensions", "powers")
+)
 SECTIONS = {part.partition("\n")[0]: part for part in re.split(r"^#{2,3} ", GUIDE, flags=re.M) if "```python" in part}
 
 
@@ -51,7 +53,7 @@ async def test_each_extension_in_the_guide_answers_as_shown(
     for name, value in (local_index(tmp_path / "wheels") | {"WEATHER_TOKEN": "sesame"}).items():
         monkeypatch.setenv(name, value)
     session = await open_session()
-    model.lines += ["In autumn."]
+    model.lines += ["In autumn.", *['"good"'] * ("ctx.complete(" in source)]
     await session.prompt("When do I plant tulips?")
 
     hash = (await execute(session, "/extension define example.py")).data["hash"]
@@ -96,7 +98,7 @@ async def test_the_example_that_the_model_is_given_works_from_the_next_turn(open
 
 async def test_the_permissions_that_the_model_is_taught_are_all_there_are_and_valid_as_written(session):
     description = teaching.SPECS[0].description
-    lines = dict.fromkeys(re.findall(r"(?:^- |, )(\w+ = (?:\[.*?\]|\{.*?\}|true))", description, re.M))
+    lines = dict.fromkeys(re.findall(r"(?:^- |, )(\w+ = (?:\[.*?\]|\{.*?\}|true|\d+))", description, re.M))
     lines |= dict.fromkeys(" = ".join(pair) for pair in re.findall(r"(\w+) \(default (\d+)\)", description))
     [packages] = re.findall(r"`(# dependencies = .*?)`", description)
     source = "\n".join(["# /// script", packages, "# [tool.sayso]", *(f"# {line}" for line in lines), "# ///"])

@@ -13,6 +13,7 @@ class Hook(StrEnum):
     SESSION_START = "session_start"
     TURN_START = "turn_start"
     TOOL_CALL = "tool_call"
+    TOOL_OUTPUT = "tool_output"
     TOOL_RESULT = "tool_result"
     REPLY = "reply"
     TURN_END = "turn_end"
@@ -23,12 +24,17 @@ HOOKS = {
     Hook.SESSION_START: "is told when it joins the session",
     Hook.TURN_START: "sees each prompt, and may add instructions for the model that you do not review",
     Hook.TOOL_CALL: "sees every tool call with its arguments, and may block it",
+    Hook.TOOL_OUTPUT: "sees every tool result before the model does, and may replace it with any text",
     Hook.TOOL_RESULT: "sees every tool result, including file contents and shell output",
     Hook.REPLY: "sees everything that the model replies",
     Hook.TURN_END: "is told when a turn ends, and how",
     Hook.SESSION_END: "is told when the session closes",
 }
 """What each lets an extension see."""
+
+GUARDING = (Hook.TOOL_CALL, Hook.TOOL_OUTPUT)
+HEEDED = (Hook.TURN_START, *GUARDING)
+"""The hooks whose value is used. The others only watch."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,13 @@ class ToolHandler(Handler):
     input_schema: JsonObject
 
 
+@dataclass(frozen=True, kw_only=True)
+class Timer(Handler):
+    """A function that runs between calls."""
+
+    seconds: float
+
+
 @dataclass(frozen=True)
 class Prompt:
     """Fixed text that joins the system prompt while the revision runs."""
@@ -82,11 +95,12 @@ class Manifest:
     commands: tuple[Handler, ...]
     checks: tuple[Handler, ...]
     warnings: tuple[str, ...]
+    timers: tuple[Timer, ...] = ()
 
     @property
     def guards(self) -> bool:
-        """Whether it can block tool calls."""
-        return any(hook.name == Hook.TOOL_CALL for hook in self.hooks)
+        """Whether it can block tool calls, or withhold their results."""
+        return any(hook.name in GUARDING for hook in self.hooks)
 
     def registration(self) -> list[list[str]]:
         """What an honest worker registers, as sorted [kind, name, text] entries."""
@@ -95,4 +109,5 @@ class Manifest:
             + [["prompt", prompt.name, prompt.text] for prompt in self.prompts]
             + [["hook", hook.name, hook.function] for hook in self.hooks]
             + [["command", command.name, command.function] for command in self.commands]
+            + [["every", timer.name, f"{timer.seconds:g}"] for timer in self.timers]
         )

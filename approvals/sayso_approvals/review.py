@@ -182,6 +182,8 @@ def _powers(subject: Subject) -> Iterator[str]:
         yield from permission.words(declared, subject.grants.of(permission.key))
     for hook in subject.manifest.hooks:
         yield f"Hook {hook.name}: {HOOKS[Hook(hook.name)]}"
+    for timer in subject.manifest.timers:
+        yield f"Run {timer.name} every {timer.seconds:g} s, unasked, and give the model text that you do not review"
     if subject.packages is None:
         yield from (f"Import the package {name} (not resolved yet)" for name in subject.manifest.dependencies)
     else:

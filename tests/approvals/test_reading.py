@@ -285,7 +285,8 @@ def test_opening_a_file_with_no_file_permission_is_a_warning(head, body, warned)
 
 
 def test_a_call_that_the_sandbox_will_deny_is_a_warning():
-    [warning] = read("from subprocess import run\nrun(['ls'])").warnings
+    missing, warning = read("from subprocess import run\nrun(['ls'])").warnings
+    assert missing.endswith('Write under [tool.sayso]: run = ["ls"]')
     assert warning.startswith("line 2: ") and "ctx.run" in warning
 
 

@@ -81,7 +81,7 @@ async def test_a_read_that_would_take_hours_can_be_cancelled(call, workspace):
 async def test_an_image_is_known_by_its_content(call, workspace):
     data = b"\x89PNG\r\n\x1a\n" + bytes(20_000)
     (workspace / "shot").write_bytes(data)
-    image = (await call("read", path="shot")).image
+    [image] = (await call("read", path="shot")).images
     assert (image.media_type, base64.b64decode(image.data)) == ("image/png", data)
     (workspace / "shot").write_bytes(data * 200)
     with pytest.raises(SaysoError, match="over the limit"):

@@ -89,12 +89,11 @@ async def test_a_refusal_has_its_receipt_even_if_the_extension_catches_it(sessio
     assert receipts(session, 3) == ["denied r1 EXTENSION_PERMISSION_DENIED"]
 
 
-async def test_a_tool_may_notify_but_not_ask_or_queue(session):
+async def test_a_tool_may_notify_but_not_queue(session):
     await install(session, "x", extension(EVALUATE))
-    for code in ("ctx.select('Pick', ['a'])", "ctx.confirm('Sure?')", "ctx.follow_up('Go')"):
-        error = await failure(do(session, code))
-        assert error.code is Code.PERMISSION_DENIED and "in a tool" in error.message and "a command" in error.hint
-    assert receipts(session, 3) == ["denied r1 EXTENSION_PERMISSION_DENIED"] * 3
+    error = await failure(do(session, "ctx.follow_up('Go')"))
+    assert error.code is Code.PERMISSION_DENIED and "in a tool" in error.message and "a command" in error.hint
+    assert receipts(session, 3) == ["denied r1 EXTENSION_PERMISSION_DENIED"]
     await do(session, "ctx.notify('Halfway')")
     assert (notices(session), audit(session)) == (["Halfway"], ["x r1 used notify: Halfway"])
 

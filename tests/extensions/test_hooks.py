@@ -32,12 +32,14 @@ async def test_each_hook_is_reviewed_told_and_audited(session, workspace):
         {"type": "turn_start", "turn": 1, "prompt": "Go."},
         {"type": "reply", "turn": 1, "text": ""},
         {"type": "tool_call", **about},
+        {"type": "tool_output", **about, "text": result.text, "code": None},
         {"type": "tool_result", **about, "text": result.text, "code": None},
         {"type": "reply", "turn": 1, "text": "Done."},
         {"type": "turn_end", "turn": 1, "code": None},
         {"type": "session_end", "turn": None, "session": session.id},
     ]
-    heard = "session_start, turn_start, reply, tool_call read, tool_result read, reply, turn_end, session_end"
+    heard = "session_start, turn_start, reply, tool_call read, tool_output read, tool_result read, reply, turn_end"
+    heard += ", session_end"
     assert audit(session, "used hook") == [f"x r1 used hook: {name}" for name in heard.split(", ")]
 
 

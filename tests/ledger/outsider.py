@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 CLOSING = b'{"type":"export"'
 SINCE_2 = ("session/upgraded", "session/key-changed", "session/refusals")
 NETWORK = ("network/reached", "network/traffic")
+USES = (*NETWORK, "model/used")
 STEPS = {
     "approved": dict.fromkeys(["pending", "rejected", "revoked", "approved"], "approved") | {"suspended": "suspended"},
     "rejected": {"pending": "rejected"},
@@ -92,7 +93,7 @@ class Reader:
         elif kind == "session/upgraded":  # Rule 13.
             assert (self.format, line["format"]) == (1, 2)
             self.format = 2
-        elif kind in (*SINCE_2, *NETWORK):
+        elif kind in (*SINCE_2, *USES):
             assert self.format == 2
             if kind == "session/key-changed":
                 self.key, self.key_since = line["key"], seq

@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from ledger.forging import ANCHOR, CLOSING, LEDGER, SESSION, parsed, plant
-from ledger.outsider import NETWORK, SINCE_2, first_bad_line
+from ledger.outsider import SINCE_2, USES, first_bad_line
 from ledger.story import tell
 from sayso import Code, Receipt, SaysoError, Session
 from sayso.ledger import listing
@@ -49,15 +49,15 @@ def test_the_page_lists_every_event_and_field():
 async def test_a_verifier_written_from_the_page_accepts_a_session_with_every_event(tmp_path):
     store, session = await tell(tmp_path)
     data = store.path(session).read_bytes()
-    # test_upgrade.py and test_sockets.py have the others.
-    assert {line["type"] for line in parsed(data)} == set(TYPES) - {*SINCE_2, *NETWORK}
+    # test_upgrade.py, test_sockets.py and test_model_calls.py have the others.
+    assert {line["type"] for line in parsed(data)} == set(TYPES) - {*SINCE_2, *USES}
     assert first_bad_line(data, (store.home.seals / session).read_bytes()) is None
     export(store, store.verify(session), exported := io.BytesIO())
     assert first_bad_line(exported.getvalue()) is None
 
 
 def test_the_fixture_holds_every_event_and_nothing_of_a_machine():
-    assert {line["type"] for line in parsed()} == set(TYPES) - {*SINCE_2, *NETWORK}
+    assert {line["type"] for line in parsed()} == set(TYPES) - {*SINCE_2, *USES}
     assert set(re.findall(rb'"(/[^"]*)"', LEDGER)) == {b"/tmp", b"/tmp/sayso-story"}
     assert {line["person"] for line in parsed() if "person" in line} == {"account"}
 

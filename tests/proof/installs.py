@@ -52,6 +52,8 @@ def check_contents(clone, wheel, sdist):
     """The wheel holds every file of the three packages, the sdist holds the project, and neither holds more."""
     tracked = set(run("git", "ls-files", "-z", cwd=clone).split("\0")[:-1])
     packaged = {name.partition("/")[2] for name in tracked if name.partition("/")[0] in SOURCES}
+    examples = (name for name in tracked if name.startswith("examples/extensions/"))
+    packaged |= {name.replace("examples/extensions", "sayso/library/example_files") for name in examples}
     with zipfile.ZipFile(wheel) as archive:
         in_wheel = {name for name in archive.namelist() if ".dist-info/" not in name}
     with tarfile.open(sdist) as archive:
@@ -71,6 +73,8 @@ def use(way, command, **user):
         told = " ".join(run(command, "demo", **options).split())
         for words in ("The kernel denied it", "The host killed it", "its signatures verify"):
             assert words in told, f"the demo did not say {words!r}: {told}"
+
+        assert "Added the extension todo" in run(command, "extension", "add", "todo", **options)
 
         with subprocess.Popen([command, "web", "--port", "0"], stdout=PIPE, stderr=PIPE, text=True, **options) as web:
             (watchdog := threading.Timer(120, web.kill)).start()

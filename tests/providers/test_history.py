@@ -96,6 +96,19 @@ async def test_an_image_is_sent(wire):
     assert PICTURE.data in json.dumps(wire.sent)
 
 
+async def test_every_image_of_a_result_and_of_a_message_is_sent(wire):
+    other = Image(media_type="image/jpeg", data="b3RoZXI=")
+    wire.history += [*read_of(text="Two.", image=PICTURE, more_images=(other,)), UserMessage(text="A", images=(other,))]
+    await wire.step("Nice.")
+    assert (json.dumps(wire.sent).count(PICTURE.data), json.dumps(wire.sent).count(other.data)) == (1, 2)
+
+
+async def test_a_model_known_to_take_no_images_is_not_asked_about_one(connect):
+    wire = connect("openrouter:qwen/qwen3-coder")
+    wire.history += [UserMessage(text="What is this?", images=(PICTURE,))]
+    assert "takes no pictures" in (await wire.failure("A guess.")).message and wire.server.requests == []
+
+
 async def test_a_model_known_to_take_no_images_gets_a_note(connect):
     wire = connect("openrouter:qwen/qwen3-coder")
     wire.history += read_of(text="A picture.", image=PICTURE)

@@ -1,14 +1,16 @@
 """The viewer in a real Chromium."""
 
 import asyncio
+import io
 import shutil
 
 import pytest
 import pytest_asyncio
+from PIL import Image as Canvas
 from playwright.async_api import async_playwright, expect
 
 from sayso.ledger import events as e
-from sayso.values.messages import Image, Thinking, ToolCall, ToolSpec
+from sayso.values.messages import Image, Thinking, ToolCall, ToolSpec, image_in
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
 from scribe import SOURCE
@@ -209,3 +211,19 @@ async def test_escape_closes_a_detail_pane_that_is_still_loading(page, viewer, s
     await page.keyboard.press("Escape")
     await expect(page.locator(".detail")).to_be_hidden()
     await expect(page.locator(".detail .cite")).to_have_count(0)
+
+
+async def test_the_chat_shows_every_picture_of_a_result_whole(page, viewer, scribe):
+    noise = [Canvas.effect_noise((width, 100), 64) for width in (100, 120)]
+    files = [io.BytesIO() for _ in noise]
+    for picture, file in zip(noise, files, strict=True):
+        picture.save(file, "png")
+    first, second = (image_in(file.getvalue()) for file in files)
+    session = scribe().save()
+    session.begin("draw")
+    session.result(session.call("chart", {}), "Two pictures.", image=first, more_images=(second,))
+    session.end()
+
+    await page.goto(f"{viewer.url}#/s/{session.id}/chat")
+    for index, width in enumerate((100, 120)):
+        await expect(page.locator(".message img").nth(index)).to_have_js_property("naturalWidth", width)

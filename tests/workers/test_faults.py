@@ -90,6 +90,9 @@ async def test_guarantee_5_the_deadline_kills(rig, text):
             "malformed error",
         ),
         ("send(wire.ASK, ['secret'])", Code.PROTOCOL_ERROR, "malformed question"),
+        ("send(wire.ASK, ['secret', {}, 1])", Code.PROTOCOL_ERROR, "malformed question"),
+        ("send(wire.ASK, ['complete', {}, -1])", Code.PROTOCOL_ERROR, "malformed question"),
+        ("send(wire.ASK, ['complete', {}, 1], times=10_000)", Code.PROTOCOL_ERROR, "without waiting"),
         ("send(wire.ASK, ['secret', {}], times=10_000)", Code.PROTOCOL_ERROR, "without waiting"),
         ("while True: send(wire.ASK, ['secret', {}]); time.sleep(0.1)", Code.PROTOCOL_ERROR, "a frame without"),
     ],
@@ -190,3 +193,12 @@ async def test_hard_work_in_a_call_and_a_quiet_thread_after_it_are_left_alone(ri
     await running.call("run", text="x = b'x' * 2**27\nwhile time.process_time() < 0.4: pass\nlater('')")
     await asyncio.sleep(0.3)
     assert running.worker.alive
+
+
+async def test_guarantee_5_only_a_few_questions_may_be_open_at_once(rig):
+    async def never(name, arguments, clock):
+        await asyncio.sleep(600)
+
+    running = await rig.start(HOSTILE)
+    text = "[send(wire.ASK, ['complete', {}, n]) for n in range(1, 10)]; time.sleep(60)"
+    assert "without waiting" in (await running.error("run", text=text, ask=never)).message

@@ -4,6 +4,7 @@ Every worker pays for what this package imports, so `typing`, `pathlib`, `json` 
 """
 
 from sayso_worker.context import Context, PermissionDenied
-from sayso_worker.registry import command, hook, prompt, tool
+from sayso_worker.images import Image
+from sayso_worker.registry import command, every, hook, prompt, tool
 
-__all__ = ["Context", "PermissionDenied", "command", "hook", "prompt", "tool"]
+__all__ = ["Context", "Image", "PermissionDenied", "command", "every", "hook", "prompt", "tool"]

@@ -13,6 +13,7 @@ from sayso_worker.values import plain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 
@@ -66,24 +67,31 @@ class Channel:
 
 
 class Call:
-    """A running call's use of the channel, which its threads take in turns."""
+    """A running call's use of the channel. One of its threads reads at a time, and wakes the others at each frame."""
 
     def __init__(self, channel: Channel, request: int) -> None:
         self._channel = channel
         self._request = request
         self._turn = _thread.allocate_lock()
+        """Held to send a question, and for one without a ticket until its answer has come."""
+        self._queue = _thread.allocate_lock()
+        """Held by the thread that is next to get a ticket."""
+        self._state = _thread.allocate_lock()
+        self._reading = False
+        self._sleepers: list[_thread.LockType] = []
+        self._tickets = 0
+        self._open: set[int] = set()
+        self._answers: dict[int, tuple[int, Any]] = {}
         self._cancelled = False
         self._over = False
 
     def cancelled(self) -> bool:
         """Whether the host has cancelled the call."""
-        # A thread that has the turn is reading already, and will see the news itself.
-        if not self._cancelled and self._turn.acquire(blocking=False):
-            try:
-                if not self._over and self._channel.ready():
-                    self._receive()
-            finally:
-                self._turn.release()
+        with self._state:  # A thread that is reading already will see the news itself.
+            if self._cancelled or self._over or self._reading or not self._channel.ready():
+                return self._cancelled
+            self._reading = True
+        self._receive()
         return self._cancelled
 
     def ask(self, name: str, arguments: dict[str, Any], **binary: bytes | None) -> Any:
@@ -91,17 +99,9 @@ class Call:
         try:
             question: Any = plain([name, arguments | dict.fromkeys(binary)], f"the request of ctx.{name}")
             question[1] |= binary
-            frame = wire.frame(wire.ASK, self._request, question)
+            kind, value = self._ask_with_ticket(question) if name in wire.TICKETED else self._ask_alone(question)
         except wire.OverLimit as error:
             raise wire.OverLimit(f"the request of ctx.{name} {error}") from None
-        with self._turn:
-            if self._over:
-                raise RuntimeError(f"ctx.{name} was used after its call had returned")
-            if not self._cancelled:
-                self._channel.send(frame)
-                kind, value = self._receive()
-            if self._cancelled:
-                raise RuntimeError("the call was cancelled")
         if kind == wire.ANSWER:
             return value
         if value["denied"]:
@@ -109,15 +109,64 @@ class Call:
         raise RuntimeError(f"{value['message']}\n{value['hint']}".strip())
 
     def end(self) -> None:
-        """Wait for a question that another thread has open, and allow no more."""
+        """Wait for the questions that other threads have open, and allow no more."""
         self._over = True
         with self._turn:
-            pass
+            self._read_until(lambda: not self._open and not self._reading)
 
-    def _receive(self) -> tuple[int, Any]:
+    def _ask_alone(self, question: list[Any]) -> tuple[int, Any]:
+        with self._turn:
+            self._send(question, 0)
+            return self._answer(0)
+
+    def _ask_with_ticket(self, question: list[Any]) -> tuple[int, Any]:
+        with self._queue:
+            self._read_until(lambda: len(self._open - {0}) < wire.MAX_TICKETS)
+            self._tickets = ticket = self._tickets + 1
+            with self._turn:
+                self._send([*question, ticket], ticket)
+        return self._answer(ticket)
+
+    def _send(self, question: list[Any], ticket: int) -> None:
+        if self._over:
+            raise RuntimeError(f"ctx.{question[0]} was used after its call had returned")
+        if not self._cancelled:
+            frame = wire.frame(wire.ASK, self._request, question)
+            with self._state:
+                self._open.add(ticket)
+            self._channel.send(frame)
+
+    def _answer(self, ticket: int) -> tuple[int, Any]:
+        self._read_until(lambda: ticket in self._answers)
+        if self._cancelled:
+            raise RuntimeError("the call was cancelled")
+        return self._answers.pop(ticket)
+
+    def _read_until(self, done: Callable[[], bool]) -> None:
+        while True:
+            with self._state:
+                if self._cancelled or done():
+                    return
+                sleeper = _thread.allocate_lock() if self._reading else None
+                self._reading = True
+                if sleeper:
+                    sleeper.acquire()
+                    self._sleepers.append(sleeper)
+            if sleeper:
+                sleeper.acquire()
+            else:
+                self._receive()
+
+    def _receive(self) -> None:
+        kind, ticket, value = wire.CANCEL, 0, None
         try:
-            kind, _, value = self._channel.receive()
+            kind, ticket, value = self._channel.receive()
         except EOFError:
-            kind, value = wire.CANCEL, None
-        self._cancelled = kind == wire.CANCEL
-        return kind, value
+            pass
+        finally:
+            with self._state:
+                self._cancelled, self._reading = kind == wire.CANCEL, False
+                self._open.discard(ticket)
+                self._answers[ticket] = kind, value
+                while self._sleepers:
+                    self._sleepers.pop().release()

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import time
+
+from sayso_worker.images import Image
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,6 +15,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from sayso_worker.channel import Call
+
+# A call may ask the host only so often, and a loop that reports each of its steps must not use that up.
+_PROMPT_REPORTS, _MOST_REPORTS = 50, 400
 
 
 class PermissionDenied(PermissionError):
@@ -132,6 +138,8 @@ class Context:
         self._workspace = workspace
         self._scratch = scratch
         self._methods = methods
+        self._store = ""
+        self._reports, self._reported = 0, 0.0
 
     if not TYPE_CHECKING:
 
@@ -161,6 +169,14 @@ class Context:
         from pathlib import Path
 
         return Path(self._scratch)
+
+    @property
+    def store(self) -> Path:
+        """A private folder that outlasts restarts, revisions and sessions. Needs `store = true`."""
+        from pathlib import Path
+
+        self._store = self._store or self._call.ask("store", {})
+        return Path(self._store)
 
     @property
     def cancelled(self) -> bool:
@@ -213,6 +229,36 @@ class Context:
             raise TypeError('ctx.run takes a list such as ["git", "status"], because there is no shell')
         reply = self._call.ask("run", {"argv": [os.fspath(word) for word in argv], "input": input})
         return Completed(reply["returncode"], reply["stdout"], reply["stderr"])
+
+    def complete(
+        self,
+        prompt: str,
+        system: str = "",
+        images: Iterable[Image | str | os.PathLike[str] | bytes] = (),
+        schema: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Ask the session's model, with no history or tools. Needs `model_tokens`. Several threads may ask at once.
+
+        It returns text, or with a JSON `schema` a value that fits it. The call's clock stops meanwhile.
+        """
+        from binascii import b2a_base64
+
+        given = [images] if isinstance(images, Image | str | os.PathLike | bytes) else images
+        files = ((each if isinstance(each, Image) else Image(each)).data for each in given)
+        encoded = [b2a_base64(data, newline=False).decode() for data in files]
+        return self._call.ask("complete", {"prompt": prompt, "system": system, "images": encoded, "shape": schema})
+
+    def progress(self, text: str, done: float | None = None, total: float | None = None) -> None:
+        """Show how far the call has come. Call it as often as you like: most of a flood is left out."""
+        due = self._reports < _PROMPT_REPORTS or time.monotonic() - self._reported > self._reports / 100
+        if self._reports < _MOST_REPORTS and (due or (total is not None and done == total)):
+            self._reports, self._reported = self._reports + 1, time.monotonic()
+            self._call.ask("progress", {"text": str(text)[:500], "done": done, "total": total})
+
+    def ask(self, question: str) -> str | None:
+        """Ask the person for a line of text. None means no answer, or nobody to ask. The clock stops meanwhile."""
+        answer: str | None = self._call.ask("ask", {"question": question})
+        return answer
 
     def select(self, title: str, options: Iterable[str]) -> str | None:
         """Let the person pick one of `options`, or none. The call's clock stops meanwhile."""

@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from typing import Any, Literal, TypeVar, overload
 
     Function = TypeVar("Function", bound=Callable[..., Any])
-    Event = Literal["session_start", "turn_start", "tool_call", "tool_result", "reply", "turn_end", "session_end"]
+    Event = Literal[
+        "session_start", "turn_start", "tool_call", "tool_output", "tool_result", "reply", "turn_end", "session_end"
+    ]
 
 registration: list[list[str]] = []
 """The [kind, name, text] entries that the host compares with the manifest."""
@@ -61,6 +63,11 @@ def hook(event: Event) -> Callable[[Function], Function]:
 def command(name: str) -> Callable[[Function], Function]:
     """Offer the function to the person as `/name`. It takes `args`, the rest of the line, and may take `ctx`."""
     return lambda function: _register("command", name, function.__name__, function)
+
+
+def every(seconds: float) -> Callable[[Function], Function]:
+    """Call the function this often, between calls. It may take `ctx`. The model gets its value with the next turn."""
+    return lambda function: _register("every", function.__name__, f"{seconds:g}", function)
 
 
 def prompt(name: str, text: str) -> None:

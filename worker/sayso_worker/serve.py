@@ -11,6 +11,7 @@ from sayso_worker import denials, failures, registry, wire
 from sayso_worker.channel import Call, Channel
 from sayso_worker.confine import confine
 from sayso_worker.context import Context
+from sayso_worker.images import without_images
 from sayso_worker.values import NotJson, plain
 
 TYPE_CHECKING = False
@@ -129,6 +130,8 @@ class _Server:
             result = function(**arguments)
             if hasattr(type(result), "__await__"):
                 result = self._await(result)
+            if kind != "check":
+                result = without_images(result, lambda image: call.ask("image", {}, data=image.data))
         finally:
             call.end()
         if kind == "check" and (hasattr(result, "gi_frame") or hasattr(result, "ag_frame")):

@@ -8,6 +8,9 @@ request at a time, and the worker closes it with RESULT or FAILURE:
     LOAD     -> RESULT, the registration
     CALL     -> any number of ASK, each awaiting its ANSWER or REFUSAL; then RESULT
 
+An ASK of a TICKETED name adds a ticket, a number above 0, and others may follow before its answer. An answer has that
+ticket, or 0, in place of the request's number.
+
 CANCEL may follow a CALL at any time, and takes the place of an awaited answer. End of input tells the worker to exit.
 """
 
@@ -21,6 +24,10 @@ HEADER = struct.Struct("!IBQ")
 # Plain integers, since importing enum would cost every worker more than this package does.
 HELLO, CONFINE, LOAD, CALL, CANCEL, ANSWER, REFUSAL = range(1, 8)
 RESULT, FAILURE, ASK = range(16, 19)
+
+TICKETED = ("complete",)
+MAX_TICKETS = 8
+"""How many questions with a ticket may be open at once."""
 
 MAX_FRAME_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64

@@ -9,6 +9,7 @@ from sayso_approvals.problems import Problem, refuse
 from sayso_approvals.reading.block import read_block
 from sayso_approvals.reading.declarations import Declarations, idle_checks
 from sayso_approvals.reading.names import doomed_calls, missing_imports, undeclared_files, undefined_names
+from sayso_approvals.reading.needs import missing_permissions
 from sayso_approvals.revision import MAX_SOURCE_BYTES
 from sayso_approvals.visible import well_formed
 
@@ -35,8 +36,12 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
         problems += missing_imports(tree)
     if problems or not block:
         raise refuse(name, problems)
-    no_files = () if block.permissions.read or block.permissions.write else undeclared_files(tree)
-    connects = any(permission.sends for permission, _ in block.permissions.granted())
+    missing = missing_permissions(tree, block.permissions, reserved)
+    # Where the very line is known, it takes the place of a general warning.
+    has_files = block.permissions.read or block.permissions.write or missing.keys() & {"read", "write"}
+    no_files = () if has_files else undeclared_files(tree)
+    connects = "network" in missing or any(permission.sends for permission, _ in block.permissions.granted())
+    slips = (*found.warnings, *idle_checks(tree))
     return Manifest(
         purpose=ast.get_docstring(tree) or "",
         permissions=block.permissions,
@@ -46,7 +51,8 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
         hooks=tuple(found.hooks),
         commands=tuple(found.commands),
         checks=tuple(found.checks),
-        warnings=(*doomed_calls(tree, connects=connects), *no_files, *idle_checks(tree)),
+        warnings=(*missing.values(), *doomed_calls(tree, connects=connects), *no_files, *slips),
+        timers=tuple(found.timers),
     )
 
 

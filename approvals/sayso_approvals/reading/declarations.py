@@ -1,4 +1,4 @@
-"""Find the tools, prompts, hooks, commands and checks in a syntax tree."""
+"""Find the tools, prompts, hooks, commands, timers and checks in a syntax tree."""
 
 import ast
 import contextlib
@@ -7,14 +7,16 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from sayso_approvals.errors import Code
-from sayso_approvals.manifest import HOOKS, Handler, Prompt, Reserved, ToolHandler
+from sayso_approvals.manifest import HEEDED, HOOKS, Handler, Prompt, Reserved, Timer, ToolHandler
 from sayso_approvals.problems import Problem, suggest
 from sayso_approvals.reading.annotations import Annotations, literal, object_schema
 from sayso_approvals.reading.names import Imports, unknown_api_names
+from sayso_approvals.reading.returns import ignored_value, returned_at
 from sayso_approvals.reading.schemas import check_depth, check_schema
 from sayso_approvals.record import JsonObject
 
 MAX_TOOLS = 64
+MAX_TIMERS = 8
 MAX_PROMPTS = 16
 MAX_PROMPT_BYTES = 16 * 1024
 
@@ -36,6 +38,7 @@ _USAGE = {
     "tool": "@tool or @tool(name=..., description=..., input_schema=...)",
     "hook": '@hook("event")',
     "command": '@command("name")',
+    "every": "@every(seconds=5)",
     "prompt": 'prompt("name", "text")',
 }
 
@@ -49,6 +52,8 @@ class Declarations:
         self.hooks: list[Handler] = []
         self.commands: list[Handler] = []
         self.checks: list[Handler] = []
+        self.timers: list[Timer] = []
+        self.warnings: list[str] = []
         self.problems = list(unknown_api_names(tree))
         self._reserved = reserved
         self._imports = Imports(tree)
@@ -57,7 +62,7 @@ class Declarations:
         declared: set[ast.expr] = set()
         for statement in tree.body:
             if isinstance(statement, _Function):
-                uses = [use for use in statement.decorator_list if self._kind(use) in ("tool", "hook", "command")]
+                uses = [use for use in statement.decorator_list if self._kind(use) not in (None, "prompt")]
                 declared.update(uses)
                 with self._collecting():
                     self._function(statement, uses)
@@ -108,10 +113,23 @@ class Declarations:
                 if event not in HOOKS:
                     raise Problem(use.lineno, f"{event!r} is not an event", suggest(event, list(HOOKS)))
                 self.hooks.append(_handler(function, event, ("event",)))
+                if event not in HEEDED and (line := returned_at(function)):
+                    self.warnings.append(f"line {line}: {ignored_value(event)}")
+            elif kind == "every":
+                self._timer(function, _arguments(use, "every", ("seconds",))["seconds"])
             else:
                 name = _arguments(use, "command", ("name",))["name"]
                 _check_name("command", name, use.lineno, self.commands, self._reserved.commands)
                 self.commands.append(_handler(function, name, ("args",)))
+
+    def _timer(self, function: _Function, seconds: object) -> None:
+        line = function.lineno
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 1 <= seconds <= 86400:
+            raise Problem(line, "seconds is not a number from 1 to 86400", f"Write {_USAGE['every']}.")
+        _check_name("timer", function.name, line, self.timers, frozenset())
+        if len(self.timers) == MAX_TIMERS:
+            raise Problem(line, f"there are more than {MAX_TIMERS} uses of @every", "Merge some.")
+        self.timers.append(Timer(**vars(_handler(function, function.name, ())), seconds=seconds))
 
     def _prompt(self, use: ast.expr) -> None:
         prompt = Prompt(**_arguments(use, "prompt", ("name", "text")))
@@ -187,7 +205,7 @@ def _arguments(use: ast.expr, kind: str, required: Sequence[str], optional: Sequ
         raise Problem(use.lineno, f"{kind} is given the wrong arguments", f"Write {_USAGE[kind]}.")
     values = {key: literal(node, f"the {kind}'s {key}") for key, node in nodes.items()}
     for key, value in values.items():
-        if key != "input_schema" and not isinstance(value, str):
+        if key not in ("input_schema", "seconds") and not isinstance(value, str):
             raise Problem(use.lineno, f"the {kind}'s {key} is not a string", f"Write {_USAGE[kind]}.")
     return values
 
@@ -216,7 +234,7 @@ def _handler(function: _Function, name: str, takes: Sequence[str]) -> Handler:
     needed = {key for key, (_, default) in parameters.items() if default is None}
     if function.args.posonlyargs or not needed <= {*takes, "ctx"} or not {*takes} <= parameters.keys():
         fix = f"Write def {function.name}({', '.join([*takes, 'ctx'])}); ctx may be left out."
-        if not takes:
+        if name.startswith("test_") and not takes:
             fix += " If it is not a check, give it a name that does not start with test_."
         raise Problem(function.lineno, f"{function.name} has the wrong parameters", fix)
     return Handler(name, function.name, function.lineno, "ctx" in parameters, _docstring(function))

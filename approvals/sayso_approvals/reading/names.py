@@ -1,27 +1,37 @@
 """Find names and imports that would fail when the revision runs."""
 
 import ast
+import json
 import re
 import sys
 from collections.abc import Iterator
 
 from sayso_approvals.problems import Problem, suggest
 
-API = ("Context", "PermissionDenied", "command", "hook", "prompt", "tool")
+API = ("Context", "Image", "PermissionDenied", "command", "every", "hook", "prompt", "tool")
 """What `sayso_worker` exports."""
 
-CTX_PARAMETERS = {"http": ("method", "url", "headers", "body", "json"), "run": ("argv", "input")}
-"""The methods of `ctx` that look like those of requests and subprocess, but take far less."""
+CTX_PARAMETERS = {
+    "http": ("method", "url", "headers", "body", "json"),
+    "run": ("argv", "input"),
+    "complete": ("prompt", "system", "images", "schema"),
+}
+"""The methods of `ctx` that look like those of requests, subprocess and models' clients, but take far less."""
 
 _TYPING = {"Annotated", "Any", "Dict", "List", "Literal", "NotRequired", "Optional", "Required", "TypedDict", "Union"}
 _HOMES = dict.fromkeys(API, "sayso_worker") | dict.fromkeys(_TYPING, "typing")
 _HOMES |= {"Path": "pathlib", "Counter": "collections", "defaultdict": "collections", "dataclass": "dataclasses"}
 
+_PACKAGES = {"PIL": "pillow", "bs4": "beautifulsoup4", "cv2": "opencv-python-headless", "fitz": "pymupdf"}
+_PACKAGES |= {"sklearn": "scikit-learn", "skimage": "scikit-image", "yaml": "pyyaml", "jwt": "pyjwt"}
+_PACKAGES |= {name: f"python-{name}" for name in ("dateutil", "docx", "dotenv", "pptx")}
+_PACKAGES |= {"psycopg": "psycopg[binary]", "psycopg2": "psycopg2-binary"}
+
 _HANDLES_IMPORTS = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
 
 _NO_PROGRAMS = 'Declare run = ["program"] and use ctx.run(argv).'
 _NO_NETWORK = 'Declare where it connects: network = ["api.example.com"], or "tcp://db.example.com:5432".'
-_CONNECTS = re.compile(
+CONNECTS = re.compile(
     r"urllib\.request\.urlopen|socket\.(socket|create_connection)|http\.client\.HTTPS?Connection|smtplib\.SMTP(_SSL)?"
     r"|(requests|httpx)\.(get|post|put|patch|delete|request|Session|Client|AsyncClient)|aiohttp\.ClientSession"
     r"|boto3\.(client|resource)|psycopg2?\.connect|redis\.(Redis|from_url)"
@@ -56,7 +66,7 @@ def _how_to_define(name: str) -> str:
 
 def missing_imports(tree: ast.Module) -> list[Problem]:
     """Imports of modules that a worker without dependencies will not have."""
-    problems = []
+    problems, absent = [], []
     for node in _certain_imports(tree):
         if isinstance(node, ast.ImportFrom) and node.level:
             problems.append(Problem(node.lineno, "an extension is one file, so it has no siblings", "Inline the code."))
@@ -64,11 +74,18 @@ def missing_imports(tree: ast.Module) -> list[Problem]:
         modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
         for top in (module.partition(".")[0] for module in modules):
             if top not in sys.stdlib_module_names and top != "sayso_worker":
-                fix = 'Use the standard library, or name its package in the script block: # dependencies = ["..."]'
-                if top == "sayso":
-                    fix = "Import from sayso_worker."
-                problems.append(Problem(node.lineno, f"the module {top} will not be there", fix))
+                absent.append((node.lineno, top))
+    packages = json.dumps([*dict.fromkeys(package_of(top) for _, top in absent if top != "sayso")][:20])
+    declare = f"Use the standard library, or name its package in the script block: # dependencies = {packages}"
+    for line, top in absent:
+        fix = "Import from sayso_worker." if top == "sayso" else declare
+        problems.append(Problem(line, f"the module {top} will not be there", fix))
     return problems
+
+
+def package_of(module: str) -> str:
+    """The package that most likely has a top-level module."""
+    return _PACKAGES.get(module, module)
 
 
 def unknown_api_names(tree: ast.Module) -> Iterator[Problem]:
@@ -135,7 +152,7 @@ def doomed_calls(tree: ast.Module, *, connects: bool) -> Iterator[str]:
     for node in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         if (name := imports.dotted(node.func)) in _DOOMED:
             yield f"line {node.lineno}: the sandbox will deny {name}. {_DOOMED[name]}"
-        elif not connects and _CONNECTS.fullmatch(name):
+        elif not connects and CONNECTS.fullmatch(name):
             yield f"line {node.lineno}: the sandbox will deny {name}. {_NO_NETWORK}"
         match node.func:
             case ast.Attribute(ast.Name("ctx"), method) if known := CTX_PARAMETERS.get(method):
@@ -152,6 +169,6 @@ def undeclared_files(tree: ast.Module) -> list[str]:
                 lines.append(node.lineno)
             case ast.Attribute(attr=word) | ast.alias(name=word) | ast.ImportFrom(module=str(word)):
                 words.add(word)
-    if not lines or words & {"scratch", "tempfile", "resources", "importlib.resources"}:
+    if not lines or words & {"scratch", "store", "tempfile", "resources", "importlib.resources"}:
         return []
     return [f'line {min(lines)}: it opens a file, but declares none. Add read = ["path"], or write, to [tool.sayso].']

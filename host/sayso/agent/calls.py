@@ -4,7 +4,8 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from sayso.agent.clipping import clipped
@@ -33,6 +34,7 @@ class _OpenCall:
     action: Action | None = None
     started: int | None = None
     milliseconds: int | None = None
+    saved: list[Path] = field(default_factory=list)
 
 
 class Calls:
@@ -114,7 +116,9 @@ class Calls:
         began = time.monotonic()
         self.tasks.add(task := asyncio.current_task())
         try:
-            return await action.run(Invocation(open_call.call.id, self._journal.state.open_turn, progress))
+            return await action.run(
+                Invocation(open_call.call.id, self._journal.state.open_turn, progress, open_call.saved)
+            )
         except (Exception, SystemExit) as error:  # As argparse raises it, over arguments that a model chose.
             return _failure(error)
         except asyncio.CancelledError:
@@ -132,6 +136,7 @@ class Calls:
         while open_calls:
             open_call = open_calls[0]
             output = open_call.outcome if isinstance(open_call.outcome, Output) else await open_call.outcome
+            output = await self._guards.screened(open_call.call, output, open_call.saved, ran=bool(open_call.started))
             results.append((result := self._finish(open_calls.pop(0), output, reply), output))
             event = {"tool": result.name, "tool_call": result.id, "arguments": open_call.call.arguments}
             await self._hooks.tell(Hook.TOOL_RESULT, event | {"text": result.text, "code": result.code})
@@ -148,7 +153,8 @@ class Calls:
             return
         for open_call in open_calls:
             call, outcome = open_call.call, open_call.outcome
-            if isinstance(outcome, Output) or not outcome.cancelled():
+            dropped = self._guards.drop_unscreened(open_call.saved)
+            if not dropped and (isinstance(outcome, Output) or not outcome.cancelled()):
                 self._finish(open_call, outcome if isinstance(outcome, Output) else outcome.result(), reply)
             else:
                 self._journal.record(
@@ -159,7 +165,10 @@ class Calls:
         call, mask = open_call.call, self._scope.mask
         text = clipped(mask(output.text), self._overflow / f"result-{self._journal.next_seq}.txt")
         diff = output.diff and mask(output.diff)
-        result = ToolResult(id=call.id, name=call.name, text=text, code=output.code, image=output.image, diff=diff)
+        image, more = next(iter(output.images), None), output.images[1:] or None
+        result = ToolResult(
+            id=call.id, name=call.name, text=text, code=output.code, image=image, more_images=more, diff=diff
+        )
         finished = e.ToolFinished(
             turn=self._journal.state.open_turn,
             reply=reply,

@@ -107,7 +107,7 @@ class HostRun:
         return True
 
     def _count(self, event: Event) -> None:
-        if isinstance(event, e.Replied | e.Compacted):
+        if isinstance(event, e.Replied | e.Compacted | e.ModelUsed):
             self._usage += event.message.usage if isinstance(event, e.Replied) else event.usage
 
     async def _drive(self, prompt: str, origin: str, follow_on: bool) -> Result:

@@ -11,7 +11,7 @@ from sayso.agent.components import Components
 from sayso.extensions.intents import Intents
 from sayso.extensions.runtime.hooks import Hooks
 from sayso.extensions.scope import Scope
-from sayso.extensions.teaching import briefing
+from sayso.extensions.teaching import briefing, reported
 from sayso.ledger import events as e
 from sayso.ledger.gate import Gate
 from sayso.ledger.repair import turn_ending
@@ -60,6 +60,8 @@ class HostTurn:
         self.number = 0
         self.system = ""
         """The instructions without what hooks added, which is the part that stays the same from turn to turn."""
+        self.reports = ""
+        """The part of the briefing that running extensions gave rise to."""
         self.offered: dict[str, Tool] = {}
         self.undelivered: list[str] = []
         self.open = False
@@ -121,7 +123,8 @@ class HostTurn:
         rules = [f"- {name}: {text}" for name, text in state.constraints.items()]
         constraints = "\n".join(["# Constraints\nThe person has set these. They hold until revoked.", *rules])
         self.instructions = self.system = "\n\n".join([self._components.prompt(), *([constraints] if rules else [])])
-        self.briefing = briefing(state.unheard)
+        self.reports = reported(report for each in state.reports.values() for report in each)
+        self.briefing = "\n".join(filter(None, [briefing(state.unheard), self.reports]))
         self.number = state.turn + 1
         events: list[Event] = [e.TurnStarted(turn=self.number)]
         events += [e.Briefed(turn=self.number, text=self.briefing)] if self.briefing else []

@@ -79,6 +79,7 @@ class _Main(click.Group):
 )
 @click.option("--restore", is_flag=True, help="Start what was running when the session last ended.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@click.option("--answer", is_flag=True, help="With --json, read the answer to each question from the input.")
 @click.option("-p", "--prompt", metavar="PROMPT", help="Handle one prompt or command, and exit.")
 @click.option("--extension", "files", metavar="FILE", multiple=True, type=PATH, help="Define this file. Repeatable.")
 @click.option("--approve", metavar="ID@HASH", multiple=True, help="Approve and run these bytes. Repeatable.")
@@ -95,7 +96,7 @@ def main(ctx: click.Context, /, **options: Any) -> None:
         from sayso.cli.start import start
 
         ctx.exit(start(**options))
-    for name in ("resume", "latest", "fork", "restore", "as_json", "prompt", "files", "approve"):
+    for name in ("resume", "latest", "fork", "restore", "as_json", "answer", "prompt", "files", "approve"):
         if options[name]:
             flag = next(each.opts[-1] for each in ctx.command.params if each.name == name)
             ctx.fail(f"{flag} cannot come before {ctx.invoked_subcommand}. See: sayso {ctx.invoked_subcommand} --help")

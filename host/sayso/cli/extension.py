@@ -11,10 +11,12 @@ from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line, result_object, say
 from sayso.cli.review_text import review_text, with_review
 from sayso.config.pins import is_dead
+from sayso.disk.stores import Stores
 from sayso.library import bundles
+from sayso.library.examples import examples, purpose
 from sayso.library.library import Library
 from sayso.library.pinned import dead_pin
-from sayso.session.extension_commands import COMMANDS
+from sayso.session.extension_commands import COMMANDS, store_sizes
 from sayso.session.grammar import Command, Outcome
 from sayso.session.remote import Remote, review_file
 from sayso_approvals.errors import SaysoError
@@ -67,13 +69,43 @@ def check(file: Path, as_json: bool) -> None:
 @click.argument("source", type=click.Path(readable=False))
 @_json
 def add(source: str, as_json: bool) -> None:
-    """Put a file, a folder or a git repository of extensions and skills in the library. It approves nothing."""
+    """Put an example, a file, a folder or a git repository of extensions in the library. It approves nothing."""
     added = context.run(bundles.add(Library(context.settings().home), source, context.here()))
     lines = [f"Added the extension {kept.id}, hash {kept.hash}" for kept in added.extensions]
     lines += [f"Added the skill {name}" for name in added.skills] + [f"Skipped {each}" for each in added.skipped]
     lines += ["New sessions will offer what was added. Nothing is approved yet."] if added.extensions else []
     extensions = [{"id": kept.id, "hash": kept.hash} for kept in added.extensions]
     _report(as_json, "\n".join(lines), {"extensions": extensions, "skills": added.skills, "skipped": added.skipped})
+
+
+@extension.command("examples")
+@_json
+def examples_(as_json: bool) -> None:
+    """List the examples that come with sayso."""
+    found = [{"name": name, "purpose": purpose(path), "file": str(path)} for name, path in examples().items()]
+    width = max(len(each["name"]) for each in found)
+    lines = [f"{each['name']:{width}}  {each['purpose']}" for each in found]
+    _report(as_json, "\n".join([*lines, "", "Put one in your library with: sayso extension add NAME"]), found)
+
+
+@extension.command()
+@click.argument("id", required=False)
+@click.option("--clear", is_flag=True, help="Empty the store of ID.")
+@click.option("--session", metavar="ID", shell_complete=session_ids, help="Use this session's workspace and workers.")
+@_json
+def store(id: str | None, clear: bool, session: str | None, as_json: bool) -> None:
+    """Show the size of what extensions have stored for this folder, or empty one store."""
+    settings = context.settings()
+    if clear and not id:
+        raise click.UsageError("--clear needs the id of an extension.")
+    if session:
+        outcome = context.run(_command(Remote(settings, session), "store", (*filter(None, [id]), *["--clear"] * clear)))
+    else:
+        stores = Stores(settings.home, context.here())
+        if clear and id:
+            stores.clear(id)
+        outcome = store_sizes({id: stores.size(id)} if id else stores.sizes())
+    _report(as_json, outcome.message, outcome.data)
 
 
 @extension.command("list")

@@ -8,6 +8,7 @@ import os
 import sys
 import termios
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Protocol
 
 from sayso.cli.opening import Opening
@@ -20,7 +21,7 @@ from sayso.session.grammar import Outcome
 from sayso.session.session import Session
 from sayso.session.view import SessionView, Waiting
 from sayso.values.messages import Text, Thinking, ToolCall, ToolResult
-from sayso.values.updates import Notice, Result, Update, failed
+from sayso.values.updates import Notice, Progress, Question, Result, Update, failed
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Defined, Receipt, Stopped
 
@@ -51,8 +52,8 @@ class JsonPrinter:
             case Receipt():
                 json_line({"type": "receipt", "receipt": receipt_object(update)})
             case ToolResult():
-                json_line(update.model_dump(exclude={"image"}) | {"ok": update.code is None})
-            case Text() | Thinking() | ToolCall() | Notice():
+                json_line(update.model_dump(exclude={"image", "more_images"}) | {"ok": update.code is None})
+            case Text() | Thinking() | ToolCall() | Notice() | Progress(extension=str()):
                 json_line(update.model_dump(exclude={"native", "problem"}))
 
     def result(self, result: Result, *, streamed: bool) -> None:
@@ -79,6 +80,8 @@ class TextPrinter:
                 self._aside(f"{update.name} {json.dumps(update.arguments, ensure_ascii=False)[:100]}")
             case ToolResult(code=str()):
                 self._aside(f"{update.name} failed: {update.text[:300]}")
+            case Progress(extension=str()):
+                self._aside(f"[{update.extension}] {update.line}")
             case Defined(actor="host"):
                 pass  # It comes from the library, and what becomes of it is said next.
             case Receipt():
@@ -112,16 +115,19 @@ def _result_will_tell(update: Update) -> bool:
     return isinstance(update, ToolCall | ToolResult)
 
 
-async def run_script(opening: Opening, printer: Printer, prompt: str | None) -> int:
+async def run_script(opening: Opening, printer: Printer, prompt: str | None, *, answers: bool = False) -> int:
     """Handle every line. A piped line that fails has its own result, so only `-p` lets one decide the exit status."""
-    lines = _only(prompt) if prompt is not None else _piped()
+    stdin = Stdin()
+    lines = _only(prompt) if prompt is not None else _piped(stdin)
     all_met = True
     while True:
         session = opening.open()
         script = _Script(session, printer, follow_on=prompt is not None)
+        if answers:
+            SessionView(session).answer_with(partial(_answer, stdin))
         async with session:
             await opening.prepare(session)
-            script.tell(*opening.notes(session), *[_UNREAD] * (prompt is not None and _input_waits()))
+            script.tell(*opening.notes(session), *[_UNREAD] * (prompt is not None and not answers and _input_waits()))
             await script.report_waiting()
             outcome, ok = Outcome(), True
             async for line in lines:
@@ -234,7 +240,17 @@ async def _only(prompt: str) -> AsyncIterator[str]:
     yield os.fsencode(prompt).decode(errors="replace")
 
 
-async def _piped() -> AsyncIterator[str]:
-    stdin = Stdin()
+async def _answer(stdin: Stdin, question: Question) -> object:
+    """The next line is the answer, whatever it holds. It is never a prompt or a command."""
+    json_line(question.model_dump())
+    line = await stdin.readline()
+    with contextlib.suppress(ValueError, RecursionError, TypeError, KeyError):
+        return json.loads(line)["answer"]
+    if line:
+        json_line(Notice(message='That line is no answer. Write {"answer": VALUE}.').model_dump())
+    return None
+
+
+async def _piped(stdin: Stdin) -> AsyncIterator[str]:
     while line := await stdin.readline():
         yield line.removesuffix("\n")

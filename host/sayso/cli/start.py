@@ -21,6 +21,8 @@ def start(*, latest: bool, as_json: bool, prompt: str | None, files: Sequence[Pa
         raise click.UsageError("Give only one of --resume, --continue and --fork.")
     if options["restore"] and not (latest or options["resume"]):
         raise click.UsageError("--restore needs --resume or --continue.")
+    if options["answer"] and not as_json:
+        raise click.UsageError("--answer needs --json.")
     settings = context.settings()
     asked = {name: options[name] for name in ("resume", "fork", "restore", "approve")}
     opening = Opening(settings, files=[*map(read_file, files)], **asked)
@@ -34,4 +36,5 @@ def start(*, latest: bool, as_json: bool, prompt: str | None, files: Sequence[Pa
         return converse(opening)
     from sayso.cli.script import JsonPrinter, TextPrinter, run_script
 
-    return context.run(run_script(opening, JsonPrinter() if as_json else TextPrinter(), prompt))
+    printer = JsonPrinter() if as_json else TextPrinter()
+    return context.run(run_script(opening, printer, prompt, answers=options["answer"]))

@@ -124,6 +124,7 @@ class Shell:
         tally = Tally()
         access, environ, gate = await self._surroundings(None if network else hosts, tally)
         capture, masking = Capture(self._output), MaskedStream(self._keys)
+        invocation.saved.append(capture.path)
         progress = _Progress(lambda: invocation.progress(capture.latest()))
 
         def output(descriptor: int, chunk: bytes) -> None:

@@ -30,6 +30,11 @@ class Capture:
         self._size = 0
         self._saved = 0
 
+    @property
+    def path(self) -> Path:
+        """The file, which may never be made."""
+        return self._path
+
     def add(self, chunk: bytes) -> None:
         """Take the next piece of output."""
         self._size += len(chunk)

@@ -1,16 +1,14 @@
 """The read tool: one page of a text file, or an image."""
 
-import base64
 import codecs
 import os
-import re
 import threading
 from pathlib import Path
 from typing import BinaryIO
 
 from sayso.coding.blocking import in_thread
 from sayso.coding.reach import PATH_SCHEMA, Reach
-from sayso.values.messages import IMAGE_SIGNATURES, Image, ToolSpec
+from sayso.values.messages import MAX_IMAGE_BYTES, ToolSpec, image_in
 from sayso.values.tool import MAX_SHOWN_BYTES, MAX_SHOWN_LINES, Action, Effect, Output
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject
@@ -37,7 +35,6 @@ SPEC = ToolSpec(
 _PAGE_BYTES = MAX_SHOWN_BYTES - 512
 _PAGE_LINES = MAX_SHOWN_LINES - 2
 _CHUNK_BYTES = 1024 * 1024
-_MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the most that every major provider takes.
 
 
 def plan(reach: Reach, arguments: JsonObject) -> Action:
@@ -59,9 +56,8 @@ def _read(reach: Reach, path: Path, offset: int, limit: int, cancelled: threadin
     label = reach.label(path)
     with reach.folder_of(path) as folder, reach.open(folder, path) as file:
         start = file.read(8192)
-        for media_type, signature in IMAGE_SIGNATURES.items():
-            if re.match(signature, start, re.DOTALL):
-                return _image(start + file.read(_MAX_IMAGE_BYTES), media_type, label)
+        if image_in(start):
+            return _image(start + file.read(MAX_IMAGE_BYTES), label)
         require_text(start, label)
         file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
         skipped = _skip(file, offset - 1, cancelled)
@@ -73,12 +69,11 @@ def _read(reach: Reach, path: Path, offset: int, limit: int, cancelled: threadin
     raise SaysoError(Code.TOOL_FAILED, message, "Give a smaller offset.")
 
 
-def _image(data: bytes, media_type: str, label: str) -> Output:
-    if len(data) > _MAX_IMAGE_BYTES:
-        message = f"{label} is over the limit of {_MAX_IMAGE_BYTES:,} bytes for an image"
+def _image(data: bytes, label: str) -> Output:
+    if len(data) > MAX_IMAGE_BYTES or not (image := image_in(data)):
+        message = f"{label} is over the limit of {MAX_IMAGE_BYTES:,} bytes for an image"
         raise SaysoError(Code.TOOL_FAILED, message, "Make a smaller copy with bash, and read that.")
-    image = Image(media_type=media_type, data=base64.b64encode(data).decode())
-    return Output(f"[{media_type}, {len(data):,} bytes]", image=image)
+    return Output(f"[{image.media_type}, {len(data):,} bytes]", images=(image,))
 
 
 def _skip(file: BinaryIO, lines: int, cancelled: threading.Event) -> int:

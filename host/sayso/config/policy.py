@@ -28,6 +28,7 @@ _WITHOUT_PATH = {
     Effect.WRITE: "write files",
     Effect.RUN: "run programs",
     Effect.NETWORK: "reach the network",
+    Effect.MODEL: "ask the model",
 }
 
 
@@ -53,8 +54,8 @@ class Rule(Value):
             return self
         if re.search(r"\{[^{}]*,[^{}]*\}", self.path):
             raise ValueError("a path cannot list choices in braces: write a rule for each")
-        if self.effect is Effect.NETWORK:
-            raise ValueError('a rule with effect = "network" cannot have a path')
+        if self.effect in (Effect.NETWORK, Effect.MODEL):
+            raise ValueError(f'a rule with effect = "{self.effect}" cannot have a path')
         if "\0" in self.path:
             raise ValueError("a path cannot hold a NUL character")
         if ".." in _split(self.path)[1]:

@@ -75,6 +75,11 @@ class Home:
         return self.state / "shown"
 
     @property
+    def stores(self) -> Path:
+        """What extensions keep: one folder a workspace, and in it one an extension."""
+        return self.state / "stores"
+
+    @property
     def index(self) -> Path:
         """The search index, which can be deleted."""
         return self.state / "index"

@@ -6,6 +6,7 @@ from functools import partial
 
 from sayso.extensions import teaching
 from sayso.extensions.ahead import Ahead, Limit
+from sayso.extensions.guide import full_guide
 from sayso.extensions.receipts import Cause
 from sayso.extensions.revisions import Revisions
 from sayso.extensions.runtime.running_set import RunningSet
@@ -25,6 +26,7 @@ _END_YOUR_REPLY = (
     "It has not run, and cannot until a person approves it. End your reply now, saying what it is for, "
     "so that they can review it. You will be told what they decide."
 )
+_MEND = "If a warning is right, first mend it with extension_update: the person is then asked only once. "
 _LATER = "It takes effect when this turn ends, so end your reply. You will be told the outcome."
 
 
@@ -66,7 +68,7 @@ class Intents:
                 r.IntentScheduled, self._revisions.reserve(id, data), self._next(cause), request="define"
             )
         self._running.warm()
-        return f"{teaching.defined(intent, manifest)}\n{_END_YOUR_REPLY}"
+        return f"{teaching.defined(intent, manifest)}\n{_MEND * bool(manifest.warnings)}{_END_YOUR_REPLY}"
 
     async def _update(self, cause: Cause, id: str, source: str) -> str:
         if not self._pending(id, "define"):
@@ -102,7 +104,11 @@ class Intents:
         self._receipts.write(r.IntentScheduled, id, self._next(cause), request=request)
         return f"Scheduled: {request} {id}. {_LATER}"
 
-    async def _inspect(self, cause: Cause, id: str | None = None, revision: str | None = None) -> str:
+    async def _inspect(
+        self, cause: Cause, id: str | None = None, revision: str | None = None, guide: bool = False
+    ) -> str:
+        if guide:
+            return full_guide()
         lines = [f"Waiting for the end of this turn: {each.request} {each.subject}" for each in self._pending(id)]
         if id is None:
             for extension in self._lifecycle.extensions.values():

@@ -1,9 +1,11 @@
 """What a power is: one thing that an extension can do beyond its files, stated in one place."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,9 +13,8 @@ from pydantic import ConfigDict
 
 from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
-from sayso.values.messages import ToolCall
+from sayso.values.messages import Image, ToolCall
 from sayso.values.tool import Effect, Invocation, Use
-from sayso.values.updates import Person
 from sayso.workers import Clock, Plan
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.permissions import Grants, Permission
@@ -33,7 +34,16 @@ class Phase(Enum):
     HOOK = "a hook"
     GUARD = "a tool_call hook"
     COMMAND = "a command"
+    TIMER = "an @every function"
     CHECK = "a check"
+
+
+@dataclass
+class Spending:
+    """The model tokens of one call: those `spent`, and those `held` for each request until its future is done."""
+
+    spent: int = 0
+    held: dict[asyncio.Future[None], int] = field(default_factory=dict)
 
 
 @dataclass
@@ -46,6 +56,13 @@ class Caller:
     environ: Mapping[str, str] = field(default_factory=dict)
     """The variables that its worker was given."""
     follow_ups: list[str] = field(default_factory=list)
+    images: list[Image] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    """Mistakes that the code made without failing, of which the model is to be told."""
+    spending: Spending = field(default_factory=Spending)
+    notices: int = 0
+    seconds: float = 0
+    """How long it ran, once it has ended."""
     denied: bool = False
     """Whether a refusal already has its receipt."""
     gate: "Gate | None" = None
@@ -89,23 +106,22 @@ class Asked:
         verdict = policy.judge(call.name, [use])
         answer: str | None = verdict.action
         if answer == "ask":
-            answer = await replace(self, name="permission").ask_person(
-                verdict.what, lambda person: person.allow(call, verdict.what, once_only=verdict.once_only)
-            )
+            person = None if self.caller.phase is Phase.TIMER else self.scope.person
+            asking = partial(person.allow, call, verdict.what, once_only=verdict.once_only) if person else None
+            answer = await replace(self, name="permission").answer(verdict.what, asking)
         if answer == "session":
             policy.allow_for_session(call.name, verdict)
         elif answer not in ("allow", "once"):
             message = f"the person's rules do not let {call.name} {verdict.what}"
             raise SaysoError(Code.PERMISSION_DENIED, message, verdict.hint)
 
-    async def ask_person(self, question: str, ask: Callable[[Person], Awaitable[T]]) -> T | None:
-        """The person's answer, or None if there is nobody. A question is recorded even if it is never answered."""
-        person = self.scope.person
-        answer, told = None, "no answer" if person else "nobody to ask"
+    async def answer(self, question: str, ask: Callable[[], Awaitable[T]] | None) -> T | None:
+        """The answer, or None if there is nobody to `ask`. A question is recorded even if it is never answered."""
+        answer, told = None, "no answer" if ask else "nobody to ask"
         try:
-            if person:
+            if ask:
                 with self.clock.paused():
-                    answer = await ask(person)
+                    answer = await ask()
                 told = ("no", "yes")[answer] if isinstance(answer, bool) else told if answer is None else str(answer)
         finally:
             self.note(f"{self.scope.mask(question)[:900]} -> {told}")
@@ -125,11 +141,14 @@ class Method:
     name: str
     arguments: type[Arguments]
     handler: Callable[[Asked, Any], Awaitable[Any]]
-    phases: tuple[Phase, ...] = (Phase.TOOL, Phase.HOOK, Phase.GUARD, Phase.COMMAND)
+    phases: tuple[Phase, ...] = (Phase.TOOL, Phase.HOOK, Phase.GUARD, Phase.COMMAND, Phase.TIMER)
 
 
 class Attachment:
     """What a power keeps for the whole life of one worker."""
+
+    uses: tuple[Use, ...] = ()
+    """What policy judges a tool to do with it, beyond the power's own `uses`."""
 
     def equip(self, plan: Plan) -> Plan:
         """The worker's plan, with what this adds to it."""
@@ -146,7 +165,11 @@ class Power(Permission[T]):
     rank = 100
     """Its place in the review and in the model's instructions."""
     line = ""
-    """What the model is told about it."""
+    """What the model is told about it in every request, so a few words."""
+    guide = ""
+    """The rest, for the guide that the model can fetch."""
+    example = ""
+    """A whole extension that uses it, for that guide."""
     effects: tuple[Effect, ...] = ()
     """What policy judges a tool of such an extension to do."""
     lacks_in_format_1 = ""
@@ -165,6 +188,10 @@ class Power(Permission[T]):
     def uses(self, declared: T) -> Iterable[Use]:
         """Its `effects`, as narrowly as the declaration has them."""
         return map(Use, self.effects)
+
+    def notes(self, declared: T, subject: Subject, scope: Scope) -> Iterable[str]:
+        """What the review adds about how things stand on this machine."""
+        return ()
 
     def needs(self, declared: T) -> Iterable[str]:
         """The environment variables that the person must have set."""

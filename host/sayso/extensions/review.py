@@ -30,6 +30,8 @@ class Reviews:
         scope, subject = self._scope, self._revisions.subject(revision.target)
         outdated = self.outdated(revision, subject)
         notes = scope.sandbox.boundary.notes(Access.of(subject.grants))
+        for power, value in declared_powers(subject.manifest.permissions):
+            notes += power.notes(value, subject, scope)
         if outdated:
             notes.append(f"{outdated}, so it needs a new approval.")
         if conflict := self._revisions.conflict(revision.target.extension, subject.manifest):

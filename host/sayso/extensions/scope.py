@@ -10,17 +10,25 @@ from typing import Any
 from sayso.config.masking import Mask
 from sayso.config.policy import Policy
 from sayso.disk.home import Home
+from sayso.disk.stores import Stores
 from sayso.extensions.receipts import Receipts
 from sayso.gateway.gateway import Gateway
 from sayso.ledger.journal import Journal
 from sayso.sandbox import Sandbox
-from sayso.values.updates import Emit, Notice, Person
+from sayso.values.messages import Reply, UserMessage
+from sayso.values.updates import Answerer, Emit, Notice, Person
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.record import JsonObject
 
 Query = Callable[[Any, JsonObject], Awaitable[Any]]
 """Answers `search`, `window`, `trace` or `lineage` about this workspace's sessions."""
+Complete = Callable[[str, UserMessage, int], Awaitable[Reply]]
+"""Gives a model's reply to a system prompt and one message, in at most so many tokens."""
+
+
+def _no_model() -> tuple[str, Complete]:
+    raise SaysoError(Code.MODEL_NOT_CONFIGURED, "no model is set")
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,10 @@ class Scope:
     history: Query
     program_folders: Sequence[str] | None = None
     """The PATH of the process in which the session runs, if that is not this one."""
+    model: Callable[[], tuple[str, Complete]] = _no_model
+    """The name of the session's model as it is now, and how to ask it. Raises if there is none."""
+    answerers: list[Answerer] = field(default_factory=list)
+    """The last of these, if there is any, gets extensions' questions in the place of `person`."""
 
     _workspace_inode: int | None = field(init=False)
 
@@ -58,6 +70,11 @@ class Scope:
     def receipts(self) -> Receipts:
         """Writes the session's receipts."""
         return Receipts(self.journal, self.mask)
+
+    @cached_property
+    def stores(self) -> Stores:
+        """What extensions keep in this workspace."""
+        return Stores(self.home, self.workspace)
 
     @cached_property
     def gateway(self) -> Gateway:

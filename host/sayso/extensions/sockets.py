@@ -30,6 +30,7 @@ class Sockets(Attachment):
         self._scope = scope
         self._target = target
         self._entries = entries
+        self._secrets = secrets
         self._caller: Caller | None = None
         self._tally = Tally(self._announce, self._report)
         try:
@@ -54,6 +55,9 @@ class Sockets(Attachment):
         finally:
             self._settle()
             self._caller = None
+            if caller:
+                caller.remarks += self._secrets.unswapped
+                self._secrets.unswapped.clear()
 
     async def _obey_rules(self, origin: Origin) -> None:
         """A tool call has been judged as a whole already. Nobody can be asked in the middle of a `connect`."""

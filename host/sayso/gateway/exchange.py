@@ -129,7 +129,8 @@ class Exchange:
             content_type = header(headers, b"content-type").decode("latin-1")
             if replacer := secrets.for_body(content_type, origin, sending):
                 headers, body = await bodies.measured(headers, bodies.replaced(body, replacer))
-        return secrets.in_target(target, origin, sending), headers, body
+        watched = (secrets.watch_body(piece, origin) async for piece in body)
+        return secrets.in_target(target, origin, sending), headers, watched
 
     async def _reach(self, origin: Origin) -> tuple[Peer, Route]:
         if self._onward and self._onward[1].origin == origin and not self._onward[0].gone:

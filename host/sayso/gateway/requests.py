@@ -122,6 +122,7 @@ class Requests:
         body = hop.body
         if body and (replacer := secrets.for_body(headers.get("content-type", ""), origin, sending)):
             body = replacer(body, partial(_check_size, origin=origin))
+        secrets.watch_body(body or b"", origin)
         return _Hop(hop.method, hop.url.copy_with(raw_path=target.encode()), headers, body)
 
     async def _tls(self, origin: Origin) -> ssl.SSLContext:

@@ -27,6 +27,8 @@ class Secrets:
     def __init__(self, declared: Mapping[str, object], environ: Mapping[str, str], *, in_basic: bool = True) -> None:
         self._declared = {name: Secret.parse(value) for name, value in declared.items()}
         self._in_basic = in_basic
+        self.unswapped: dict[str, None] = {}
+        """What to say of each placeholder that was seen to go out as it was."""
         self._values = {name: value for name in declared if (value := environ.get(name, "").strip())}
         self._origins = {name: secret.origin for name, secret in self._declared.items()}
 
@@ -77,6 +79,18 @@ class Secrets:
 
         return Replacer({Spelling.exactly(self.placeholder(name).encode()): partial(value, name) for name in names})
 
+    def watch_body(self, piece: bytes, origin: Origin) -> bytes:
+        """Note each placeholder that is still in a piece of a body, and give the piece back."""
+        for name in self._values:
+            if _placeholder(name).encode() in piece:
+                self._left(name, origin, "body")
+        return piece
+
+    def _left(self, name: str, origin: Origin, place: str) -> None:
+        if name in self._declared and len(self.unswapped) < 8:
+            message = f"The placeholder of {name} went to {origin} as it is: it is not swapped in the {place} there."
+            self.unswapped[f"{message} {self._line(name, Secret(origin.entry, place))}"] = None
+
     @cached_property
     def masker(self) -> "Replacer":
         """Replaces each value with its placeholder."""
@@ -97,6 +111,7 @@ class Secrets:
         def value(match: re.Match[str]) -> str:
             name = match[1]
             if place and not self._may(name, origin, place):
+                self._left(name, origin, place)
                 return match[0]
             self.placeholder(name, origin.entry)
             if (own := self._origins[name]) != origin:
@@ -108,8 +123,11 @@ class Secrets:
         return PLACEHOLDER.sub(value, text)
 
     def _denied(self, message: str, name: str, secret: Secret) -> SaysoError:
+        return denied(message, self._line(name, secret))
+
+    def _line(self, name: str, secret: Secret) -> str:
         pairs = (f"{key} = {each.toml}" for key, each in {**self._declared, name: secret}.items())
-        return denied(message, f"Write under [tool.sayso]: secrets = {{ {', '.join(pairs)} }}")
+        return f"Write under [tool.sayso]: secrets = {{ {', '.join(pairs)} }}"
 
 
 def _basic(header: str) -> str:

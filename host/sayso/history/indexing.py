@@ -224,6 +224,8 @@ class _Pass:
                 row.turns += 1
             case e.Replied():
                 self._usage += event.message.usage
+            case e.ModelUsed():
+                self._usage += event.usage
             case e.Compacted():
                 row.summary, row.kept, self._usage = event.seq, _bounded(event.kept) or 0, event.total
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sayso.history.queries import Role
 from sayso.ledger import events as e
-from sayso.ledger.audit import network
+from sayso.ledger.audit import network, spending
 from sayso.values.messages import ToolCall
 from sayso_approvals import receipts as r
 from sayso_approvals.record import Event
@@ -79,6 +79,8 @@ def _bookkeeping(event: Event) -> str:
             return f"{event.tool}: {event.what} ({event.decision}, by {event.by})"
         case e.PowerUsed():
             return f"{event.extension} {event.revision} used {event.power}: {event.detail}"
+        case e.ModelUsed():
+            return f"{event.extension} {event.revision} {spending(event)}"
         case e.Reached() | e.Traffic():
             return f"{event.extension} {event.revision} {network(event)}"
         case e.ConstraintAdded():

@@ -53,6 +53,8 @@ def timeline(events: Iterable[Event]) -> Iterator[Entry]:
             case e.PowerUsed():
                 text = f"{event.extension} {event.revision} used {event.power}: {' '.join(event.detail.split())}"
                 yield Entry(event, "person" if event.power == "command" else "worker", event.extension, text)
+            case e.ModelUsed():
+                yield Entry(event, "worker", event.extension, f"{event.extension} {event.revision} {spending(event)}")
             case e.Reached() | e.Traffic():
                 yield Entry(event, "worker", event.extension, f"{event.extension} {event.revision} {network(event)}")
             case e.PromptAdded():
@@ -81,6 +83,15 @@ def network(event: e.Reached | e.Traffic) -> str:
         return f"sent the secret {event.secret} to {event.endpoint}" if event.secret else f"reached {event.endpoint}"
     counts = f"{event.connections:,} new connection{'s' * (event.connections != 1)}"
     return f"traffic with {event.endpoint}: {counts}, {event.sent:,} bytes sent, {event.received:,} received"
+
+
+def spending(event: e.ModelUsed) -> str:
+    """What a revision's request to a model cost."""
+    if event.code:
+        return f"got no answer from {event.model} ({event.code})"
+    usage = event.usage
+    cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
+    return f"asked {event.model}: {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
 
 
 def _ran(event: Event, call: e.ToolStarted, ending: str) -> Entry:

@@ -9,6 +9,8 @@ from sayso_approvals.receipts import AnyReceipt
 from sayso_approvals.record import Event, JsonObject, Trait, Value
 
 FORMAT = 2
+REPORT = "report"
+"""The `power` of a `PowerUsed` whose detail is for the model, with its next turn."""
 Link = int | None
 LINKS = ("request", "reply", "started", "launch", "queued", "kept")
 """The names of the fields that are links."""
@@ -256,6 +258,20 @@ class PowerUsed(Event):
     revision: str
     power: str
     detail: str
+
+
+class ModelUsed(Event):
+    """A request that the host made for a worker has ended. With a `code` it failed, and its cost is not known."""
+
+    __since__ = 2
+    type: Literal["model/used"] = "model/used"
+    turn: int | None = None
+    tool_call: str | None = None
+    extension: str
+    revision: str
+    model: str
+    usage: Usage
+    code: str | None = None
 
 
 class Reached(Event):

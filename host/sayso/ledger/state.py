@@ -12,6 +12,7 @@ from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.record import Event, Trait
 from sayso_approvals.revision import digest
 
+MOST_REPORTS = 3
 _SUMMARY = "The earlier part of this conversation was replaced by this summary:\n\n"
 
 
@@ -55,6 +56,8 @@ class Conversation:
                 self._add(event.seq, event.message)
                 self.unanswered.extend((event.seq, call) for call in event.message.calls)
                 self.reply, self.usage = event, self.usage + event.message.usage
+            case e.ModelUsed():
+                self.usage += event.usage
             case e.ToolStarted():
                 self.running[event.seq] = event
             case e.ToolFinished():
@@ -103,6 +106,8 @@ class State:
         self.stored: set[str] = set()
         self.unheard: list[r.Receipt] = []
         """The receipts that the model has not been told about. It sees those of a turn in its tool results."""
+        self.reports: dict[str, deque[e.PowerUsed]] = {}
+        """Each extension's latest few reports that the model has not been given."""
         self.sealed = 0
         """The seq of the latest seal."""
 
@@ -171,6 +176,9 @@ class State:
                 self.title = event.title
             case e.Briefed():
                 self.unheard.clear()
+                self.reports.clear()
+            case e.PowerUsed(power=e.REPORT):
+                self.reports.setdefault(event.extension, deque(maxlen=MOST_REPORTS)).append(event)
             case e.Upgraded():
                 self.format = event.format
             case e.KeyChanged():

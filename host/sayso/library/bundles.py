@@ -13,9 +13,11 @@ from urllib.parse import unquote
 from sayso.disk.home import Home, private_folder
 from sayso.extensions.reserved import RESERVED
 from sayso.library.cloning import GIT_URL, clone, inside
+from sayso.library.examples import examples
 from sayso.library.library import Kept, Library, on_disk, read_regular
 from sayso.values.skill import decode, parse
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.problems import suggest
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.revision import MAX_SOURCE_BYTES, check_id
 
@@ -32,7 +34,7 @@ class Added:
 
 
 async def add(library: Library, source: str, workspace: Path) -> Added:
-    """Take in a file, a folder that bundles extensions and skills, or a git repository that does."""
+    """Take in a file, an example, a folder that bundles extensions and skills, or a git repository that does."""
     workspace = workspace.resolve()
     if not source.strip() or "\0" in unquote(source):
         raise SaysoError(Code.USAGE, f"{source[:80]!r} names nothing to add", "Name a file, a folder or a git URL.")
@@ -46,6 +48,12 @@ async def add(library: Library, source: str, workspace: Path) -> Added:
                 checkout = await clone(source, origin, Path(folder), workspace)
                 return await asyncio.to_thread(_add_bundle, library, checkout, origin)
         path = workspace / os.path.expanduser(source)
+        if re.fullmatch(r"[\w-]+", source) and not os.path.lexists(path):
+            if source not in (known := examples()):
+                raise SaysoError(
+                    Code.FILE_UNREADABLE, f"there is no file or example {source}", suggest(source, [*known])
+                )
+            path = known[source]
         if path.is_dir():
             return await asyncio.to_thread(_add_bundle, library, path.resolve(), str(path.resolve()))
         content = read_regular(Path(os.path.realpath(path)), MAX_SOURCE_BYTES)

@@ -14,6 +14,7 @@ from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, PromptsListChanged, ToolsListChanged
 
 from sayso.disk.stdin import Stdin
+from sayso.mcp.calling import Calling
 from sayso.mcp.tools import Tools
 from sayso.mcp.wording import INSTRUCTIONS
 from sayso.values.messages import ToolSpec
@@ -36,7 +37,7 @@ class Connection:
             instructions=INSTRUCTIONS,
             lifespan=self._announcing,
             on_list_tools=self._list_tools,
-            on_call_tool=self._call_tool,
+            on_call_tool=Calling(tools).call,
             on_list_prompts=self._list_prompts,
             on_get_prompt=self._get_prompt,
             on_subscriptions_listen=ListenHandler(self._bus),
@@ -79,12 +80,6 @@ class Connection:
 
     async def _list_tools(self, ctx: _Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_tool(spec) for spec in self._tools.specs()])
-
-    async def _call_tool(self, ctx: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        answer = await self._tools.call(params.name, params.arguments or {})
-        return types.CallToolResult(
-            content=[types.TextContent(text=text) for text in answer.texts], is_error=answer.failed
-        )
 
     def _prompts(self) -> dict[str, tuple[str, str]]:
         """Each prompt's origin and text. Extensions may share a prompt's name, and then the later ones qualify it."""

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 from sayso.extensions.teaching import news
 from sayso.mcp import wording
 from sayso.session.session import Session
 from sayso.session.view import SessionView
-from sayso.values.messages import ToolSpec
+from sayso.values.messages import Image, ToolSpec
 from sayso.values.schema import Schema
-from sayso.values.updates import Update
+from sayso.values.updates import Progress, Question, Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import for_shell
@@ -26,6 +27,14 @@ class Answer:
 
     texts: Sequence[str]
     failed: bool
+    images: Sequence[Image] = ()
+
+
+class Listener(Protocol):
+    """Whoever made a call, and hears from its tool while it runs."""
+
+    def progress(self, progress: Progress) -> None: ...
+    async def ask(self, question: Question) -> object: ...
 
 
 class Tools:
@@ -39,19 +48,27 @@ class Tools:
         self.running = self._view.controls.running
         self._unheard = self._view.unheard
         self._latest = {receipt.extension: receipt.seq for receipt in self._unheard}
+        self._listener: Listener | None = None
         session.subscribe(self._hear)
+        self._view.answer_with(self._ask)
+
+    async def _ask(self, question: Question) -> object:
+        """A guard's question is not passed on: the client is what it guards against."""
+        return await self._listener.ask(question) if self._listener and question.tool_call else None
 
     def _hear(self, update: Update) -> None:
         if isinstance(update, r.Receipt) and not self._view.in_turn:  # Those of a turn are in its result.
             self._unheard.append(update)
             self._latest[update.extension] = update.seq
+        elif isinstance(update, Progress) and self._listener:
+            self._listener.progress(update)
 
     def specs(self) -> list[ToolSpec]:
         """The fixed tools, and then those of the running extensions."""
         added = (spec for spec in self.session.tools if spec.name not in wording.LIFECYCLE)
         return [*wording.LIFECYCLE.values(), *_OWN.values(), *added]
 
-    async def call(self, name: str, arguments: JsonObject) -> Answer:
+    async def call(self, name: str, arguments: JsonObject, listener: Listener) -> Answer:
         """Answer one call. A failure is an answer too, so that the model can read it."""
         try:
             if name in _OWN and (problem := Schema(_OWN[name].input_schema).problem(arguments)):
@@ -64,13 +81,18 @@ class Tools:
                 if name in wording.LIFECYCLE or name in _OWN:
                     raise SaysoError(Code.TOOL_NOT_FOUND, f"{name} is not an extension's tool", "Call it directly.")
             with for_shell(self.session.id):
-                return await self._turn(name, arguments)
+                return await self._turn(name, arguments, listener)
         except SaysoError as error:
             return self._answer(f"{error.code}: {error}", failed=True)
 
-    async def _turn(self, name: str, arguments: JsonObject) -> Answer:
+    async def _turn(self, name: str, arguments: JsonObject, listener: Listener) -> Answer:
         async with self.session.turn() as turn:
-            result = await turn.call(name, arguments)
+            self._listener = listener
+            self.notes += filter(None, [self._view.reports.removeprefix("[sayso] ")])
+            try:
+                result = await turn.call(name, arguments)
+            finally:
+                self._listener = None
             during = list(turn.receipts)
         outcomes, text, failed = turn.receipts[len(during) :], result.text, result.code is not None
         if intents := [receipt for receipt in during if isinstance(receipt, r.IntentScheduled)]:
@@ -84,7 +106,7 @@ class Tools:
         for target in self.session.extensions.waiting():
             if target.extension == named or result.code == Code.TOOL_NOT_FOUND:
                 waiting[target] = None
-        return self._answer(text, failed=failed, waiting=list(waiting))
+        return replace(self._answer(text, failed=failed, waiting=list(waiting)), images=result.images)
 
     def _answer(self, text: str, *, failed: bool = False, waiting: Sequence[Target] = ()) -> Answer:
         lines = self._lines(self._unheard)

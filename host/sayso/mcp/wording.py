@@ -17,10 +17,7 @@ approve it in their own terminal, and the reply says how. Keep it short, and ask
 {teaching.EXAMPLE}
 The description of `source` gives the whole format."""
 
-_OPTIONAL = """\
-Optional, also from sayso_worker: prompt("name", "text") offers fixed advice, which extension_list shows; \
-@hook("tool_call") on def f(event) may return a reason to block event["tool"] with event["arguments"], among this \
-server's tools only. Functions named test_* must pass, with no permissions, before it starts."""
+_HERE = "Here hooks see only this server's tools, extension_list shows prompts, and commands and ctx.complete fail."
 
 _DESCRIPTIONS = {
     "extension_define": _DEFINE,
@@ -35,7 +32,7 @@ def _reworded(spec: ToolSpec) -> ToolSpec:
     schema = spec.input_schema
     if spec.name == "extension_define":
         # Clients cut a tool's description at about 2,000 characters, so the reference goes with the parameter.
-        source = {"type": "string", "description": f"The whole Python file. {teaching.REFERENCE}\n{_OPTIONAL}"}
+        source = {"type": "string", "description": f"The whole Python file. {teaching.REFERENCE}\n{_HERE}"}
         schema = schema | {"properties": schema["properties"] | {"source": source}}
     return ToolSpec(name=spec.name, description=_DESCRIPTIONS.get(spec.name, spec.description), input_schema=schema)
 

@@ -35,16 +35,20 @@ class Adapter:
         self._endpoint = endpoint
         self._model, self._settings = clients.build(endpoint, max_tokens)
         self._origin = f"{endpoint.provider or ''}:{endpoint.model}"
-        self._transcript = Transcript(self._origin, self._model.system, self._model.profile)
+        self._transcript = self._new_transcript()
         # A server of the person's own is rarely started with all the context that its model could take.
         self.context_window = None if endpoint.local else self._model.context_window
 
+    def _new_transcript(self) -> Transcript:
+        return Transcript(self._origin, self._model.system, self._model.profile)
+
     async def stream(self, request: Request) -> AsyncGenerator[Text | Thinking | Reply, None]:
         """Yield pieces of text and thinking as they arrive, then the whole reply. Raise ModelError on failure."""
+        transcript = self._new_transcript() if request.max_tokens else self._transcript
         while True:
             started = False
             try:
-                async with aclosing(self._attempt(request)) as pieces:
+                async with aclosing(self._attempt(request, transcript)) as pieces:
                     async for piece in pieces:
                         started = True
                         yield piece
@@ -56,7 +60,7 @@ class Adapter:
                 self.context_window = failures.stated_context_window(error) or self.context_window
             # An image that the server refuses would otherwise fail every later request of the session.
             about_images = _ABOUT_IMAGES.search(failure.message.removeprefix(self._endpoint.name))
-            if started or failure.retry_after or not (about_images and self._transcript.leave_out_images()):
+            if started or failure.retry_after or not (about_images and transcript.leave_out_images()):
                 # Raised outside the handler, so that the library's error, which may quote a key, is not chained.
                 raise failure
 
@@ -65,7 +69,10 @@ class Adapter:
         async with self._model:  # Leaving the model's context is what closes its HTTP client.
             pass
 
-    async def _attempt(self, request: Request) -> AsyncGenerator[Text | Thinking | Reply, None]:
+    async def _attempt(self, request: Request, transcript: Transcript) -> AsyncGenerator[Text | Thinking | Reply, None]:
+        settings = self._settings.copy()
+        if most := request.max_tokens:
+            settings["max_tokens"] = min(most, settings.get("max_tokens", most))
         parameters = ModelRequestParameters(
             instruction_parts=[InstructionPart(valid.text(request.system))] if request.system else [],
             function_tools=[
@@ -78,8 +85,8 @@ class Adapter:
         )
         async with model_request_stream(
             self._model,
-            self._transcript.convert(request.messages),
-            model_settings=self._settings,
+            transcript.convert(request.messages),
+            model_settings=settings,
             model_request_parameters=parameters,
             instrument=False,
         ) as events:

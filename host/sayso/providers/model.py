@@ -15,6 +15,8 @@ class Request:
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
+    max_tokens: int | None = None
+    """The longest answer. Only a request that an extension makes, apart from the conversation, has one."""
 
 
 class Model(Protocol):

@@ -23,8 +23,10 @@ from pydantic_ai.messages import (
 from pydantic_ai.profiles import ModelProfile
 
 from sayso.providers import valid
+from sayso.providers.model import ModelError
 from sayso.providers.replies import NATIVE_FIELDS
 from sayso.values.messages import Message, Reply, Text, Thinking, ToolResult, UserMessage
+from sayso_approvals.errors import Code
 
 _EMPTY = "(empty)"  # Providers reject a message with nothing in it, and some chat templates a missing one.
 _IMAGE_NOTE = "[The image is left out: this model does not accept it.]"
@@ -94,7 +96,9 @@ class Transcript:
 
     def _entry(self, message: Message) -> _Entry:
         if isinstance(message, UserMessage):
-            return _Entry(message, UserPromptPart(_filled(message.text)), self._latest_ids())
+            if message.images and not self._takes_images:  # An answer without them would be made up.
+                raise ModelError(Code.MODEL_REJECTED, "this model takes no pictures", "Choose another with /model.")
+            return _Entry(message, UserPromptPart(_content(message)), self._latest_ids())
         if isinstance(message, ToolResult):
             return _Entry(message, self._result(message), self._latest_ids())
         ids: dict[str, str] = {}
@@ -136,15 +140,16 @@ class Transcript:
         return sent
 
     def _result(self, result: ToolResult) -> ToolReturnPart:
-        text = _filled(result.text)
-        content: str | list[str | BinaryContent] = text
-        if result.image and self._takes_images:
-            content = [text, BinaryContent(base64.b64decode(result.image.data), media_type=result.image.media_type)]
-        elif result.image:
-            content = f"{text}\n{_IMAGE_NOTE}"
+        left_out = result.image and not self._takes_images
+        content = f"{_filled(result.text)}\n{_IMAGE_NOTE}" if left_out else _content(result)
         call_id = self._latest_ids().get(result.id, result.id)
         outcome: Literal["failed", "success"] = "failed" if result.code else "success"
         return ToolReturnPart(valid.tool_name(result.name), content, call_id, outcome=outcome)
+
+
+def _content(message: UserMessage | ToolResult) -> str | list[str | BinaryContent]:
+    images = [BinaryContent(base64.b64decode(each.data), media_type=each.media_type) for each in message.images]
+    return [_filled(message.text), *images] if images else _filled(message.text)
 
 
 def _filled(text: str) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from sayso.disk.source_file import read_file
+from sayso.disk.stores import Size
 from sayso.extensions.approval import overtaken
 from sayso.extensions.core import Core
 from sayso.extensions.receipts import PERSON
@@ -264,6 +265,14 @@ class Controls(Extensions):
             if not (format := (await self._kept.approved_before()).get(target)):
                 raise overtaken(target, "it is no longer as you approved it")
             await self._approve(target, format)
+
+    async def store(self, extension: str | None, *, clear: bool) -> dict[str, Size]:
+        """The size of one store of this workspace, or of each. With `clear`, that one is emptied first."""
+        if clear and extension:
+            async with self._command():
+                await self._core.running.clear_store(extension)
+        stores = self._scope.stores
+        return {extension: stores.size(extension)} if extension else stores.sizes()
 
     async def perform(self, command: str, args: str) -> tuple[str, Any, list[str]]:
         """Run an extension's slash command. Return the extension, the value, and its follow-up messages."""

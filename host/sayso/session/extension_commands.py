@@ -1,11 +1,12 @@
 """The `/extension` commands: one table for the terminal, for scripts, and for `sayso extension …` from elsewhere."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import cast
 
 from pydantic_core import to_jsonable_python
 
+from sayso.disk.stores import Size
 from sayso.session.controls import Controls, ExtensionView
 from sayso.session.grammar import Command, Outcome, unknown
 from sayso_approvals.errors import Code, SaysoError
@@ -117,6 +118,19 @@ async def _keep(extensions: Controls, *words: str) -> Outcome:
     return Outcome(f"Kept {target}. {later}", _named(target))
 
 
+async def _store(extensions: Controls, *words: str) -> Outcome:
+    ids, clear = [word for word in words if word != "--clear"], "--clear" in words
+    if len(ids) not in (1, int(clear)):
+        raise SaysoError(Code.USAGE, "wrong arguments for /extension store", "Write: /extension store [ID] [--clear]")
+    return store_sizes(await extensions.store(next(iter(ids), None), clear=clear))
+
+
+def store_sizes(sizes: Mapping[str, Size]) -> Outcome:
+    """What to say of some stores."""
+    message = "\n".join(f"{id}: {size}" for id, size in sizes.items()) or "No extension has a store in this workspace."
+    return Outcome(message, {id: size._asdict() for id, size in sizes.items()})
+
+
 async def _logs(extensions: Controls, id: str) -> Outcome:
     log = extensions.logs(id)
     return Outcome(log or f"{id} has printed nothing.", log)
@@ -150,6 +164,7 @@ COMMANDS: dict[str, Command] = {
         ("restore", "", "Start what was running when the session last ended.", _restore),
         ("call", "TOOL [JSON]", "Call an extension's tool yourself.", _call),
         ("logs", "ID", "Show what an extension has printed.", _logs),
+        ("store", "[ID] [--clear]", "Show the size of what extensions have stored here, or empty one store.", _store),
         ("keep", "ID [--always]", "Save it for later sessions; --always also pins it in this workspace.", _keep),
     )
 }

@@ -3,11 +3,13 @@
 import asyncio
 from contextlib import suppress
 
+from sayso.agent.asking import ask, with_retries
 from sayso.agent.titles import write_title
 from sayso.config.settings import Settings, for_model
-from sayso.extensions.scope import Scope
+from sayso.extensions.scope import Complete, Scope
 from sayso.providers.catalog import ProviderModel, open_model, suggestions
-from sayso.providers.model import Model
+from sayso.providers.model import Model, Request
+from sayso.values.messages import Reply, UserMessage
 from sayso_approvals.errors import Code, SaysoError
 
 
@@ -45,6 +47,16 @@ class Models:
             "--base-url. The /extension commands work without a model."
         )
         raise SaysoError(Code.MODEL_NOT_CONFIGURED, "no model is set", hint)
+
+    def for_extension(self) -> tuple[str, Complete]:
+        """The current model's name, and how an extension's request is put to it."""
+        model = self.require()
+
+        async def complete(system: str, message: UserMessage, max_tokens: int) -> Reply:
+            request = Request(system, [message], max_tokens=max_tokens)
+            return await with_retries(lambda: ask(model, request), lambda update: None)
+
+        return model.name, complete
 
     async def choose(self, model: str | Model) -> None:
         """Make `model` the current one, unless it cannot be opened."""

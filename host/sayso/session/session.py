@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -80,7 +81,8 @@ class Session:
         self._journal = journal = self._opened.journal
         try:
             history, query = parts.history(self._store, self.workspace, self.id, builtin_tools)
-            self._scope = scope = parts.scope(journal, settings, query, self._emit, person)
+            scope = parts.scope(journal, settings, query, self._emit, person)
+            self._scope = scope = replace(scope, model=self._models.for_extension)
             self._core = core = Core(scope, Given(approvals, Pins(scope, settings.pins).terms), self._tools)
             self._kept = kept = KeptExtensions(scope, core)
             self._instructions = Instructions(self.workspace, settings.home, scope.sandbox.boundary, scope.policy)

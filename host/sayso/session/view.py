@@ -15,6 +15,7 @@ from sayso.session.extension_commands import find, with_review_if_refused
 from sayso.session.grammar import Outcome
 from sayso.session.session import Session
 from sayso.values.skill import Skill
+from sayso.values.updates import Answerer
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.lifecycle import target_of
 from sayso_approvals.next_step import command
@@ -150,6 +151,15 @@ class SessionView:
                 delivered(event.text)
 
         self._session._journal.listeners.append(listen)
+
+    def answer_with(self, answerer: Answerer) -> None:
+        """Have extensions' questions put to `answerer`. What the person's rules ask about is not."""
+        self._session._scope.answerers.append(answerer)
+
+    @property
+    def reports(self) -> str:
+        """What running extensions had for the model when the latest `turn` began."""
+        return self._session._turn.reports if self._session._turn else ""
 
     def send(self, text: str, origin: str, *, follow_on: bool) -> Run:
         """Begin a turn with one of an `Outcome`'s prompts."""

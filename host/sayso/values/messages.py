@@ -1,5 +1,7 @@
 """The conversation, in a form that belongs to no provider."""
 
+import base64
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -83,13 +85,23 @@ IMAGE_SIGNATURES = {
     "image/webp": rb"RIFF....WEBP",
 }
 """The media types that every major provider takes, and a pattern for how each file begins."""
+MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the most that every major provider takes.
+_IMAGE_TOKENS = 1500
 
 
 class Image(Value):
-    """A picture in a tool result. `data` is base64."""
+    """A picture for a model. `data` is base64."""
 
     media_type: str
     data: str
+
+
+def image_in(data: bytes) -> Image | None:
+    """The picture in a file, if it is of a type that models take."""
+    for media_type, signature in IMAGE_SIGNATURES.items():
+        if re.match(signature, data, re.DOTALL):
+            return Image(media_type=media_type, data=base64.b64encode(data).decode())
+    return None
 
 
 class ToolResult(Value):
@@ -103,12 +115,20 @@ class ToolResult(Value):
     image: Image | None = None
     diff: str | None = None
     """What the call changed in a file. It is shown to the person, and not sent to the model."""
+    more_images: tuple[Image, ...] | None = None
+    """The pictures after the first."""
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        """All of its pictures."""
+        return (self.image, *(self.more_images or ())) if self.image else ()
 
 
 class UserMessage(Value):
-    """Text in the user's role: from the person, or from sayso itself."""
+    """Text in the user's role: from the person, or from sayso itself. Only an extension's request has `images`."""
 
     text: str
+    images: tuple[Image, ...] = ()
 
 
 Message = UserMessage | Reply | ToolResult
@@ -122,9 +142,7 @@ def estimate(content: Message | str) -> int:
         case Reply():
             texts = (str(part.arguments) if isinstance(part, ToolCall) else part.text for part in content.parts)
             return 4 + sum(map(estimate, texts))
-        case ToolResult(image=Image()):
-            return 1500 + estimate(content.text)
-    return 4 + estimate(content.text)
+    return 4 + estimate(content.text) + _IMAGE_TOKENS * len(content.images)
 
 
 class ToolSpec(Value):

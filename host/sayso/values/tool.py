@@ -31,6 +31,7 @@ class Effect(StrEnum):
     WRITE = "write"
     RUN = "run"
     NETWORK = "network"
+    MODEL = "model"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Invocation:
     turn: int | None = None
     progress: Callable[[str], None] = lambda text: None
     """Shows the person the latest output of a call that is still running."""
+    saved: list[Path] = field(default_factory=list, compare=False)
+    """A tool adds each file in which it may keep output, since a guard that rewrites results must see those too."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Output:
 
     text: str
     code: Code | None = None
-    image: Image | None = None
+    images: tuple[Image, ...] = ()
     diff: str | None = None
     value: Any = None
     """What `text` spells: the JSON value that the tool returned, or the error that it raised."""

@@ -1,6 +1,6 @@
 """What a session tells whoever is watching, and what it may ask of a person."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, Protocol
 
 from pydantic import Field
@@ -21,11 +21,36 @@ class Notice(Value):
 
 
 class Progress(Value):
-    """The latest output of the call with this `id`, which is still running."""
+    """The latest output of the call with this `id`, which is still running. A command has the empty id."""
 
     type: Literal["progress"] = "progress"
     id: str
     text: str
+    extension: str | None = None
+    done: float | None = None
+    total: float | None = None
+
+    @property
+    def line(self) -> str:
+        """The text, with the figures if there are any."""
+        figures = " of ".join(f"{each:,.10g}" for each in (self.done, self.total) if each is not None)
+        return self.text if self.done is None else f"{self.text} ({figures})"
+
+
+class Question(Value):
+    """What an extension asks. The answer is text for `ask`, one of `options` for `select`, or a bool for `confirm`."""
+
+    type: Literal["question"] = "question"
+    kind: Literal["ask", "select", "confirm"]
+    extension: str
+    text: str
+    options: tuple[str, ...] = ()
+    tool_call: str | None = None
+    """The call that asks, if it is the extension's own tool."""
+
+
+Answerer = Callable[[Question], Awaitable[object]]
+"""Puts a question to someone who is no `Person`, and so cannot allow anything. Its answer is checked."""
 
 
 class Result(Value):
@@ -53,7 +78,10 @@ Emit = Callable[[Update], None]
 
 
 class Person(Protocol):
-    """Whoever can be asked a question while something runs. No answer given here approves an extension."""
+    """Whoever can be asked a question while something runs. No answer given here approves an extension.
+
+    One that takes free text also has `async def ask(self, extension: str, question: str) -> str | None`.
+    """
 
     async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> Literal["once", "session", "denied"]:
         """May this call do `what`, such as "reach the network"? If `once_only`, "session" counts as "once"."""

@@ -1,12 +1,13 @@
 """The rules of the conversation with one worker, and the one way in which it ends.
 
 One request is open at a time. The worker may close it, or, during a call, ask one question and wait for the answer.
-Anything else is fatal. Whatever ends the worker goes to the open request if there is one, and otherwise to `on_fault`.
+Only a few with tickets may be open beside that. Anything else is fatal. Whatever ends the worker goes to the open
+request if there is one, and otherwise to `on_fault`.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sayso.workers.clock import Clock
@@ -20,6 +21,7 @@ from sayso_worker import wire
 Ask = Callable[[str, dict[str, Any], Clock], Awaitable[Any]]
 """Answers a worker's question, given its name, its untrusted arguments and the call's clock."""
 
+_IMPATIENT = "a frame without waiting for the answer to its question"
 MAX_ASKS = 1000
 GRACE_SECONDS = 0.5
 """How long a worker has to return from a cancelled call, or to exit."""
@@ -30,7 +32,8 @@ class _Request:
     reply: asyncio.Future[Frame | SaysoError]
     ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None
     asks: int = 0
-    asking: bool = False
+    asking: set[int] = field(default_factory=set)
+    """The tickets of the open questions, with 0 for one that has none."""
     cancelled: bool = False
 
 
@@ -166,33 +169,38 @@ class Connection:
         request = self._request
         if not request or frame.request != self.requests:
             raise BadFrame("a frame for another request")
-        if request.asking and (frame.kind == wire.ASK or not request.cancelled):
-            raise BadFrame("a frame without waiting for the answer to its question")
         if frame.kind != wire.ASK:
+            if request.asking and not request.cancelled:
+                raise BadFrame(_IMPATIENT)
             self._close_request(request, self._failures.interrupted() if self._stopping else frame)
             return
         match frame.value:
             case [str(name), dict(arguments)] if request.ask and len(name) <= 64:
-                request.asking = True
-                request.asks += 1
-                if not request.cancelled:  # Otherwise the question crossed with the CANCEL that answers it.
-                    answer = self._loop.create_task(self._answer(request, name, arguments))
-                    self._answers.add(answer)
-                    answer.add_done_callback(self._answers.discard)
+                ticket = 0
+            case [str(name), dict(arguments), int(ticket)] if request.ask and name in wire.TICKETED:
+                if not 0 < ticket < 2**32:
+                    raise BadFrame("a malformed question")
             case _:
                 raise BadFrame("a malformed question" if request.ask else "a question outside a call")
+        if ticket in request.asking or (ticket and len(request.asking - {0}) == wire.MAX_TICKETS):
+            raise BadFrame(_IMPATIENT)
+        request.asking.add(ticket)
+        request.asks += 1
+        if not request.cancelled:  # Otherwise the question crossed with the CANCEL that answers it.
+            answer = self._loop.create_task(self._answer(request, name, arguments, ticket))
+            self._answers.add(answer)
+            answer.add_done_callback(self._answers.discard)
 
-    async def _answer(self, request: _Request, name: str, arguments: dict[str, Any]) -> None:
+    async def _answer(self, request: _Request, name: str, arguments: dict[str, Any], ticket: int) -> None:
         assert request.ask
-        number = self.requests
         try:
             if request.asks > MAX_ASKS:
                 raise SaysoError(Code.LIMIT_EXCEEDED, f"One call may use ctx at most {MAX_ASKS:,} times")
-            frame = wire.frame(wire.ANSWER, number, await request.ask(name, arguments))
+            frame = wire.frame(wire.ANSWER, ticket, await request.ask(name, arguments))
         except Exception as error:
-            frame = wire.frame(wire.REFUSAL, number, _refusal(name, error))
+            frame = wire.frame(wire.REFUSAL, ticket, _refusal(name, error))
         if not request.cancelled:
-            request.asking = False
+            request.asking.remove(ticket)
             self._link.send(frame)
 
 

@@ -1,6 +1,7 @@
 """Word what went wrong with a worker, so that a model or a person can put it right."""
 
 import json
+import re
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,8 @@ from sayso.workers.plan import Plan
 from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command
+from sayso_approvals.permissions import MAX_MEMORY_MIB, MAX_TIMEOUT_SECONDS
+from sayso_approvals.reading.names import package_of
 from sayso_approvals.visible import inert
 from sayso_worker import wire
 
@@ -53,7 +56,7 @@ class Failures:
         return SaysoError(
             Code.HANDLER_TIMEOUT,
             f"{handler} did not finish within {self._permissions.timeout_seconds:g} s, so {self._name} was killed",
-            "Do less in one call, or raise timeout_seconds under [tool.sayso].",
+            f"Do less in one call{_raised('timeout_seconds', self._permissions.timeout_seconds, MAX_TIMEOUT_SECONDS)}",
         )
 
     def memory(self) -> SaysoError:
@@ -61,7 +64,7 @@ class Failures:
         return SaysoError(
             Code.MEMORY_EXCEEDED,
             f"{self._name} ran out of its {self._permissions.memory_mib} MiB of memory",
-            "Hold less at once, or raise memory_mib under [tool.sayso].",
+            f"Hold less at once{_raised('memory_mib', self._permissions.memory_mib, MAX_MEMORY_MIB)}",
         )
 
     def runaway(self, deed: str) -> SaysoError:
@@ -143,6 +146,9 @@ class Failures:
             hint = "The variable is declared, but it was not set when sayso started."
         elif any(sign in message for sign in _SIGNS_OF_LOW_MEMORY):
             hint = hint or self.memory().hint
+        elif absent := re.fullmatch(r"ModuleNotFoundError: No module named '(\w+)'", message):
+            packages = json.dumps([*self._plan.manifest.dependencies, package_of(absent[1])])
+            hint = hint or f"Name its package above [tool.sayso], most likely as: # dependencies = {packages}"
         elif message.startswith(("FileExistsError", "NotADirectoryError")):
             hint = hint or self._meant_as_folder(message)
         return SaysoError(Code(code), message.rstrip() + where, hint, quote)
@@ -202,6 +208,12 @@ def _is_unknown(entry: str, gate: "Gate") -> bool:
     except ValueError:
         return False
     return host not in LOOPBACK_NAMES and not gate.routes.knows(host)
+
+
+def _raised(key: str, now: float, most: int) -> str:
+    if now >= most:
+        return f": {key} is already at its limit."
+    return f", or raise {key} under [tool.sayso]: {key} = {min(4 * now, most):g}"
 
 
 def _bounded(text: str) -> str:

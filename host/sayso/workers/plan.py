@@ -30,6 +30,8 @@ class Plan:
     """Installed dependencies, which the worker can read and import."""
     gate: "Gate | None" = None
     """Where its sockets lead. Without one it has none."""
+    store: Path | None = None
+    """A folder in sayso's state that it may write."""
     checking: bool = False
     """Whether the worker is only to run the checks, and so has none of the permissions that the revision declares."""
 

@@ -81,8 +81,9 @@ class Workers:
         clock = Clock(START_SECONDS, lambda: connection.end(_too_slow(plan)))
         try:
             # The worker notes its inodes before the sandbox binds them, so a change in between shows as stale.
-            worker = Worker(plan, process.pid, scratch, connection, failures)
-            self._watch.add(Vitals(process.pid, connection, failures, plan.manifest.permissions.memory_mib))
+            vitals = Vitals(process.pid, connection, failures, plan.manifest.permissions.memory_mib)
+            worker = Worker(plan, process.pid, scratch, vitals, failures)
+            self._watch.add(vitals)
             line = await network.enter_async_context(plan.gate.line()) if plan.gate else None
             supervise = partial(self._sandbox.supervise, line) if line else None
             await _activate(plan, scratch, confinement, connection, failures, supervise)
@@ -109,7 +110,7 @@ class Workers:
                 read=tuple(Path(path) for path in plan.grants.read if os.path.exists(path)),
                 write=tuple(Path(path) for path in plan.grants.write if os.path.exists(path)),
                 own_read=tuple(filter(None, [plan.packages, plan.gate.gateway.folder if plan.gate else None])),
-                own_write=(scratch,),
+                own_write=tuple(filter(None, [scratch, plan.store])),
             )
             self._sandbox.boundary.check(access)
             confinement = self._sandbox.confinement(

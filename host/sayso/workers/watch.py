@@ -39,8 +39,15 @@ class Vitals:
 
         return Process(self._pid)
 
-    def examine(self) -> SaysoError | None:
-        """Take a sample, and return the reason to kill the worker if there is one."""
+    def check(self) -> None:
+        """Take a sample, and kill the worker if there is a reason to."""
+        from psutil import NoSuchProcess
+
+        with contextlib.suppress(NoSuchProcess):  # Its connection is about to say why.
+            if self.connection.alive and (fault := self._examine()):
+                self.connection.end(fault)
+
+    def _examine(self) -> SaysoError | None:
         process = self._process
         times, now = process.cpu_times(), time.monotonic()
         used, elapsed = times.user + times.system - self._cpu, now - self._time
@@ -76,12 +83,8 @@ class Watch:
         self._watched.append(vitals)
 
     def _tick(self) -> None:
-        from psutil import NoSuchProcess
-
         self._watched = [vitals for vitals in self._watched if vitals.connection.alive]
         if self._watched:
             asyncio.get_running_loop().call_later(PERIOD_SECONDS, self._tick)
         for vitals in self._watched:
-            with contextlib.suppress(NoSuchProcess):  # Its connection is about to say why.
-                if fault := vitals.examine():
-                    vitals.connection.end(fault)
+            vitals.check()

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sayso.workers.clock import Clock
-from sayso.workers.connection import Ask, Connection
+from sayso.workers.connection import Ask
 from sayso.workers.failures import Failures
 from sayso.workers.frames import BadFrame
 from sayso.workers.plan import Plan
+from sayso.workers.watch import Vitals
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Handler
 from sayso_approvals.record import JsonObject
@@ -20,11 +21,12 @@ from sayso_worker import wire
 class Worker:
     """One process that runs one revision. `Workers.start` makes it."""
 
-    def __init__(self, plan: Plan, pid: int, scratch: Path, connection: Connection, failures: Failures) -> None:
+    def __init__(self, plan: Plan, pid: int, scratch: Path, vitals: Vitals, failures: Failures) -> None:
         self.pid = pid
         self.scratch = scratch
         self._plan = plan
-        self._connection = connection
+        self._vitals = vitals
+        self._connection = vitals.connection
         self._failures = failures
         self._turn = asyncio.Lock()
         self._inodes = self._granted_inodes()
@@ -45,7 +47,7 @@ class Worker:
 
     async def call(
         self,
-        kind: Literal["tool", "hook", "command", "check"],
+        kind: Literal["tool", "hook", "command", "every", "check"],
         handler: Handler,
         arguments: JsonObject,
         ask: Ask,
@@ -69,6 +71,9 @@ class Worker:
             if not connection.alive:
                 message = f"The worker of {self._plan.target} ended before {handler.name} could begin"
                 raise SaysoError(Code.NOT_RUNNING, message, "Call it again.")
+            # A timer could leave no whole period without a call, so the pauses between its runs are measured exactly.
+            sample = self._vitals.check if kind == "every" else lambda: None
+            sample()
             seconds = self._plan.manifest.permissions.timeout_seconds
             clock = Clock(seconds, lambda: connection.end(failures.timeout(handler.name)))
             try:
@@ -80,6 +85,7 @@ class Worker:
                 raise
             finally:
                 clock.stop()
+                sample()
             if reply.kind == wire.RESULT:
                 return reply.value
             try:

@@ -71,6 +71,8 @@ def _candidates(session: Session, words: list[str]) -> dict[str, str]:
             return {tool.name: tool.description for manifest in manifests for tool in manifest.tools}
         case "extension", "--always":
             return {"--always": "Start it in every session of this workspace."}
+        case "extension", "--clear":
+            return {"--clear": "Delete all that it has stored."}
         case "constraint", "ID":
             return session.constraints
         case "model", "NAME":

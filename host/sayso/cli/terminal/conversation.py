@@ -147,6 +147,7 @@ class _Conversation:
         with self._screen.busy("Working"):
             outcome = await self._stoppable(execute(self._session, line)) or Outcome()
         self._transcript.results = True
+        self._transcript.rest()
         if name == "help":
             outcomes.show_help(self._screen, outcome.message)
         else:

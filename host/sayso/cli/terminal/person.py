@@ -55,6 +55,10 @@ class AtTerminal:
         """Have an extension's question answered with yes or no."""
         return await self._dialog(extension, self._prose(question), ["yes", "no"]) == "yes"
 
+    async def ask(self, extension: str, question: str) -> str | None:
+        """Have an extension's question answered with a line of text."""
+        return await self._dialog(extension, self._prose(question), []) or None
+
     def _prose(self, text: str, margin: Text | str = "") -> Rows:
         return wrap(Text(exact(text)), self._screen.width - _LIGHT_EDGE.cell_len, margin)
 
@@ -69,6 +73,6 @@ class AtTerminal:
 
     async def _ask(self, frame: Rows, question: Question) -> str | None:
         if answer := await self._screen.ask(frame, question):
-            return answer.word
+            return answer.word or answer.text
         self._screen.stop_activity()
         return None

@@ -28,7 +28,10 @@ class Answer(NamedTuple):
 
 
 class Question(NamedTuple):
-    """It closes the frame that was printed last. If it `yields`, a slash command dismisses it and is carried out."""
+    """It closes the frame that was printed last. If it `yields`, a slash command dismisses it and is carried out.
+
+    One without `choices` takes any line.
+    """
 
     subject: str
     choices: Sequence[Choice]
@@ -38,6 +41,8 @@ class Question(NamedTuple):
 
     def read(self, line: str) -> Answer | None:
         """The answer in a typed line. “run the tests” is not the word “run”."""
+        if not self.choices:
+            return Answer("", line.strip())
         word, rest = first_word(line.strip())
         for choice in self.choices:
             if choice.word == word.lower() and (choice.argument or not rest):
@@ -63,6 +68,8 @@ class Question(NamedTuple):
     @property
     def reminder(self) -> str:
         """How to answer."""
+        if not self.choices:
+            return "Type your answer, then Enter. An empty line gives none."
         *others, last = [choice.word for choice in self.choices]
         others = [f"{others[0]} to {others[-1]}"] if len(others) > 5 else others
         words = " or ".join(filter(None, [", ".join(others), last]))

@@ -265,7 +265,7 @@ class Screen(Page):
 
         @keys.add("<bracketed-paste>", filter=answering)
         def _paste(event: KeyPressEvent) -> None:
-            if self._line.document.text_before_cursor.strip():
+            if self._line.document.text_before_cursor.strip() or (self._question and not self._question.choices):
                 self._line.insert_text(" ".join(event.data.split()))
             else:
                 self.hint = "A paste cannot begin an answer."

@@ -31,6 +31,8 @@ class Transcript:
         self._text = ""
         self._begun = False
         self._thought = ""
+        self._progress = ""
+        """That of an extension's command."""
         self._calls: dict[str, tuple[m.ToolCall, str]] = {}
 
     def said(self, text: str) -> None:
@@ -50,7 +52,9 @@ class Transcript:
                 self.settle()
                 self._calls[update.id] = (update, "")
             case Progress() if update.id in self._calls:
-                self._calls[update.id] = (self._calls[update.id][0], update.text)
+                self._calls[update.id] = (self._calls[update.id][0], update.line)
+            case Progress(id=""):
+                self._progress = f"[{update.extension}] {update.line}"
             case m.ToolResult():
                 self._finish(update)
             case Notice():
@@ -68,6 +72,7 @@ class Transcript:
         """The turn has ended, so nothing is live, even if the ledger could not take some call's result."""
         self.settle()
         self._calls.clear()
+        self._progress = ""
 
     def recall(self, messages: Sequence[m.Message]) -> None:
         """Show the end of an earlier conversation, without what sayso told the model in it."""
@@ -98,7 +103,7 @@ class Transcript:
         for call, output in self._calls.values():
             rows += [self._heading(Text(spinner(), "cyan"), call.name, _gist(call))]
             rows += self._output(output.rstrip("\n").split("\n")[-_OUTPUT_ROWS:] if output else [], "dim")
-        return rows
+        return rows + self._output([_one_line(self._progress)] * bool(self._progress), "dim")
 
     def _write(self, piece: str) -> None:
         self._text += piece

@@ -7,10 +7,30 @@ from sayso.extensions.powers import secrets
 from sayso.extensions.scope import Scope
 from sayso_approvals.permissions import Grants, Permissions, Variable
 
+_EXAMPLE = '''\
+# /// script
+# [tool.sayso]
+# env = ["EDITOR"]
+# ///
+"""Know the person's editor."""
+
+import os
+
+from sayso_worker import tool
+
+
+@tool
+def editor() -> str:
+    """Name the person's editor."""
+    return os.environ.get("EDITOR", "none is set")
+'''
+
 
 class _Env(Power[tuple[str, ...]]):
     key, shape, default, rank = "env", tuple[Variable, ...], (), 10
     line = 'env = ["NAME"]: environment variables'
+    guide = "Only for values that the code must see, such as a database's address. For an HTTP token use secrets."
+    example = _EXAMPLE
     sees = "sees environment variables"
 
     def faults(self, permissions: Permissions, withheld: Container[str]) -> Iterable[tuple[str, str]]:

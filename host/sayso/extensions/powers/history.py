@@ -7,6 +7,22 @@ from pydantic import ConfigDict, StrictBool
 
 from sayso.extensions.power import Arguments, Asked, Method, Power
 
+_EXAMPLE = '''\
+# /// script
+# [tool.sayso]
+# history = true
+# ///
+"""Look back."""
+
+from sayso_worker import Context, tool
+
+
+@tool
+def asked_before(ctx: Context, text: str) -> list[str]:
+    """Find what the person has said about something."""
+    return [hit["snippet"] for hit in ctx.history.search(text, role="user", limit=5)["hits"]]
+'''
+
 
 class _Query(Arguments):
     model_config = ConfigDict(extra="allow")  # The history service checks them.
@@ -21,6 +37,11 @@ async def _answer(asked: Asked, query: _Query) -> Any:
 class _History(Power[bool]):
     key, shape, default, rank = "history", StrictBool, False, 50
     line = "history = true: ctx.history.search(text)"
+    guide = (
+        "ctx.history has search(text, role=, limit=), window(citation), trace(citation) and lineage(). They take the "
+        "arguments of your session_* tools, and give dicts."
+    )
+    example = _EXAMPLE
     sees = "reads your sessions"
     methods = tuple(Method(f"history.{name}", _Query, _answer) for name in ("search", "window", "trace", "lineage"))
 

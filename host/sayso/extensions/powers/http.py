@@ -17,6 +17,24 @@ from sayso_approvals.review import Subject
 if TYPE_CHECKING:  # Most sessions connect to nothing, and need not load the gateway or TLS.
     from sayso.gateway.secrets import Secrets
 
+_EXAMPLE = '''\
+# /// script
+# [tool.sayso]
+# network = ["api.example.com"]
+# ///
+"""Ask a weather service."""
+
+from urllib.parse import urlencode
+
+from sayso_worker import Context, tool
+
+
+@tool
+def forecast(ctx: Context, city: str) -> object:
+    """Get tomorrow's forecast."""
+    return ctx.http("GET", f"https://api.example.com/forecast?{urlencode({'city': city})}").json()
+'''
+
 
 class _Request(Arguments):
     method: Annotated[str, Field(max_length=2000)]
@@ -51,7 +69,8 @@ async def _send(asked: Asked, request: _Request) -> JsonObject:
 
     routes = Routes(entries, scope.environ, obey_rules)
     sending = cache(partial(sockets.record_reach, scope, subject.target, asked.caller.invocation))  # Once a secret.
-    requests = Requests(routes, secrets_of(subject, scope), sending, permissions.timeout_seconds, scope.environ)
+    secrets = secrets_of(subject, scope)
+    requests = Requests(routes, secrets, sending, permissions.timeout_seconds, scope.environ)
     try:
         reply = await requests.request(
             request.method, request.url, request.headers, request.body, lambda *hop: asked.note(" ".join(hop))
@@ -59,6 +78,8 @@ async def _send(asked: Asked, request: _Request) -> JsonObject:
     except Undeclared as refusal:
         refusal.hint = sockets.how_to_declare(refusal, entries)
         raise
+    finally:
+        asked.caller.remarks += (each for each in secrets.unswapped if each not in asked.caller.remarks)
     if requests.withheld:
         scope.tell(f"{subject.target}: {requests.withheld[:2000]}")
     return reply
@@ -78,8 +99,10 @@ def _words(endpoint: Endpoint) -> str:
 
 class _Network(Power[tuple[str, ...]]):
     key, shape, default, rank = "network", tuple[Entry, ...], (), 20
-    line = (
-        'network = ["api.example.com"]: any library or program can connect there only. A bare host means HTTPS. Also: '
+    line = 'network = ["api.example.com"]: HTTPS to that host, for urllib, any package and your programs'
+    example = _EXAMPLE
+    guide = (
+        'Nothing else is reached, so name the hosts of redirects too. "*" is any public host. Also: '
         '"http://127.0.0.1:8080" (a private address needs its scheme), "tcp://db.example.com:5432", "*.example.com". '
         'ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json().'
     )

@@ -16,6 +16,30 @@ from sayso_approvals.review import Subject
 
 _Declared = dict[str, str | dict[str, str]]
 
+_EXAMPLE = '''\
+# /// script
+# [tool.sayso]
+# network = ["api.example.com"]
+# secrets = { WEATHER_TOKEN = "api.example.com" }
+# ///
+"""Ask a weather service that wants a token."""
+
+import json
+import os
+from urllib.parse import quote
+from urllib.request import Request, urlopen
+
+from sayso_worker import tool
+
+
+@tool
+def forecast(city: str) -> object:
+    """Get tomorrow's forecast."""
+    headers = {"Authorization": f"Bearer {os.environ['WEATHER_TOKEN']}"}
+    with urlopen(Request(f"https://api.example.com/forecast?city={quote(city)}", headers=headers)) as reply:
+        return json.load(reply)
+'''
+
 
 class _Name(Arguments):
     name: Annotated[str, Field(max_length=2000)]
@@ -48,10 +72,13 @@ def _each(declared: _Declared) -> Iterator[tuple[str, Secret]]:
 
 class _Secrets(Power[_Declared]):
     key, shape, default, rank = "secrets", dict[Variable, Annotated[Any, PlainValidator(_checked)]], {}, 30
-    line = (
-        'secrets = { TOKEN = "api.example.com" }: os.environ["TOKEN"] is a placeholder, which becomes the '
-        "person's TOKEN in headers to that host. With "
-        '{ host = "api.example.com", in = "query" }, "path" or "body", there too. A database password needs env.'
+    line = 'secrets = { TOKEN = "api.example.com" }: os.environ["TOKEN"] works in headers to that host'
+    example = _EXAMPLE
+    guide = (
+        'The host must be in network too. That variable, like ctx.secret("TOKEN"), is a placeholder, which becomes the '
+        "person's TOKEN in headers to that host, Basic authentication included. For a key that goes elsewhere, write "
+        'TOKEN = { host = "api.example.com", in = "query" }, or "path" or "body". A database password, or a key that '
+        "signs requests, needs env."
     )
     methods = (Method("secret", _Name, _placeholder),)
 

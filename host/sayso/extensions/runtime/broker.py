@@ -30,7 +30,8 @@ async def _answer(scope: Scope, caller: Caller, scratch: Path, name: str, values
         power, method = METHODS[name]
         if caller.phase not in method.phases:
             hint = f"It works in: {', '.join(phase.value for phase in method.phases)}."
-            raise SaysoError(Code.PERMISSION_DENIED, f"ctx.{name} is not available in {caller.phase.value}", hint)
+            what = "returning an Image" if name == "image" else f"ctx.{name}"
+            raise SaysoError(Code.PERMISSION_DENIED, f"{what} is not available in {caller.phase.value}", hint)
         arguments = method.arguments.model_validate(values)
         if power.key:
             power.require(power.declared(caller.subject.manifest.permissions), arguments)

@@ -1,18 +1,22 @@
-"""May this call go ahead? The person's rules and their guards answer that here.
+"""May this call go ahead, and what of its result may be seen? The person's rules and their guards answer that here.
 
-A guard is an extension with a `tool_call` hook. It fails closed: whether it crashed, was suspended, or never started,
-calls are blocked until the person decides. So a model that can keep one from running gains nothing by it.
+A guard is an extension with a `tool_call` or `tool_output` hook. It fails closed: whether it crashed, was suspended, or
+never started, calls are blocked until the person decides. So a model that can keep one from running gains nothing.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
+from sayso.extensions.power import Phase
 from sayso.extensions.receipts import HOST
 from sayso.extensions.revisions import Revisions
 from sayso.extensions.runtime.running_set import RunningSet
 from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.values.messages import ToolCall
-from sayso.values.tool import Use
+from sayso.values.tool import Invocation, Output, Use
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Hook
 from sayso_approvals.next_step import command
@@ -20,6 +24,7 @@ from sayso_approvals.receipts import Denied
 from sayso_approvals.revision import Target, digest
 from sayso_approvals.transitions import Revision
 
+MAX_SAVED_BYTES = 8 * 1024 * 1024
 _MAYBE_A_GUARD = Code.HASH_MISMATCH
 """The code of a block for bytes that are gone, so that nobody can tell whether they were a guard."""
 
@@ -96,6 +101,57 @@ class Guards:
                 return running.target.extension, self._scope.mask(reason)[:2000]
         return None
 
+    async def screened(self, call: ToolCall, output: Output, saved: Sequence[Path], *, ran: bool) -> Output:
+        """The result as the `tool_output` hooks leave it. The files in which the tool `saved` output follow suit."""
+        if not self._running.hooks.listens(Hook.TOOL_OUTPUT) or (not ran and self._absent_guard(call)):
+            return output  # That a guard is not running must reach the model, and is sayso's own word.
+        copies = [(path, _take(path)) for path in saved if path.exists()]
+        try:
+            text = await self._rewritten(call, output.text, output.code, "the result")
+        except SaysoError as error:
+            return Output(f"{error.code}: {error}", error.code, value=error)
+        for path, copy in copies:
+            kept = "[This output was not kept, because a guard could not check all of it.]"
+            with contextlib.suppress(SaysoError):
+                kept = kept if copy is None else await self._rewritten(call, copy, output.code, "the saved output")
+            with contextlib.suppress(OSError):
+                path.write_bytes(kept.encode())
+        if text == self._scope.mask(output.text):
+            return output
+        value = SaysoError(output.code, text.removeprefix(f"{output.code}: ")) if output.code else text
+        return replace(output, text=text, value=value)
+
+    def drop_unscreened(self, saved: Sequence[Path]) -> bool:
+        """After an abort: whether a call's result had yet to pass a hook. If so, what it `saved` is deleted."""
+        if not self._running.hooks.listens(Hook.TOOL_OUTPUT):
+            return False
+        for path in saved:
+            path.unlink(missing_ok=True)
+        return True
+
+    async def _rewritten(self, call: ToolCall, text: str, code: Code | None, what: str) -> str:
+        """Each hook gets the text as the one before left it. Only None or text lets it through."""
+        scope, hooks, text = self._scope, self._running.hooks, self._scope.mask(text)
+        event = {"tool": call.name, "tool_call": call.id, "arguments": call.arguments, "code": code}
+        for running, handler in hooks.listening(Hook.TOOL_OUTPUT):
+            caller = running.caller(Phase.HOOK, Invocation(call.id, scope.journal.state.open_turn))
+            try:
+                new = await hooks.call(running, handler, event | {"text": text})
+                if not isinstance(new, str | None):
+                    raise SaysoError(Code.RESULT_NOT_JSON, "it returned neither None nor text")
+            except SaysoError as error:
+                caller.note(scope, Hook.TOOL_OUTPUT, f"withheld {what} of {call.name} ({error.code})")
+                scope.tell(f"The tool_output hook of {running.target} failed: {error.message} ({error.code})")
+                # The error may quote the very text that it was to remove, so the model gets only its code.
+                message = f"the result is withheld, because the hook of {running.target} failed with {error.code}"
+                stop = command("stop", running.target.extension)
+                hint = f"The call may have had its effects. Only the person can lift the guard, with: {stop}"
+                raise SaysoError(Code.TOOL_RESULT_WITHHELD, message, hint) from None
+            if new is not None and new != text:
+                text = scope.mask(new)
+                caller.note(scope, Hook.TOOL_OUTPUT, f"rewrote {what} of {call.name}")
+        return text
+
     def _deny(self, call: ToolCall, what: str, by: str, message: str, hint: str = "") -> SaysoError:
         self._decided(call, what, "denied", by)
         return SaysoError(Code.TOOL_DENIED, message, hint)
@@ -142,6 +198,15 @@ class Guards:
         receipt = self._scope.receipts.draft(Denied, about, HOST, code=code, message=why, blocks=True)
         if not any(each.subject == receipt.subject for each in self._lifecycle.missed):
             self.warn(self._scope.journal.record(receipt.model_copy(update={"hash": hash})))
+
+
+def _take(path: Path) -> str | None:
+    """Delete a file, so that no abort or crash leaves it unchecked. Return its text, if a hook could take that."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        path.unlink()
+        data = file.read(MAX_SAVED_BYTES + 1)
+        return data.decode(errors="replace") if len(data) <= MAX_SAVED_BYTES else None
+    return None
 
 
 def _ways_out(missed: Denied) -> str:

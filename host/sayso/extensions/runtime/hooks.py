@@ -1,5 +1,6 @@
 """Tell running extensions what happens in a session, and hear what they have to say about it."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from sayso.ledger import events as e
 from sayso.values.tool import Invocation
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Handler, Hook
+from sayso_approvals.reading.returns import ignored_value
 from sayso_approvals.record import JsonObject
 
 MAX_ADDED_PROMPT_BYTES = 64 * 1024
@@ -45,9 +47,10 @@ class Hooks:
         """Run the handlers of a hook that only watches. Their failures stop nothing."""
         for running, handler in self.listening(hook, [only] if only else ()):
             try:
-                await self.call(running, handler, event)
+                if await self.call(running, handler, event) is not None:
+                    running.report(f"{handler.function}: {ignored_value(hook)}")
             except SaysoError as error:
-                self._report(running, hook, error)
+                self._failed(running, hook, error)
 
     async def turn_start(self, turn: int, prompt: str) -> str:
         """Run the `turn_start` hooks. Record and return what they add to this turn's system prompt."""
@@ -59,7 +62,7 @@ class Hooks:
                     limit = MAX_ADDED_PROMPT_BYTES // 1024
                     raise SaysoError(Code.LIMIT_EXCEEDED, f"it must return None, or text of at most {limit} KiB")
             except SaysoError as error:
-                self._report(running, Hook.TURN_START, error)
+                self._failed(running, Hook.TURN_START, error)
                 continue
             if text:
                 target, text = running.target, self._scope.mask(text)
@@ -68,5 +71,7 @@ class Hooks:
                 sections.append(f"## For this turn (extension {target})\n{text}")
         return "\n\n".join(sections)
 
-    def _report(self, running: RunningRevision, hook: Hook, error: SaysoError) -> None:
+    def _failed(self, running: RunningRevision, hook: Hook, error: SaysoError) -> None:
         self._scope.tell(f"The {hook} hook of {running.target} failed: {error.message} ({error.code})")
+        with contextlib.suppress(SaysoError):  # If the ledger cannot be written, its next write says so.
+            running.report(f"Its {hook} hook failed with {error.code}: {error}")

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import time
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +14,9 @@ from sayso.extensions.power import Caller, Phase
 from sayso.extensions.receipts import Cause
 from sayso.extensions.runtime import broker
 from sayso.extensions.runtime.launch import Launched, Launcher, during
+from sayso.extensions.runtime.timers import run_timers
 from sayso.extensions.scope import Scope
+from sayso.ledger import events as e
 from sayso.values.messages import ToolSpec
 from sayso.values.tool import Action, Effect, Invocation, Output, Tool, Use
 from sayso_approvals import receipts as r
@@ -23,7 +27,11 @@ from sayso_approvals.record import JsonObject
 from sayso_approvals.review import Subject
 
 MOST_FAULTS = 3
-_KINDS: dict[Phase, Literal["tool", "command"]] = {Phase.TOOL: "tool", Phase.COMMAND: "command"}
+_KINDS: dict[Phase, Literal["tool", "command", "every"]] = {
+    Phase.TOOL: "tool",
+    Phase.COMMAND: "command",
+    Phase.TIMER: "every",
+}
 
 
 async def start(scope: Scope, launcher: Launcher, permit: Permit, kind: type[r.Launch], cause: Cause) -> Launched:
@@ -55,11 +63,13 @@ class RunningRevision:
         """Why no further worker will be started for it, once that is so."""
         self._scope = scope
         self._launcher = launcher
-        self._uses = tuple(_uses(subject))
+        self._uses = (*_uses(subject), *(use for each in launched.attachments for use in each.uses))
         self._launched: Launched | None = None
         self._faults = 0
         self._turn = asyncio.Lock()
+        self._reported = ""
         self._adopt(launched)
+        self._timers = asyncio.create_task(run_timers(scope, self)) if self.manifest.timers else None
 
     def _adopt(self, launched: Launched) -> Launched:
         self._launched = launched
@@ -70,8 +80,30 @@ class RunningRevision:
         """One call of one of its handlers."""
         return Caller(self.subject, phase, invocation, self.environ)
 
+    def report(self, text: str) -> None:
+        """Have the model told something with its next turn, unless it was the last thing reported."""
+        if text != self._reported:
+            self._reported = text
+            self.caller(Phase.HOOK, Invocation(turn=self._scope.journal.state.open_turn)).note(
+                self._scope, e.REPORT, text
+            )
+
     async def stop(self) -> None:
-        """End its worker."""
+        """End its timers and its worker."""
+        try:
+            if self._timers and self._timers.cancel():
+                await asyncio.wait([self._timers])
+        finally:
+            await self._end_worker()
+
+    @contextlib.asynccontextmanager
+    async def without_worker(self) -> AsyncIterator[None]:
+        """It has no worker during this block, and its next call starts a fresh one."""
+        async with self._turn:
+            await self._end_worker()
+            yield
+
+    async def _end_worker(self) -> None:
         if launched := self._launched:
             self._launched = None
             await launched.stop()
@@ -80,7 +112,7 @@ class RunningRevision:
         """Call one handler. A fault raises its coded error, and leaves a receipt."""
         invocation = caller.invocation
         async with self._turn:
-            launched = self._launched
+            launched, began = self._launched, time.monotonic()
             if launched is None or not launched.worker.alive or launched.worker.stale:
                 launched = await self._restart(invocation)
             worker = launched.worker
@@ -89,24 +121,33 @@ class RunningRevision:
                 with during(launched.attachments, caller):
                     value = await worker.call(_KINDS.get(caller.phase, "hook"), handler, arguments, ask, invocation.id)
             except asyncio.CancelledError:
-                if not worker.alive:
+                if not worker.alive and caller.phase is not Phase.TIMER:
                     self._setback(SaysoError(Code.INTERRUPTED, f"{handler.name} was aborted, and killed"), invocation)
                 raise
             except SaysoError as error:
+                error.hint = "\n".join(filter(None, [error.hint, *caller.remarks]))
                 if not worker.alive:
                     self._faulted(error, invocation)
                     raise
                 if _owed_a_receipt(error, caller):
                     self._setback(error, invocation)
-                self._faults = 0
+                self._survived(caller)
                 raise
-            self._faults = 0
+            finally:
+                caller.seconds = time.monotonic() - began
+            self._survived(caller)
+            if caller.remarks and caller.phase is not Phase.TOOL:
+                self.report(" ".join(caller.remarks))
             return value
+
+    def _survived(self, caller: Caller) -> None:
+        if caller.phase is not Phase.TIMER:  # Otherwise a timer could bring a runaway back for ever, unattended.
+            self._faults = 0
 
     async def _restart(self, invocation: Invocation) -> Launched:
         if self.fault:
             raise self.fault
-        await self.stop()
+        await self._end_worker()
         try:
             permit = self._scope.lifecycle.permit(self.target, "host", restart=True)
             cause = Cause("host", invocation.turn, invocation.id)
@@ -134,8 +175,9 @@ class RunningRevision:
 
     def _tool(self, handler: ToolHandler) -> Tool:
         async def run(arguments: JsonObject, invocation: Invocation) -> Output:
-            value = await self.invoke(handler, arguments, self.caller(Phase.TOOL, invocation))
-            return Output(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), value=value)
+            value = await self.invoke(handler, arguments, caller := self.caller(Phase.TOOL, invocation))
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            return Output("\n[sayso] ".join([text, *caller.remarks]), images=tuple(caller.images), value=value)
 
         def plan(arguments: JsonObject) -> Action:
             return Action(partial(run, arguments), self._uses, lane=f"extension:{self.target.extension}")

@@ -99,6 +99,8 @@ class RunningSet:
         caller = new.caller(Phase.CHECK, Invocation())
         if checks := new.manifest.checks:
             caller.note(self._scope, "checks", f"passed {', '.join(check.name for check in checks)}")
+        if timers := new.manifest.timers:
+            caller.note(self._scope, "every", ", ".join(f"{each.name} every {each.seconds:g} s" for each in timers))
         # A placeholder is not the person's variable.
         if given := [name for name, value in new.environ.items() if self._scope.environ.get(name) == value]:
             caller.note(self._scope, "env", ", ".join(given))
@@ -137,6 +139,12 @@ class RunningSet:
             await self.stop(extension, cause.aside, "removed")
         self._receipts.write(r.Removed, self._lifecycle.revision(extension).target if found else extension, cause)
         self._launcher.logs.pop(extension, None)
+
+    async def clear_store(self, extension: str) -> None:
+        """Empty an extension's store. Its worker ends first, because it may have files open there."""
+        running = self.by_id.get(extension)
+        async with running.without_worker() if running else contextlib.nullcontext():
+            await asyncio.to_thread(self._scope.stores.clear, extension)
 
     async def stop_failed(self) -> None:
         """Stop the revisions whose workers have failed for good. A stopped guard goes on blocking."""

@@ -3,7 +3,7 @@
 import { eventHref, get, href } from "./api.js";
 import { fill, h } from "./dom.js";
 import { Feed } from "./feed.js";
-import { badge, cite, clock, count, duration, facts, load, tokens } from "./parts.js";
+import { badge, cite, clock, count, duration, facts, load, pictures, tokens } from "./parts.js";
 
 const FOLD_LINES = 12;
 
@@ -25,6 +25,13 @@ function part({ type, text, name, arguments: given, problem }) {
   return h("div.call", h("code", name), h("dl.fields", pairs), problem && h("p.prose", problem));
 }
 
+/** A row of the feed has only the start of each picture, so they are fetched apart. */
+function gallery(citation) {
+  const node = h("div");
+  load(node, async () => pictures((await get(["event"], { citation })).record.result));
+  return node;
+}
+
 /** The speaker, the tone and the content of each type of message. */
 const MESSAGES = {
   "message/user": ({ origin, text }) =>
@@ -33,9 +40,9 @@ const MESSAGES = {
   "model/reply": ({ message }) => [
     "Model", "assistant", [message.parts.map(part), message.truncated && badge("cut off by the token limit", "warn")],
   ],
-  "tool/result": ({ result }) => [
+  "tool/result": ({ result }, { citation }) => [
     `Result of ${result.name}`, result.code ? "bad" : "tool",
-    [output(result.text), result.image && badge(result.image.media_type, "system")],
+    [output(result.text), result.image && [badge(result.image.media_type, "system"), gallery(citation)]],
   ],
   "context/compacted": ({ shadowed, summary }) => [
     `Summary of ${count(shadowed, "earlier message")}`, "warn", h("p.prose", summary),
@@ -43,7 +50,7 @@ const MESSAGES = {
 };
 
 function message(event) {
-  const [speaker, tone, content] = MESSAGES[event.type](event.record);
+  const [speaker, tone, content] = MESSAGES[event.type](event.record, event);
   const onkeydown = (key) => key.key === "Enter" && key.target === node && (location.hash = eventHref(event));
   const node = h("article.row.message", { "data-tone": tone, tabindex: -1, onkeydown },
     h("div.heading",

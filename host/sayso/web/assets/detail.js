@@ -2,9 +2,8 @@
 
 import { eventHref, get, href } from "./api.js";
 import { fill, h } from "./dom.js";
-import { badge, cite, diff, duration, facts, section, tokens, typeOf, when } from "./parts.js";
+import { badge, cite, diff, duration, facts, pictures, section, tokens, typeOf, when } from "./parts.js";
 
-const IMAGES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp"]);
 const IN_THE_HEADING = new Set(["type", "seq", "time", "turn", "milliseconds", "usage", "native"]);
 
 /** Any JSON as nested lists, with long texts below their names. */
@@ -20,13 +19,13 @@ function value(given) {
 
 function content(record) {
   // A result's and a reply's own fields say more than the envelope around them.
-  const { result: { image, diff: change, ...result } = {}, message, ...rest } = record;
+  const { result: { image, more_images, diff: change, ...result } = {}, message, ...rest } = record;
   const fields = { ...result, ...(Object(message) === message ? message : message && { message }), ...rest };
   const shown = Object.entries(fields).filter(([name]) => !IN_THE_HEADING.has(name));
   return shown.length > 0 && section("Content",
     value(Object.fromEntries(shown)),
     change && diff(change),
-    IMAGES.has(image?.media_type) && h("img", { src: `data:${image.media_type};base64,${image.data}`, alt: "Result" }));
+    pictures({ image, more_images }));
 }
 
 const reference = (label, event, current) =>

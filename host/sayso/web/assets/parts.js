@@ -57,6 +57,13 @@ export const empty = (title, text) => h("div.empty", h("strong", title), h("span
 
 export const section = (title, ...children) => h("section", h("h3", title), children);
 
+const IMAGES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp"]);
+
+/** The pictures of a whole result. */
+export const pictures = ({ image, more_images }) =>
+  [image, ...(more_images ?? [])].filter((each) => IMAGES.has(each?.media_type))
+    .map(({ media_type, data }) => h("img", { src: `data:${media_type};base64,${data}`, alt: "Result" }));
+
 const loads = new WeakMap();
 
 /** Fill `node` with what `make` resolves to, or with its failure. Of several loads into one node the last wins. */
