@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import re
 import tarfile
 import zipfile
 from importlib import metadata
@@ -19,7 +20,8 @@ def build_wheel(folder, name, version="1.0", *, code=None, requires=(), files=No
         f"{info}/METADATA": _metadata(name, version, requires),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
-    record = [f"{path},sha256={_digest(text)},{len(text.encode())}" for path, text in contents.items()]
+    contents = {path: data.encode() if isinstance(data, str) else data for path, data in contents.items()}
+    record = [f"{path},sha256={_digest(data)},{len(data)}" for path, data in contents.items()]
     contents[f"{info}/RECORD"] = "\n".join([*record, f"{info}/RECORD,,\n"])
     Path(folder).mkdir(parents=True, exist_ok=True)
     wheel = Path(folder, f"{module}-{version}-py3-none-any.whl")
@@ -30,8 +32,9 @@ def build_wheel(folder, name, version="1.0", *, code=None, requires=(), files=No
 
 
 def repack(folder, name, *, requires=()):
-    """Write a wheel of an installed package that is pure Python, and return its path."""
-    files = {str(file): file.read_text("utf-8") for file in metadata.files(name) if file.suffix == ".py"}
+    """Write a wheel of an installed package, for this machine alone, and return its path."""
+    own = (file for file in metadata.files(name) if not re.search(r"^\.\.|\.dist-info/|\.pyc$", str(file)))
+    files = {str(file): file.read_binary() for file in own}
     return build_wheel(folder, name, metadata.version(name), requires=requires, files=files)
 
 
@@ -62,5 +65,5 @@ def _metadata(name, version, requires):
     return "\n".join([*lines, *(f"Requires-Dist: {requirement}" for requirement in requires)]) + "\n"
 
 
-def _digest(text):
-    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=").decode()
+def _digest(data):
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
