@@ -204,7 +204,8 @@ def test_what_would_work_is_not_refused(source):
         (granting("secrets = { A = 'a.test' }"), 3, 'Add network = ["a.test"]'),
         (granting("network = ['a.test']", "secrets = { A = 'a.test' }", "env = ['A']"), 5, "Remove it from env"),
         (granting("network = ['api.*.com']"), 3, '"*.example.com"'),
-        (granting("run = ['./mine']"), 3, "absolute path"),
+        (granting("run = ['../mine']"), 3, "absolute path"),
+        (granting("run = ['./mine']"), 3, "unless it can be read"),
         (granting("run = ['git log']"), 3, "not a program"),
         (granting("history = 'yes'"), 3, "boolean"),
         (granting("timeout_seconds = 601"), 3, "600"),
@@ -285,9 +286,8 @@ def test_opening_a_file_with_no_file_permission_is_a_warning(head, body, warned)
 
 
 def test_a_call_that_the_sandbox_will_deny_is_a_warning():
-    missing, warning = read("from subprocess import run\nrun(['ls'])").warnings
+    [missing] = read("from subprocess import run\nrun(['ls'])").warnings
     assert missing.endswith('Write under [tool.sayso]: run = ["ls"]')
-    assert warning.startswith("line 2: ") and "ctx.run" in warning
 
 
 def gives_a_manifest_or_a_coded_error(source):

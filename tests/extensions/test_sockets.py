@@ -235,7 +235,8 @@ async def test_an_approval_of_format_1_gets_nothing_new_and_says_so(site, open_s
     with monkeypatch.context() as patch:
         patch.setattr(Approvals, "sign", lambda self, subject, via, format=None: sign(self, subject, via, 1))
         target = await install(session, "x", source(*lines))
-    [note] = [each for each in session.extensions.review("x").warnings if "earlier release" in each]
+    note, on_programs = [each for each in session.extensions.review("x").warnings if "earlier release" in each]
+    assert "only ctx.run starts programs" in on_programs
     assert "only ctx.http" in note
 
     error = await failure(do(session, f"get('{site.https}')"))

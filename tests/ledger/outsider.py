@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 CLOSING = b'{"type":"export"'
-SINCE_2 = ("session/upgraded", "session/key-changed", "session/refusals")
+SINCE_2 = ("session/upgraded", "session/key-changed", "session/refusals", "program/started")
 NETWORK = ("network/reached", "network/traffic")
 USES = (*NETWORK, "model/used")
 STEPS = {

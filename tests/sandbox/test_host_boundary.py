@@ -15,8 +15,8 @@ from sayso.values.tool import MAX_SHOWN_BYTES
 from sayso.workers import log, watch
 from sayso_worker.linux import landlock_abi
 
-FIRST_CALL = 4
-"""The number of a worker's first request after the three of its start."""
+FIRST_CALL = 5
+"""The number of a worker's first request after the four of its start, if it has programs."""
 DESCRIPTOR = 200
 READ_DESCRIPTOR = f"cat <&{DESCRIPTOR}"
 THREADS = """\

@@ -56,7 +56,7 @@ def confine(plan: "dict[str, Any]") -> int | None:
     if _thread._count():
         raise RuntimeError("A thread was started before confinement, and would stay free")
     linux.drop_privileges()
-    linux.restrict_files(kernel["abi"], kernel["rules"])
+    linux.restrict_files(kernel["abi"], kernel["rules"] + _kept_open(kernel.get("in_proc", [])))
     if with_sockets := kernel.get("with_sockets"):
         try:
             return linux.restrict_calls(_for_this_process(with_sockets), linux.listener_flags(kernel["abi"]))
@@ -65,6 +65,19 @@ def confine(plan: "dict[str, Any]") -> int | None:
                 raise
     linux.restrict_calls(_for_this_process(kernel["filter"]))
     return None
+
+
+def _kept_open(rules: list[tuple[bytes, int]]) -> list[tuple[bytes, int]]:
+    """Rules for files in /proc. A rule holds for one inode, and there a file gets a new one unless it stays in use."""
+    kept = []
+    for path, rights in rules:
+        own = path.replace(b"/self/", b"/%d/" % os.getpid())
+        try:
+            linux.open_path(own)
+        except (FileNotFoundError, PermissionError):
+            continue
+        kept.append((own, rights))
+    return kept
 
 
 def _for_this_process(program: bytes) -> bytes:

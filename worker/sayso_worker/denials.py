@@ -54,17 +54,18 @@ def _require_searchable(folder: str) -> None:
     That is left alone below a folder that can be listed, and outside the workspace, where libraries look around.
     """
     path = os.path.abspath(folder)
-    if f"{path}/".startswith(_workspace + "/") and _unlistable(path) and _unlistable(os.path.dirname(path)):
+    unlistable = (_kept_from(each, os.O_DIRECTORY) for each in (path, os.path.dirname(path)))
+    if f"{path}/".startswith(_workspace + "/") and all(unlistable):
         denial = PermissionError(errno.EACCES, os.strerror(errno.EACCES), folder)
         raise RuntimeError(f"{folder} cannot be searched") from denial  # They would swallow an OSError.
 
 
-def _unlistable(folder: str) -> bool:
-    """Whether the sandbox keeps a folder from being listed, although its mode does not."""
+def _kept_from(path: str, flags: int = 0) -> bool:
+    """Whether the sandbox keeps a path from being read, although its mode does not."""
     try:
-        os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+        os.close(os.open(path, os.O_RDONLY | flags))
     except OSError as error:
-        return error.errno == errno.EACCES and os.access(folder, os.R_OK)
+        return error.errno == errno.EACCES and os.access(path, os.R_OK)
     return False
 
 
@@ -79,7 +80,7 @@ def missing(error: BaseException) -> tuple[str, str] | None:
     if isinstance(error, getattr(sys.modules.get("_socket"), "gaierror", ())):
         return _network(attempts, error)
     if not isinstance(error, OSError) or error.errno not in (errno.EACCES, errno.EPERM, errno.EXDEV):
-        return None
+        return _quoted_file(str(error))
     for event, arguments in attempts:
         if error.filename is None and event in _WITHOUT_FILE:
             if event.startswith("socket."):
@@ -89,6 +90,21 @@ def missing(error: BaseException) -> tuple[str, str] | None:
             return ("run", os.fsdecode(arguments[0])) if event in _PROGRAMS else ("fork", "")
         if event in _FILES | _PROGRAMS and _spelled(arguments[0]) == _spelled(error.filename):
             return _file(event, arguments)
+    return _quoted_file(str(error))
+
+
+def _quoted_file(message: str) -> tuple[str, str] | None:
+    """Native code opens files unseen, and quotes the one that it was denied. Its words are only a clue."""
+    if "permission denied" not in message.lower():
+        return None
+    import re
+
+    for quoted in re.findall(r"""["']([^"'\n]*[./][^"'\n]*)["']|: (\S*[./]\S*)$""", message[:1000]):
+        path = os.path.realpath("".join(quoted))
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            return "perhaps read" if _kept_from(path) else "perhaps write", path
+        if not os.path.exists(path) and os.access(os.path.dirname(path), os.W_OK):
+            return "perhaps write", path
     return None
 
 

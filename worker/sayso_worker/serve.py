@@ -7,7 +7,7 @@ import io
 import os
 import sys
 
-from sayso_worker import denials, failures, registry, wire
+from sayso_worker import denials, failures, registry, times, wire
 from sayso_worker.channel import Call, Channel
 from sayso_worker.confine import confine
 from sayso_worker.context import Context
@@ -28,6 +28,7 @@ def serve(descriptor: int) -> None:
     channel = Channel(descriptor)
     server = _Server(channel)
     steps = {wire.HELLO: server.hello, wire.CONFINE: server.confine, wire.LOAD: server.load, wire.CALL: server.call}
+    steps[wire.PROGRAMS] = server.programs
     try:
         while True:
             kind, request, value = channel.receive()
@@ -92,6 +93,11 @@ class _Server:
         if (listener := confine(confinement)) is not None:
             self._channel.hand_over(listener)
 
+    def programs(self, request: int) -> None:
+        from sayso_worker.programs import install
+
+        self._channel.hand_over(install())
+
     def load(
         self, request: int, source: bytes, identity: dict[str, Any], environ: dict[str, str], packages: str | None
     ) -> object:
@@ -108,6 +114,7 @@ class _Server:
         loader = _Source(source)
         vars(self._module).update(__file__=self._filename, __loader__=loader)
         sys.modules[self._module.__name__] = self._module
+        times.pass_over(identity["scratch"])
         denials.watch(identity["workspace"])
         exec(compile(loader.text, self._filename, "exec", dont_inherit=True), vars(self._module))
         return registry.registration

@@ -4,6 +4,9 @@ The host sends a plan over a socket, the lifeline, and with it the line to the g
 exits or the lifeline closes, which it also does when the host dies, every descendant is killed. The supervisor stays
 outside the program's Landlock domain, so the program can neither read nor signal it.
 
+For a worker's `subprocess`, the plan also comes with the program's descriptors, and with a socket on which each byte is
+a signal to pass on.
+
 Every command pays for these imports, hence the C modules in place of `socket` and `signal`.
 """
 
@@ -26,17 +29,19 @@ if TYPE_CHECKING:
 else:
     import _signal as signal
 
+_HANDLED = (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+
 
 def main(lifeline: int) -> "NoReturn":
     """Supervise the program that the host describes on `lifeline`, and report there how it ended."""
     os.set_inheritable(lifeline, False)
     try:
         host = _socket.socket(fileno=lifeline)
-        size, line = _receive(host, 8)
+        size, passed = _receive(host, 8)
         with open(lifeline, "rb", closefd=False) as stream:
             plan = marshal.loads(stream.read(int.from_bytes(size)))
         try:
-            report = _supervise(plan, lifeline, line)
+            report = _supervise(plan, lifeline, passed)
         except OSError as error:
             report = _failure(error)
         os.write(lifeline, report)
@@ -45,13 +50,13 @@ def main(lifeline: int) -> "NoReturn":
     os._exit(0)
 
 
-def _receive(end: _socket.socket, size: int) -> tuple[bytes, int | None]:
-    """A message, and the descriptor that came with it, which the program will not inherit."""
-    message, passed, _, _ = end.recvmsg(size, _socket.CMSG_SPACE(4))
-    if not passed:
-        return message, None
-    os.set_inheritable(descriptor := int.from_bytes(passed[0][2], sys.byteorder), False)
-    return message, descriptor
+def _receive(end: _socket.socket, size: int) -> tuple[bytes, list[int]]:
+    """A message, and the descriptors that came with it, which the program will not inherit."""
+    message, passed, _, _ = end.recvmsg(size, _socket.CMSG_SPACE(256))
+    descriptors = list(memoryview(passed[0][2]).cast("i")) if passed else []
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return message, descriptors
 
 
 def _failure(error: OSError) -> bytes:
@@ -59,11 +64,12 @@ def _failure(error: OSError) -> bytes:
     return f"error {error.errno} {error.strerror}{where}".encode(errors="replace")
 
 
-def _supervise(plan: "dict[str, Any]", lifeline: int, line: int | None) -> bytes:
+def _supervise(plan: "dict[str, Any]", lifeline: int, passed: list[int]) -> bytes:
+    line, control = (passed.pop(0) if plan[key] else None for key in ("has_line", "has_control"))
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+    for number in _HANDLED:
         signal.signal(number, lambda *_: None)
     if sys.platform == "linux":
         linux.adopt_orphans()
@@ -71,21 +77,23 @@ def _supervise(plan: "dict[str, Any]", lifeline: int, line: int | None) -> bytes
         linux.drop_privileges()
     ours, theirs = _socket.socketpair()
     if not (program := os.fork()):
-        _become(plan, theirs)
+        _become(plan, theirs, passed)
     try:
         theirs.close()
-        report, listener = _receive(ours, 4096)
+        for descriptor in passed:
+            os.close(descriptor)
+        report, listeners = _receive(ours, 4096)
         if report != b"ready":
             return report
         broker = None
-        if listener is not None:
-            broker = Broker(listener, kernel["brokered"], kernel["writable"], line, kernel["serves"])
-        return _serve(program, lifeline, signals, broker)
+        if listeners:
+            broker = Broker(listeners[0], kernel["brokered"], kernel["writable"], line, kernel["serves"])
+        return _serve(program, lifeline, signals, broker, control)
     finally:
         _end_all(program, signals)
 
 
-def _become(plan: "dict[str, Any]", supervisor: _socket.socket) -> "NoReturn":
+def _become(plan: "dict[str, Any]", supervisor: _socket.socket, descriptors: list[int]) -> "NoReturn":
     """In the child: confine this process, hand the filter's listener to the supervisor, and run the program."""
     status = 126
     try:
@@ -95,6 +103,7 @@ def _become(plan: "dict[str, Any]", supervisor: _socket.socket) -> "NoReturn":
             supervisor.send(_failure(error))
         else:
             supervisor.sendmsg([b"ready"], passed)
+            _renumber(descriptors, plan["numbers"])
             os.chdir(plan["cwd"])
             _execute(plan["argv"], plan["environ"])
     except (OSError, ValueError) as error:
@@ -105,9 +114,18 @@ def _become(plan: "dict[str, Any]", supervisor: _socket.socket) -> "NoReturn":
         os._exit(status)
 
 
+def _renumber(descriptors: list[int], numbers: list[int]) -> None:
+    """Give each descriptor its number. Copies come first, because one may have the number that another is to get."""
+    spare = range(first := max([*descriptors, *numbers], default=0) + 1, first + len(descriptors))
+    for descriptor, copy in zip(descriptors, spare, strict=True):
+        os.dup2(descriptor, copy, inheritable=False)
+    for copy, number in zip(spare, numbers, strict=True):
+        os.dup2(copy, number)
+
+
 def _confine(limits: dict[str, int], kernel: "dict[str, Any] | None") -> list[tuple[int, int, bytes]]:
     os.setsid()
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, *_HANDLED):  # Python ignores the first two, and so would a program.
         signal.signal(number, signal.SIG_DFL)
     lower_limits(limits)
     if sys.platform == "linux":
@@ -134,10 +152,10 @@ def _execute(argv: list[bytes], environ: dict[bytes, bytes]) -> "NoReturn":
     raise OSError(number, os.strerror(number), argv[0])
 
 
-def _serve(program: int, lifeline: int, signals: int, broker: Broker | None) -> bytes:
+def _serve(program: int, lifeline: int, signals: int, broker: Broker | None, control: int | None) -> bytes:
     """Answer the program's calls until it exits or we are told to stop."""
     poll = select.poll()
-    for descriptor in (lifeline, signals, *([broker.listener] if broker else [])):
+    for descriptor in (lifeline, signals, *([broker.listener] if broker else []), *([control] if control else [])):
         poll.register(descriptor, select.POLLIN)
     while True:
         for descriptor, events in poll.poll():
@@ -149,10 +167,26 @@ def _serve(program: int, lifeline: int, signals: int, broker: Broker | None) -> 
                 while (child := os.waitpid(-1, os.WNOHANG))[0]:
                     if child[0] == program:
                         return b"exit %d" % os.waitstatus_to_exitcode(child[1])
+            elif descriptor == control:
+                if not _pass_on(descriptor, program):
+                    poll.unregister(descriptor)
             elif broker and events & select.POLLIN:
                 broker.answer()
             else:
                 poll.unregister(descriptor)
+
+
+def _pass_on(control: int, program: int) -> bool:
+    """Send the program's group the signal that a worker asks for, and return whether it can ask for more."""
+    end = _socket.socket(fileno=control)
+    try:
+        if asked := end.recv(1, _socket.MSG_DONTWAIT):
+            os.killpg(program, asked[0])  # It has not been reaped, so the number is still its own.
+    except OSError:  # There is no such signal, or the worker itself took the byte.
+        return True
+    finally:
+        end.detach()
+    return bool(asked)
 
 
 def _end_all(program: int, signals: int) -> None:

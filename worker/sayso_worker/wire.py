@@ -5,6 +5,7 @@ request at a time, and the worker closes it with RESULT or FAILURE:
 
     HELLO    -> RESULT, the protocol's version
     CONFINE  -> for a worker with sockets, one byte that carries its seccomp listener; then RESULT
+    PROGRAMS -> for a worker with programs, one byte that carries the line on which it asks for them; then RESULT
     LOAD     -> RESULT, the registration
     CALL     -> any number of ASK, each awaiting its ANSWER or REFUSAL; then RESULT
 
@@ -22,7 +23,7 @@ VERSION = 1
 HEADER = struct.Struct("!IBQ")
 
 # Plain integers, since importing enum would cost every worker more than this package does.
-HELLO, CONFINE, LOAD, CALL, CANCEL, ANSWER, REFUSAL = range(1, 8)
+HELLO, CONFINE, LOAD, CALL, CANCEL, ANSWER, REFUSAL, PROGRAMS = range(1, 9)
 RESULT, FAILURE, ASK = range(16, 19)
 
 TICKETED = ("complete",)

@@ -42,6 +42,7 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
     no_files = () if has_files else undeclared_files(tree)
     connects = "network" in missing or any(permission.sends for permission, _ in block.permissions.granted())
     slips = (*found.warnings, *idle_checks(tree))
+    runs = "run" in missing or bool(dict(block.permissions).get("run"))
     return Manifest(
         purpose=ast.get_docstring(tree) or "",
         permissions=block.permissions,
@@ -51,7 +52,7 @@ def _read(name: str, text: str, tree: ast.Module, reserved: Reserved) -> Manifes
         hooks=tuple(found.hooks),
         commands=tuple(found.commands),
         checks=tuple(found.checks),
-        warnings=(*missing.values(), *doomed_calls(tree, connects=connects), *no_files, *slips),
+        warnings=(*missing.values(), *doomed_calls(tree, connects=connects, runs=runs), *no_files, *slips),
         timers=tuple(found.timers),
     )
 

@@ -29,7 +29,7 @@ _PACKAGES |= {"psycopg": "psycopg[binary]", "psycopg2": "psycopg2-binary"}
 
 _HANDLES_IMPORTS = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
 
-_NO_PROGRAMS = 'Declare run = ["program"] and use ctx.run(argv).'
+_NO_PROGRAMS = 'Declare run = ["program"].'
 _NO_NETWORK = 'Declare where it connects: network = ["api.example.com"], or "tcp://db.example.com:5432".'
 CONNECTS = re.compile(
     r"urllib\.request\.urlopen|socket\.(socket|create_connection)|http\.client\.HTTPS?Connection|smtplib\.SMTP(_SSL)?"
@@ -146,11 +146,11 @@ class Imports:
         return ""
 
 
-def doomed_calls(tree: ast.Module, *, connects: bool) -> Iterator[str]:
+def doomed_calls(tree: ast.Module, *, connects: bool, runs: bool) -> Iterator[str]:
     """Warnings about calls that will fail, while mending them costs no second approval. They enforce nothing."""
     imports = Imports(tree)
     for node in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        if (name := imports.dotted(node.func)) in _DOOMED:
+        if (name := imports.dotted(node.func)) in _DOOMED and not (runs and _DOOMED[name] == _NO_PROGRAMS):
             yield f"line {node.lineno}: the sandbox will deny {name}. {_DOOMED[name]}"
         elif not connects and CONNECTS.fullmatch(name):
             yield f"line {node.lineno}: the sandbox will deny {name}. {_NO_NETWORK}"

@@ -25,6 +25,7 @@ from sayso_approvals.visible import inert
 _ALSO_SHOWN = (
     "tool/result",
     "broker/used",
+    "program/started",
     "network/reached",
     "network/traffic",
     "prompt/added",

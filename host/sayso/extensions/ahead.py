@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 from sayso.extensions.approval import Approvals
 from sayso.extensions.packages import Packages
+from sayso.extensions.project_code import beyond_the_shell
 from sayso.extensions.receipts import HOST, PERSON
 from sayso.extensions.revisions import Revisions
 from sayso.extensions.runtime.guards import Guards
@@ -194,6 +195,10 @@ class Ahead:
                 message = f"the packages of {target} have never been reviewed"
                 raise SaysoError(Code.NOT_RESOLVED, message, f"Do that once, with: {command('resolve', target)}")
             subject = await self._approvals.check_unseen(target, terms.seen)
+            # An approval of format 1 covers no more than it did then: its programs have no network, and are installed.
+            if terms.format > 1 and (risk := beyond_the_shell(subject, self._scope.workspace)):
+                hint = f"Only a review in the session approves that: {command('inspect', target)}"
+                raise SaysoError(Code.NOT_APPROVED, risk, hint)
         self._approvals.sign(subject, terms.via, terms.format)
 
     def recall_lock(self, target: Target) -> bool:

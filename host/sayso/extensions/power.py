@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ConfigDict
 
@@ -20,9 +20,6 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.permissions import Grants, Permission
 from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.review import Subject
-
-if TYPE_CHECKING:
-    from sayso.gateway.gate import Gate
 
 T = TypeVar("T")
 
@@ -65,8 +62,8 @@ class Caller:
     """How long it ran, once it has ended."""
     denied: bool = False
     """Whether a refusal already has its receipt."""
-    gate: "Gate | None" = None
-    """Where the sockets of its worker lead, and so those of its programs."""
+    attachments: dict[str, "Attachment"] = field(default_factory=dict)
+    """What a power keeps for its worker, under its key, if its handlers need that."""
 
     def note(self, scope: Scope, power: str, detail: str, *, sync: bool = True) -> None:
         """Record one use of a power during this call."""

@@ -5,6 +5,7 @@ from collections.abc import Container
 from dataclasses import replace
 
 from sayso.extensions.permissions import declared_powers
+from sayso.extensions.project_code import beyond_the_shell
 from sayso.extensions.revisions import Revisions
 from sayso.extensions.scope import Scope
 from sayso.extensions.shown import Shown, ShownReviews
@@ -34,6 +35,8 @@ class Reviews:
             notes += power.notes(value, subject, scope)
         if outdated:
             notes.append(f"{outdated}, so it needs a new approval.")
+        if risk := beyond_the_shell(subject, scope.workspace):
+            notes.append(f"{risk}. No pin, signature or --approve can approve that ahead of time.")
         if conflict := self._revisions.conflict(revision.target.extension, subject.manifest):
             notes.append(f"It cannot start yet: {conflict}.")
         needed = (name for power, value in declared_powers(subject.manifest.permissions) for name in power.needs(value))

@@ -46,8 +46,6 @@ class Sockets(Attachment):
     def during(self, caller: Caller | None) -> Iterator[None]:
         self._settle()
         self._caller = caller
-        if caller:
-            caller.gate = self._gate
         try:
             yield
         except SaysoError as error:

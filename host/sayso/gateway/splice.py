@@ -30,6 +30,7 @@ async def splice(client: socket.socket, server: socket.socket, traffic: Traffic)
     finally:
         for way in ways:
             way.stop()
+            way.finished.exception()  # If this was cancelled just as that failed, asyncio would print it as unseen.
 
 
 class _Way:

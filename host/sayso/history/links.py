@@ -64,9 +64,9 @@ def pointers_of(event: Event) -> Iterator[Pointer]:
             yield Pointer(event.queued, "queued", "returned")
         case e.Decided(turn=int()):  # Outside a turn no reply holds the call, and its checkpoint is yet to come.
             yield Pointer(f"call {event.turn} {event.tool_call}", "call", "decision")
-        case e.PowerUsed() | e.Reached() | e.Traffic() | e.PromptAdded() | e.Resolved():
+        case e.PowerUsed() | e.ProgramStarted() | e.Reached() | e.Traffic() | e.PromptAdded() | e.Resolved():
             yield Pointer(f"revision {event.extension} {event.revision}", "revision", "activity")
-            if isinstance(event, e.PowerUsed | e.Reached | e.Traffic) and event.tool_call:
+            if isinstance(event, e.PowerUsed | e.ProgramStarted | e.Reached | e.Traffic) and event.tool_call:
                 yield Pointer(f"call {event.turn} {event.tool_call}", "call", "power")
         case r.Receipt():
             yield from _from_receipt(event)

@@ -81,6 +81,8 @@ def _bookkeeping(event: Event) -> str:
             return f"{event.extension} {event.revision} used {event.power}: {event.detail}"
         case e.ModelUsed():
             return f"{event.extension} {event.revision} {spending(event)}"
+        case e.ProgramStarted():
+            return f"{event.extension} {event.revision} used run: {event.command}"
         case e.Reached() | e.Traffic():
             return f"{event.extension} {event.revision} {network(event)}"
         case e.ConstraintAdded():

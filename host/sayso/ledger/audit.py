@@ -55,6 +55,9 @@ def timeline(events: Iterable[Event]) -> Iterator[Entry]:
                 yield Entry(event, "person" if event.power == "command" else "worker", event.extension, text)
             case e.ModelUsed():
                 yield Entry(event, "worker", event.extension, f"{event.extension} {event.revision} {spending(event)}")
+            case e.ProgramStarted():
+                text = f"{event.extension} {event.revision} used run: {' '.join(event.command.split())}"
+                yield Entry(event, "worker", event.extension, text)
             case e.Reached() | e.Traffic():
                 yield Entry(event, "worker", event.extension, f"{event.extension} {event.revision} {network(event)}")
             case e.PromptAdded():

@@ -287,6 +287,18 @@ class Reached(Event):
     secret: str | None = None
 
 
+class ProgramStarted(Event):
+    """A worker's `subprocess` is about to start a program. That can happen between calls, or as it is imported."""
+
+    __since__ = 2
+    type: Literal["program/started"] = "program/started"
+    turn: int | None = None
+    tool_call: str | None = None
+    extension: str
+    revision: str
+    command: str
+
+
 class Traffic(Event):
     """The new connections to an endpoint, and the bytes each way, since the last such event of that worker."""
 

@@ -9,6 +9,7 @@ from sayso.config.settings import Pin
 from sayso.disk.files import identity
 from sayso.extensions.approval import format_of
 from sayso.extensions.core import Core
+from sayso.extensions.project_code import beyond_the_shell
 from sayso.extensions.receipts import HOST
 from sayso.extensions.scope import Scope
 from sayso.library.library import Kept, Library
@@ -105,6 +106,14 @@ class KeptExtensions:
                     raise SaysoError(Code.NAME_CONFLICT, message, hint)
 
         subject = self._core.revisions.subject(target)
+        if (
+            always
+            and approval
+            and format_of(approval) > 1
+            and (risk := beyond_the_shell(subject, self._scope.workspace))
+        ):
+            hint = "That needs a review in each session. Keep it without --always."
+            raise SaysoError(Code.NOT_APPROVED, f"{target} cannot be pinned. {risk}", hint)
         pin = self._pin(approval, guard=subject.manifest.guards) if always and approval else None
         approved = format_of(approval) if approval else None
         self._library.keep(target.extension, subject.source, approved=approved, pin=pin, may_replace=may_replace)
@@ -150,14 +159,16 @@ class KeptExtensions:
         formats = {(each.id, each.hash): each.format for each in self._library.entries() if each.approved}
         waiting = [revision.target for revision in self._lifecycle.waiting()]
         found = ((target, formats.get((target.extension, target.hash))) for target in waiting)
-        return {target: format for target, format in found if format and await self._is_as_before(target)}
+        return {target: format for target, format in found if format and await self._is_as_before(target, format)}
 
-    async def _is_as_before(self, target: Target) -> bool:
+    async def _is_as_before(self, target: Target, format: int) -> bool:
         """A mark holds no paths, so a link on the way to one could be new."""
         permissions = (await self._core.revisions.load(target)).permissions
         subject = self._core.revisions.subject(target)
         spelled = (os.path.normpath(self._scope.workspace / path) for path in (*permissions.read, *permissions.write))
         same_lock = self._core.revisions.lock(target) == self._core.packages.reviewed(target.hash)
+        if format > 1 and beyond_the_shell(subject, self._scope.workspace):
+            return False  # That code may have changed, though these bytes have not.
         return same_lock and not subject.unresolved and tuple(spelled) == subject.grants.paths
 
     def prompt(self) -> str:

@@ -26,7 +26,7 @@ class Backend(Protocol):
     def describe(self) -> list[str]:
         """What it does and does not enforce, for a person who reviews a revision."""
 
-    def for_worker(self, access: Access, sockets: bool) -> KernelPlan:
+    def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         """The plan for a worker."""
 
     def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool | Gate) -> KernelPlan:
@@ -48,7 +48,7 @@ class Unconfined:
             "Only its separate process, its deadlines and its resource limits are enforced.",
         ]
 
-    def for_worker(self, access: Access, sockets: bool) -> KernelPlan:
+    def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         return None
 
     def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool | Gate) -> KernelPlan:

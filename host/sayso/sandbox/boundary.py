@@ -33,6 +33,8 @@ class Access:
     write: tuple[Path, ...] = ()
     own_read: tuple[Path, ...] = ()
     own_write: tuple[Path, ...] = ()
+    own_process: bool = False
+    """Whether a worker can read about its own process and the size of the machine."""
 
     @classmethod
     def of(cls, grants: Grants) -> "Access":

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -92,7 +93,8 @@ async def _attempt_in_one_process(
     gateway = Gateway(Path(canaries.outside, "gateway"), {})
     gate = Gate(gateway, [f"http://localhost:{canaries.declared}"], tally, serves=as_program)
     if subject.startswith("worker"):
-        plan = sandbox.confinement(access, trials.MEMORY_MIB, sockets=subject == "worker with hosts")
+        widest = replace(access, own_process=True)
+        plan = sandbox.confinement(widest, trials.MEMORY_MIB, sockets=subject == "worker with hosts", programs=True)
     printed = {1: bytearray(), 2: bytearray()}
     async with _host_of_worker(sandbox, gate, f"{canaries.unix}-host"):
         await (sandbox if as_program else Sandbox(home, enabled=False)).run(

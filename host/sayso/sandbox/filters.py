@@ -79,14 +79,14 @@ _PRETEND = ERRNO(0)  # The call succeeds, and does nothing.
 
 
 @cache
-def for_workers(abi: int, with_sockets: bool = False) -> bytes:
+def for_workers(abi: int, with_sockets: bool = False, with_programs: bool = False) -> bytes:
     """Threads but no processes, no changes of mode, owner or time, and signals to itself alone."""
     rules = _Filter(abi)
     if with_sockets:
         # A worker can pass the host a socket. If that lingered, it would hold up the host as it was discarded.
         rules.supervise_sockets(socket.SO_LINGER)
     else:
-        rules.add(ALLOW, "sendto")
+        rules.add(ALLOW, "sendto sendmsg" if with_programs else "sendto")
     rules.add(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD | _CLONE_NAMESPACES, _CLONE_THREAD))
     rules.add(ALLOW, "kill tgkill", _is(0, OWN_PID))
     return rules.compile()
@@ -110,6 +110,8 @@ def for_programs(abi: int, network: Network) -> bytes:
         rules.add(ALLOW, f"{_SIGNALS} pidfd_send_signal")
     if network is Network.GATEWAY:
         rules.supervise_sockets()
+    elif network is Network.AS_CLIENT:  # It can pass its worker a socket, and the worker the host.
+        rules.supervise_sockets(socket.SO_LINGER)
     else:
         rules.add(ALLOW, "sendto sendmsg sendmmsg setsockopt")
     if network is not Network.NOTHING:

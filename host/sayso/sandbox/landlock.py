@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from sayso.sandbox import toolchains
+from sayso.sandbox import own_process, toolchains
 from sayso.sandbox.backend import KernelPlan
 from sayso.sandbox.boundary import KERNEL, Access, Boundary
 from sayso.sandbox.interpreter import interpreter_rules
@@ -34,13 +34,15 @@ class Landlock:
             "A granted folder is granted whole, including files such as .env. Disk space is limited only file by file.",
         ]
 
-    def for_worker(self, access: Access, sockets: bool) -> KernelPlan:
+    def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         from sayso.sandbox import filters
 
         rules = self._interpreter_rules + self._granted(access)
         if sockets:  # The names of ports and protocols. Those of hosts come from the gateway alone.
             rules += carve(map(os.path.realpath, ("/etc/services", "/etc/protocols")), (), linux.READ)
-        plan = {"abi": self._abi, "rules": rules, "filter": filters.for_workers(self._abi)}
+        plan = {"abi": self._abi, "rules": rules, "filter": filters.for_workers(self._abi, False, programs)}
+        if access.own_process:
+            plan |= {"rules": rules + self._machine_rules, "in_proc": own_process.proc_rules()}
         return plan | {"with_sockets": filters.for_workers(self._abi, True)} if sockets else plan
 
     def supervise(self, line: socket.socket, listener: int) -> None:
@@ -59,12 +61,15 @@ class Landlock:
         untrusted = tuple(map(str, (cwd, *access.write)))
         named = tuple(filter(os.path.isabs, argv[:1]))
         tools = self._toolchain_rules(tuple(toolchains.path_folders()), named, self._boundary.hidden, untrusted)
-        reach = Network.EVERYTHING if network is True else Network.GATEWAY if network else Network.NOTHING
+        if isinstance(network, bool):
+            reach = Network.EVERYTHING if network else Network.NOTHING
+        else:
+            reach = Network.GATEWAY if network.serves else Network.AS_CLIENT
         return {
             "abi": self._abi,
             "rules": self._system_rules + tools + granted,
             "filter": filters.for_programs(self._abi, reach),
-            "serves": not isinstance(network, bool) and network.serves,
+            "serves": reach is Network.GATEWAY,
             "brokered": filters.brokered(self._abi),
             "writable": [path for path, rights in granted if rights & linux.WRITE],
         }
@@ -85,6 +90,10 @@ class Landlock:
         return interpreter_rules(self._boundary.hidden)
 
     @cached_property
+    def _machine_rules(self) -> list[Rule]:
+        return own_process.machine_rules()
+
+    @cached_property
     def _system_rules(self) -> list[Rule]:
         return toolchains.system_rules(self._boundary.hidden)
 
@@ -100,7 +109,7 @@ class Landlock:
             # Loading libseccomp takes some 40 ms, so the filters are imported only once they are needed.
             from sayso.sandbox import filters
 
-            filters.for_workers(self._abi)
+            filters.for_workers(self._abi, False, False)
         except (ImportError, RuntimeError, OSError) as error:
             return f"libseccomp 2.5 or later is needed; install your system's libseccomp package ({error})"
         return ""

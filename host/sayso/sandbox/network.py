@@ -11,6 +11,8 @@ class Network(Enum):
 
     NOTHING = auto()
     GATEWAY = auto()
+    AS_CLIENT = auto()
+    """The gateway, for a worker's program."""
     EVERYTHING = auto()
 
 

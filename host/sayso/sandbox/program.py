@@ -8,6 +8,7 @@ import socket
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
 import sayso_worker
@@ -18,6 +19,29 @@ from sayso_worker.sockets import rights
 _LAUNCHER = os.path.join(sayso_worker.__path__[0], "launch.py")
 # Only where orphans cannot be adopted (not Linux) can a survivor keep the pipes open after the supervisor has gone.
 _DRAIN_SECONDS = 1
+
+
+@dataclass
+class Wiring:
+    """What a worker's `subprocess` gives a program. None of it is trusted, and the host reads none of it."""
+
+    control: socket.socket
+    """Each byte on it is a signal for the program."""
+    descriptors: list[int]
+    numbers: list[int] = field(default_factory=list)
+    """What the program calls each of them."""
+    cwd: str = "/"
+    """The program goes there once it is confined."""
+
+    def release(self) -> None:
+        """Close our copies of the descriptors, so that the worker sees the end of the program's output."""
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+
+    def close(self) -> None:
+        """Close everything."""
+        self.release()
+        self.control.close()
 
 
 class Supervisor(asyncio.SubprocessProtocol):
@@ -59,6 +83,7 @@ class Supervisor(asyncio.SubprocessProtocol):
         stdin: bytes,
         output: Callable[[int, bytes], None],
         budget: Budget,
+        wiring: Wiring | None = None,
     ) -> int:
         """Run `plan`. However this ends, also if `output` raises, the program and its descendants have ended."""
         self._output = output
@@ -68,8 +93,13 @@ class Supervisor(asyncio.SubprocessProtocol):
                 pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
                 pipe.write(stdin)
                 pipe.write_eof()
-            message = marshal.dumps(plan)
-            self._lifeline.sendmsg([len(message).to_bytes(8)], rights(line.fileno()) if line else [])
+            passed = [line.fileno()] if line else []
+            passed += [wiring.control.fileno(), *wiring.descriptors] if wiring else []
+            numbers = wiring.numbers if wiring else []
+            message = marshal.dumps(plan | {"has_line": bool(line), "has_control": bool(wiring), "numbers": numbers})
+            self._lifeline.sendmsg([len(message).to_bytes(8)], rights(*passed) if passed else [])
+            if wiring:
+                wiring.release()
             await asyncio.get_running_loop().sock_sendall(self._lifeline, message)
             watch = asyncio.create_task(self._hold_to(budget))
             await self._closed.wait()

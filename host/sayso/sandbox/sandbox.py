@@ -16,7 +16,7 @@ from sayso.sandbox.boundary import Access, Boundary
 from sayso.sandbox.budget import Budget
 from sayso.sandbox.landlock import Landlock
 from sayso.sandbox.network import Gate
-from sayso.sandbox.program import Supervisor
+from sayso.sandbox.program import Supervisor, Wiring
 from sayso_approvals.errors import Code, SaysoError
 
 MAX_FILE_BYTES = 1 << 30
@@ -53,13 +53,15 @@ class Sandbox:
             return [f"There is no sandbox on this machine: {problem}.", "Nothing runs without --no-sandbox."]
         return self._backend.describe()
 
-    def confinement(self, access: Access, memory_mib: int, *, sockets: bool = False) -> dict[str, Any]:
+    def confinement(
+        self, access: Access, memory_mib: int, *, sockets: bool = False, programs: bool = False
+    ) -> dict[str, Any]:
         """The plan that a worker passes to `sayso_worker.confine.confine`."""
         self.require()
         limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": MAX_FILE_BYTES, "RLIMIT_NOFILE": MAX_OPEN_FILES}
         if sys.platform == "linux":  # macOS refuses this limit.
             limits["RLIMIT_AS"] = memory_mib << 20
-        return {"limits": limits, "kernel": self._backend.for_worker(access, sockets)}
+        return {"limits": limits, "kernel": self._backend.for_worker(access, sockets, programs)}
 
     def supervise(self, line: socket.socket, listener: int) -> None:
         """Connect a worker's sockets to the gateway, given a `Gate`'s line and what `confine` returned there."""
@@ -76,26 +78,28 @@ class Sandbox:
         network: bool | Gate = False,
         stdin: bytes = b"",
         budget: Budget = _ORDINARY,
+        wiring: Wiring | None = None,
     ) -> int:
         """Run a program confined, and return its exit status, which is negative for a signal.
 
         `output` gets 1 or 2 and each chunk as it arrives; if it raises, so does this. Cancel to apply a deadline. No
         descendant outlives the call or the host. As in a shell, a program that cannot be started gives 126 or 127.
         One that overruns its `budget` is killed, and this raises LIMIT_EXCEEDED. Its `network` is nothing, everything,
-        or what a gate lets through.
+        or what a gate lets through. With `wiring` it has a worker's descriptors, in place of `stdin` and `output`.
         """
         self.require()
         plan = {
             "argv": [os.fsencode(argument) for argument in argv],
             "environ": {os.fsencode(k): os.fsencode(v) for k, v in {**toolchains.variables(), **environ}.items()},
-            "cwd": os.fsencode(cwd),
+            "cwd": os.fsencode(wiring.cwd if wiring else cwd),
             "limits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": budget.file_bytes},
             "kernel": self._backend.for_program(argv, access, cwd, network),
         }
         gate = None if isinstance(network, bool) or not self.enabled else network
         async with gate.line(drain=True) if gate else contextlib.nullcontext() as line:
             spare = None if stdin else await self._take_spare()
-            status = await (spare or await Supervisor.start(piped=bool(stdin))).run(plan, line, stdin, output, budget)
+            supervisor = spare or await Supervisor.start(piped=bool(stdin))
+            status = await supervisor.run(plan, line, stdin, output, budget, wiring)
         if self._spares == []:
             with contextlib.suppress(OSError):  # The next program will meet the same error, and report it.
                 self._spares.append(await Supervisor.start())

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sayso.sandbox import Access, Boundary
+from sayso.sandbox.boundary import KERNEL
 from sayso.workers.frames import BadFrame
 from sayso.workers.plan import Plan
 from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint
@@ -28,16 +29,21 @@ _DEEDS = {
     "network": "open a connection to {}",
     "run": "start the program {}",
 }
-_INSTEAD = {
-    "run": "Start it with ctx.run(argv).",
-}
 _FIRST_FORMAT = "Its approval is from an earlier release, and allows more only once the person has approved it again."
+_GUESSES = {"perhaps read": "read", "perhaps write": "write"}
+_OWN_PROCESS = (
+    "No permission allows that. In /proc and /sys a worker reads only about its own process and the machine's size. "
+    "A program in run can read more."
+)
 _NEVER = {
     "metadata": (
         "change the mode, owner or times of a file ({})",
         "No permission allows that. To copy a file, use shutil.copyfile.",
     ),
-    "fork": ("start a process{}", "No permission allows that. Use threads, or declare run and use ctx.run(argv)."),
+    "fork": (
+        "start a process{}",
+        "No permission allows that. Use threads, or declare run and use subprocess or ctx.run.",
+    ),
 }
 _SIGNS_OF_LOW_MEMORY = ("can't start new thread", "Cannot allocate memory", "failed to map segment")
 
@@ -50,6 +56,7 @@ class Failures:
         self._boundary = boundary
         self._name = str(plan.target)
         self._permissions = plan.manifest.permissions
+        self._first_format = plan.permit.approval.grants.powers is None
 
     def timeout(self, handler: str) -> SaysoError:
         """A call ran past its deadline."""
@@ -132,7 +139,7 @@ class Failures:
                 "hint": str(hint),
                 "line": int(line),
                 "missing": None | [str(), str()] as missing,
-            } if code in _WORKER_MAY_REPORT and (not missing or missing[0] in (*_DEEDS, *_NEVER)):
+            } if code in _WORKER_MAY_REPORT and (not missing or missing[0] in (*_DEEDS, *_NEVER, *_GUESSES)):
                 message, hint, quote = _bounded(message), _bounded(hint), self._quote(line)
                 where = f" (line {line})" if quote else ""
             case _:
@@ -140,7 +147,10 @@ class Failures:
         if missing and missing[0] == "env" and missing[1] in getattr(self._permissions, "secrets", ()):
             hint = self._no_placeholder(missing[1])
             missing = None
-        if missing and (denial := self._denial(missing[0], _bounded(missing[1]))):
+        if missing and missing[0] in _GUESSES:
+            denial = self._denial(_GUESSES[missing[0]], _bounded(missing[1]))
+            hint = f"{self._name} may not {denial[0]}. {denial[1]}".strip() if denial else hint
+        elif missing and (denial := self._denial(missing[0], _bounded(missing[1]))):
             return SaysoError(Code.PERMISSION_DENIED, f"{self._name} may not {denial[0]}{where}", denial[1], quote)
         if missing and missing[0] == "env":
             hint = "The variable is declared, but it was not set when sayso started."
@@ -183,6 +193,10 @@ class Failures:
             if any(path.is_relative_to(grant) for grant in granted):
                 holes = self._boundary.limits(Access.of(grants))
                 return (_DEEDS[permission].format(subject), "\n".join(holes)) if holes else None
+            if any(path.is_relative_to(folder) for folder in KERNEL):
+                return _DEEDS[permission].format(
+                    subject
+                ), f"{_OWN_PROCESS} {_FIRST_FORMAT * self._first_format}".strip()
             if path.is_relative_to(self._plan.workspace):
                 subject = str(path.relative_to(self._plan.workspace)) + "/" * subject.endswith("/")
         declared = getattr(self._permissions, permission)
@@ -194,11 +208,13 @@ class Failures:
                 return deed, f"Send the request with ctx.http(method, url). {_FIRST_FORMAT}"
             if not self._plan.gate or not _is_unknown(subject, self._plan.gate):
                 return None  # The gateway knows more.
+        if permission == "run" and subject in declared and self._first_format:
+            return deed, f"Start it with ctx.run(argv). {_FIRST_FORMAT}"
         if subject in declared:
-            return (deed, _INSTEAD[permission]) if permission in _INSTEAD else None
+            return None
         entries = json.dumps([*declared, subject or "api.example.com"], ensure_ascii=False)
         hint = f"It lacks the {permission} permission. Under [tool.sayso] in the script block, put:"
-        return deed, f"{hint}\n# {permission} = {entries}\n{_INSTEAD.get(permission, '')}".strip()
+        return deed, f"{hint}\n# {permission} = {entries}"
 
 
 def _is_unknown(entry: str, gate: "Gate") -> bool:

@@ -1,9 +1,10 @@
 """What a worker is started from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from sayso_approvals.lifecycle import Permit
 from sayso_approvals.manifest import Manifest
@@ -12,6 +13,17 @@ from sayso_approvals.revision import Target
 
 if TYPE_CHECKING:
     from sayso.gateway.gate import Gate
+
+
+class Programs(Protocol):
+    """What starts the programs that a worker's `subprocess` asks for."""
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        """What the worker's environment needs."""
+
+    def serving(self, scratch: Path) -> AbstractAsyncContextManager[Callable[[int], None]]:
+        """Yields what takes the line on which the worker asks. Its programs end with the context."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,7 @@ class Plan:
     """Where its sockets lead. Without one it has none."""
     store: Path | None = None
     """A folder in sayso's state that it may write."""
+    programs: Programs | None = None
     checking: bool = False
     """Whether the worker is only to run the checks, and so has none of the permissions that the revision declares."""
 

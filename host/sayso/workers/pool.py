@@ -28,7 +28,9 @@ from sayso_worker import wire
 START_SECONDS = 10.0
 _REFILL_SECONDS = 0.05
 # Numerical libraries otherwise reserve a thread and a buffer for each core, which overruns the memory limit.
+# The only variable that tells DuckDB so is that of the Slurm scheduler.
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OPENBLAS", "OMP", "MKL", "NUMEXPR", "RAYON")}
+_ONE_THREAD |= dict.fromkeys(("POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM", "SLURM_CPUS_ON_NODE"), "1")
 
 
 class Workers:
@@ -86,7 +88,9 @@ class Workers:
             self._watch.add(vitals)
             line = await network.enter_async_context(plan.gate.line()) if plan.gate else None
             supervise = partial(self._sandbox.supervise, line) if line else None
-            await _activate(plan, scratch, confinement, connection, failures, supervise)
+            programs = plan.programs if self._sandbox.enabled else None  # Without a sandbox it starts its own.
+            listen = await network.enter_async_context(programs.serving(scratch)) if programs else None
+            await _activate(plan, scratch, confinement, connection, failures, supervise, listen)
         except BaseException:
             await connection.stop(grace=0)
             raise
@@ -111,10 +115,11 @@ class Workers:
                 write=tuple(Path(path) for path in plan.grants.write if os.path.exists(path)),
                 own_read=tuple(filter(None, [plan.packages, plan.gate.gateway.folder if plan.gate else None])),
                 own_write=tuple(filter(None, [scratch, plan.store])),
+                own_process=plan.permit.approval.grants.powers is not None,
             )
             self._sandbox.boundary.check(access)
             confinement = self._sandbox.confinement(
-                access, plan.manifest.permissions.memory_mib, sockets=bool(plan.gate)
+                access, plan.manifest.permissions.memory_mib, sockets=bool(plan.gate), programs=bool(plan.programs)
             )
             process, self._spare = self._spare or Process(folder), None
         except BaseException:
@@ -130,6 +135,7 @@ async def _activate(
     connection: Connection,
     failures: Failures,
     supervise: Callable[[int], None] | None,
+    listen: Callable[[int], None] | None,
 ) -> None:
     revision = {
         "source": plan.source,
@@ -143,6 +149,7 @@ async def _activate(
         "environ": {
             **_ONE_THREAD,
             "HOME": str(scratch),
+            **(plan.programs.variables if plan.programs else {}),
             **plan.environ,
             **(plan.gate.variables if plan.gate else {}),
             "TMPDIR": str(scratch),
@@ -165,6 +172,9 @@ async def _activate(
         await step(wire.CONFINE, {"confinement": confinement}, Code.SANDBOX_UNAVAILABLE, "could not be confined")
         if plan.gate and supervised and not supervised.is_set():
             plan.gate.tally.setback(_no_sockets())
+        if listen:
+            connection.expect_descriptor(listen)
+            await step(wire.PROGRAMS, {}, Code.ACTIVATION_FAILED, "could not be given its programs")
         if mismatch := failures.mismatch(await step(wire.LOAD, revision, Code.ACTIVATION_FAILED, "failed to start")):
             raise mismatch
         if not connection.alive:

@@ -6,6 +6,7 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from sayso.sandbox.budget import IDLE_CPU_SHARE
 from sayso.workers.connection import Connection
 from sayso.workers.failures import Failures
 from sayso_approvals.errors import SaysoError
@@ -15,10 +16,8 @@ if TYPE_CHECKING:
 
 PERIOD_SECONDS = 1.0
 MAX_THREADS = 128
-IDLE_CPU_SHARE = 0.05
-"""What an idle worker may use of one core for as long as it likes."""
 IDLE_CPU_SECONDS = 0.5
-"""What it may use beyond that share."""
+"""What a worker may use between calls, beyond its share."""
 IDLE_GROWTH_MIB = 64
 
 
