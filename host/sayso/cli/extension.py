@@ -10,6 +10,7 @@ from sayso.cli import context
 from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line, result_object, say
 from sayso.cli.review_text import review_text, with_review
+from sayso.cli.wrap import wrap
 from sayso.config.pins import is_dead
 from sayso.disk.stores import Stores
 from sayso.library import bundles
@@ -45,6 +46,7 @@ def extension() -> None:
 
 
 extension.command_class = _Reporting
+extension.command("wrap")(wrap)
 
 
 def _report(as_json: bool, message: str, data: object = None) -> None:
