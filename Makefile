@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests start Python hundreds of times, and without cached bytecode each start compiles sayso anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench docs oldest packaging fuzz gates
+.PHONY: demo test lint bench docs oldest packaging packages fuzz gates
 
 demo: $(VENV)/.installed
 	$(BIN)/sayso demo
@@ -32,6 +32,9 @@ oldest: $(VENV)/.installed
 
 packaging: $(VENV)/.installed
 	$(BIN)/python tests/proof/installs.py
+
+packages: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/proof/popular_packages.py tests/proof/published_servers.py
 
 fuzz: $(VENV)/.installed-fuzz
 	PYTHONPATH=tests MALLOC_ARENA_MAX=1 $(BIN)/python -m proof.full_size
