@@ -1,7 +1,7 @@
 """What a power is: one thing that an extension can do beyond its files, stated in one place."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -50,8 +50,6 @@ class Caller:
     subject: Subject
     phase: Phase
     invocation: Invocation
-    environ: Mapping[str, str] = field(default_factory=dict)
-    """The variables that its worker was given."""
     follow_ups: list[str] = field(default_factory=list)
     images: list[Image] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)

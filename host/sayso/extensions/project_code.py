@@ -11,20 +11,24 @@ from sayso.extensions.program_places import in_workspace
 from sayso_approvals.review import Subject
 
 _ONLY_DATA = """
-    cat cmp cut diff du echo file grep gzip head jq ls pdfinfo pdftoppm pdftotext sha256sum stat tail tesseract tr
-    true uniq wc
+    cat cmp curl cut diff du echo file grep gzip head jq ls pdfinfo pdftoppm pdftotext sha256sum stat tail tesseract
+    tr true uniq wc
 """
 _SHARED_WITH_PROGRAMS = {"network": "the network", "secrets": "your secrets", "env": "your variables"}
 
 
-def beyond_the_shell(subject: Subject, workspace: Path) -> str | None:
-    """If so, which programs and which powers, as a sentence."""
+def beyond_the_shell(subject: Subject, workspace: Path, *, to_warn: bool = False) -> str | None:
+    """If so, which programs and which powers, as a sentence.
+
+    git is only something `to_warn` of: scripts have approved it ahead of time since the first release.
+    """
+    harmless = [*_ONLY_DATA.split(), *["git"] * (not to_warn)]
     permissions, paths = dict(subject.manifest.permissions), [*map(Path, subject.grants.paths)]
     sees_workspace = any(path.is_relative_to(workspace) or workspace.is_relative_to(path) for path in paths)
     programs = [
         name
         for name in permissions["run"]
-        if in_workspace(name, workspace) or (sees_workspace and name not in _ONLY_DATA.split())
+        if in_workspace(name, workspace) or (sees_workspace and name not in harmless)
     ]
     powers = [words for key, words in _SHARED_WITH_PROGRAMS.items() if permissions[key]]
     powers += ["files outside the workspace"] * any(not path.is_relative_to(workspace) for path in paths)

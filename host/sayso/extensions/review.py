@@ -35,8 +35,9 @@ class Reviews:
             notes += power.notes(value, subject, scope)
         if outdated:
             notes.append(f"{outdated}, so it needs a new approval.")
-        if risk := beyond_the_shell(subject, scope.workspace):
-            notes.append(f"{risk}. No pin, signature or --approve can approve that ahead of time.")
+        if risk := beyond_the_shell(subject, scope.workspace, to_warn=True):
+            refused = bool(beyond_the_shell(subject, scope.workspace))
+            notes.append(f"{risk}." + " No pin or --approve can approve that ahead of time." * refused)
         if conflict := self._revisions.conflict(revision.target.extension, subject.manifest):
             notes.append(f"It cannot start yet: {conflict}.")
         needed = (name for power, value in declared_powers(subject.manifest.permissions) for name in power.needs(value))

@@ -78,7 +78,7 @@ class RunningRevision:
 
     def caller(self, phase: Phase, invocation: Invocation) -> Caller:
         """One call of one of its handlers."""
-        return Caller(self.subject, phase, invocation, self.environ)
+        return Caller(self.subject, phase, invocation)
 
     def report(self, text: str) -> None:
         """Have the model told something with its next turn, unless it was the last thing reported."""
