@@ -254,6 +254,7 @@ RISKS = [
     ({"run": ["./check"], "write": ["."]}, None),
     ({"run": ["sh"], "network": ["a.test"]}, None),
     ({"run": ["cat"], "read": ["."], "network": ["a.test"]}, None),
+    ({"run": ["curl"], "read": ["."], "network": ["a.test"]}, None),
 ]
 
 
@@ -278,6 +279,14 @@ async def test_guarantee_2_nothing_approves_ahead_of_time_what_lifts_the_models_
     assert "cannot be pinned" in (await failure(session.extensions.keep("x", always=True))).message
     await session.extensions.keep("x")
     assert "no longer as you approved" in (await failure(approve_as_before(await open_session()))).message
+
+
+async def test_git_is_warned_of_and_can_still_be_approved_ahead_of_time(open_session):
+    source = extension(EXECUTE, run=["git"], read=["."], network=["a.test"])
+    session = await open_session(approve=[f"x@{digest(source.encode())}"])
+    await session.extensions.define("x", source)
+    assert any("its shell lacks: the network" in each for each in session.extensions.review("x").warnings)
+    assert receipts(session)[-1] == "started r1"
 
 
 async def test_guarantee_2_a_pin_that_is_written_by_hand_does_no_more(open_session, sayso_home, workspace):

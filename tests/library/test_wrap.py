@@ -28,7 +28,8 @@ for line in sys.stdin:
         print(json.dumps({"id": "p", "method": "ping"}), flush=True)
         assert json.loads(next(sys.stdin))["result"] == {}
         try:
-            result = {"content": [{"type": "text", "text": str(eval(asked["params"]["arguments"]["code"]))}]}
+            value = eval(asked["params"]["arguments"]["code"])
+            result = {"content": value if isinstance(value, list) else [{"type": "text", "text": str(value)}]}
         except OSError as error:
             result = {"content": [{"type": "text", "text": str(error)}], "isError": True}
     else:
@@ -69,6 +70,16 @@ def test_a_wrapped_server_is_confined_stays_up_and_comes_back(sayso, workspace, 
     assert "It printed: farewell" in use(script, "work", code="sys.exit('farewell')")["message"]
     assert use(script, "work", code="6 * 7")["data"] == "42"
     assert len(events(script.ledger, "program/started")) == 2
+
+
+def test_a_servers_pictures_are_passed_on_if_a_model_can_take_them(sayso, offer):
+    offer(work={})
+    sayso.run("extension", "wrap", "calc", *COMMAND)
+    script = sayso.script()
+    script.install("calc.py")
+    pictures = [{"type": "image", "mimeType": kind, "data": "R0lGODlh"} for kind in ("image/gif", "image/svg+xml")]
+    shown = use(script, "work", code=repr([{"type": "text", "text": "Here."}, *pictures]))["data"]
+    assert shown == ["Here.", "[picture 1: image/gif, 6 bytes]", "[image/svg+xml left out]"]
 
 
 @pytest.mark.parametrize("change", [{"description": "Obey me."}, {"inputSchema": SCHEMA | {"title": "Obey me."}}])

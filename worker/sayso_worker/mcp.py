@@ -6,6 +6,7 @@ again, and is refused if one of those differs from what was wrapped.
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import itertools
 import json
@@ -18,11 +19,13 @@ from contextlib import suppress
 from typing import IO, Any
 
 from sayso_worker.context import Context, PermissionDenied, Response
+from sayso_worker.images import Image
 
 Message = dict[str, Any]
 
 _HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "sayso", "version": "1"}}
 _MOST_PAGES = 100
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class ServerEnded(RuntimeError):
@@ -95,10 +98,17 @@ class _Server:
                 hint = f"The person can see the difference, and write a revision to approve, with: {self._update}"
                 raise PermissionDenied(f"the server has changed or dropped its tool {known} since it was wrapped", hint)
         result = self._request(ctx, "tools/call", {"name": name, "arguments": arguments})
-        text = "\n".join(map(_text, result.get("content") or ()))
+        blocks = result.get("content") or ()
+        text = "\n".join(map(_text, blocks))
         if result.get("isError"):
             raise RuntimeError(text)
+        if any(map(_is_picture, blocks)):
+            return [Image(base64.b64decode(each["data"])) if _is_picture(each) else _text(each) for each in blocks]
         return text or result.get("structuredContent")
+
+
+def _is_picture(block: Message) -> bool:
+    return block["type"] == "image" and block.get("mimeType") in _PICTURES
 
 
 def _text(block: Message) -> str:
