@@ -354,8 +354,8 @@ GATES = [
     Gate(
         "the masking of replies",
         "host/sayso/gateway/exchange.py",
-        "masked=with_secrets",
-        "masked=False",
+        "masked=masked)",
+        "masked=False)",
         "gateway/test_secrets.py::test_guarantee_4_an_echo_is_masked_also_compressed_or_in_pieces",
     ),
     Gate(

@@ -23,7 +23,7 @@ def imported_by(path):
 
 
 def test_the_requirements_are_exactly_the_packages_that_are_imported():
-    ours = [ROOT / each for each in CONFIG["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]]
+    ours = [path.parent for path in ROOT.glob("*/sayso*/__init__.py")]
     names = {name.partition(".")[0] for folder in ours for path in folder.rglob("*.py") for name in imported_by(path)}
     names -= {*sys.stdlib_module_names, *(folder.name for folder in ours)}
     providers = packages_distributions()

@@ -12,7 +12,7 @@ from typing import Any
 
 from mcp import MCPError, types
 from mcp.server import ServerRequestContext
-from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from sayso.mcp.tools import Answer, Tools
 from sayso.values.updates import Progress, Question
