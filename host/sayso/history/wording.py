@@ -38,7 +38,7 @@ def fold(text: str) -> str:
 
 
 def words(event: Event, *, echoes: bool = True) -> str:
-    """What `event` says. `echoes` are the questions that a model put to history, and the answers.
+    """What `event` says. `echoes` are the questions that a model or an extension put to history, and the answers.
 
     They are left out of the index, or each search would find itself, and then all that earlier searches found.
     """
@@ -52,6 +52,8 @@ def words(event: Event, *, echoes: bool = True) -> str:
             shown = echoes or result.name not in TOOL_NAMES.values()
             code = "" if not result.code or result.code in result.text else f" ({result.code})"
             return f"{result.name}{code}: {result.text if shown else ''}" + (f"\n{result.diff}" if result.diff else "")
+        case e.PowerUsed(power=power) if not echoes and power.startswith("history."):
+            return f"{event.extension} {event.revision} used {power}"
         case e.ToolStarted():
             owner = f" of {event.extension} {event.revision}" if event.extension else ""
             return " ".join([event.tool + owner, *_spelled(event.arguments or {})])
