@@ -6,6 +6,7 @@ import pytest
 
 from driving import events, extension, install, receipts
 from powers import Answering, audit, notices, outcomes
+from sayso import Reply, Usage
 from sayso.providers.scripted import call
 from sayso_approvals.errors import Code
 from sayso_approvals.manifest import HOOKS
@@ -27,14 +28,15 @@ async def test_each_hook_is_reviewed_told_and_audited(session, workspace):
     [result] = await outcomes(session, call("read", path="a.txt"))
     await session.close()
     about = {"turn": 1, "tool": "read", "tool_call": result.id, "arguments": {"path": "a.txt"}}
+    spent = {"model": "scripted", "usage": Usage().model_dump()}
     assert list(map(json.loads, notices(session))) == [
         {"type": "session_start", "turn": None, "session": session.id},
         {"type": "turn_start", "turn": 1, "prompt": "Go."},
-        {"type": "reply", "turn": 1, "text": ""},
+        {"type": "reply", "turn": 1, "text": "", **spent},
         {"type": "tool_call", **about},
         {"type": "tool_output", **about, "text": result.text, "code": None},
         {"type": "tool_result", **about, "text": result.text, "code": None},
-        {"type": "reply", "turn": 1, "text": "Done."},
+        {"type": "reply", "turn": 1, "text": "Done.", **spent},
         {"type": "turn_end", "turn": 1, "code": None},
         {"type": "session_end", "turn": None, "session": session.id},
     ]
@@ -113,3 +115,17 @@ async def test_no_event_holds_a_provider_key(open_session):
     await session.prompt(key)
     log = session.extensions.logs("x")
     assert log.count("[MASKED]") >= 4 and key.upper() not in log
+
+
+async def test_a_reply_hook_learns_what_the_reply_cost(open_session):
+    class Priced:
+        name, context_window = "priced", 100_000
+
+        async def stream(self, request):
+            yield Reply(parts=(), usage=Usage(input_tokens=7, output_tokens=3, cost=0.5))
+
+    session = await open_session(model=Priced())
+    body = '@hook("reply")\ndef count(event, ctx): ctx.notify("{input_tokens} {cost}".format(**event["usage"]))'
+    await install(session, "x", extension(body))
+    await session.prompt("Go.")
+    assert notices(session) == ["7 0.5"]

@@ -64,7 +64,8 @@ class Agent:
             await _heed_abort()
             reply = replied.message
             if turn.hooks.listens(Hook.REPLY):
-                await turn.hooks.tell(Hook.REPLY, {"text": reply.text})
+                usage = reply.usage.model_dump()
+                await turn.hooks.tell(Hook.REPLY, {"text": reply.text, "model": model.name, "usage": usage})
             if reply.truncated:
                 self._scope.emit(Notice(message="The reply was cut off by the token limit."))
             if reply.calls:

@@ -6,6 +6,7 @@ from sayso.extensions import teaching
 from sayso.extensions.permissions import POWERS
 from sayso.extensions.power import Power
 from sayso.ledger.state import MOST_REPORTS
+from sayso.values.messages import Usage
 from sayso_approvals.manifest import Hook
 
 _HOOKS = {
@@ -14,7 +15,7 @@ _HOOKS = {
     Hook.TOOL_CALL: "tool, tool_call, arguments. Before any tool runs. Return None to allow it, or a reason to block.",
     Hook.TOOL_OUTPUT: "the fields of tool_result. Return the text that you are to get in its place, or None.",
     Hook.TOOL_RESULT: "tool, tool_call, arguments, text, code (None on success). It cannot change the result.",
-    Hook.REPLY: "text. After each of your replies.",
+    Hook.REPLY: f"text, model, usage ({', '.join(Usage.model_fields)}). After each of your replies.",
     Hook.TURN_END: "code.",
     Hook.SESSION_END: "session. All of these share 5 s.",
 }
