@@ -202,6 +202,7 @@ def test_what_would_work_is_not_refused(source):
         (granting("env = ['OPENAI_API_KEY']"), 3, "stays in the host"),
         (granting("network = ['a.test']", "secrets = { SAYSO_X = 'a.test' }"), 4, "stays in the host"),
         (granting("secrets = { A = 'a.test' }"), 3, 'Add network = ["a.test"]'),
+        (granting("secrets = { A = 'a.test' }\n# network = ['http://a.test:81']"), 3, '{ A = "http://a.test:81" }'),
         (granting("network = ['a.test']", "secrets = { A = 'a.test' }", "env = ['A']"), 5, "Remove it from env"),
         (granting("network = ['api.*.com']"), 3, '"*.example.com"'),
         (granting("run = ['../mine']"), 3, "absolute path"),

@@ -116,6 +116,12 @@ def test_what_is_covered_or_not_spelled_out_gives_no_warning(statement):
     assert warnings(body, network=["*.example.com"], read=["data"]) == ()
 
 
+async def test_the_model_is_told_of_commands_and_hooks_too(session):
+    body = "@hook('turn_end')\ndef end(event): pass\n@command('go')\ndef go(args): 'Go.'"
+    [result] = await outcomes(session, call("extension_define", id="x", source=extension(body)))
+    assert "Its tools: none. It also has /go, a turn_end hook." in result.text
+
+
 async def test_a_hooks_ignored_value_and_its_failure_are_told_to_the_model(session):
     body = "@hook('tool_result')\ndef change(event): return 'Other.'\n@hook('turn_end')\ndef end(event): 1 / 0"
     fix = 'what a tool_result hook returns is ignored. To change a result, write @hook("tool_output").'

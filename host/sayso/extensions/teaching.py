@@ -94,8 +94,11 @@ PROCEED = "[sayso] Go on with the person's request from where you left off."
 def defined(intent: r.IntentScheduled, manifest: Manifest) -> str:
     """What the model has just written."""
     offered = ", ".join(tool.name for tool in manifest.tools) or "none"
+    others = [f"/{each.name}" for each in manifest.commands] + [f"a {each.name} hook" for each in manifest.hooks]
+    others += ["a timer"] * len(manifest.timers)
+    also = f" It also has {', '.join(others)}." * bool(others)
     warnings = (f"Warning: {warning}" for warning in manifest.warnings)
-    return "\n".join([f"Defined {intent.subject}, hash {intent.hash}. Its tools: {offered}.", *warnings])
+    return "\n".join([f"Defined {intent.subject}, hash {intent.hash}. Its tools: {offered}.{also}", *warnings])
 
 
 def briefing(receipts: Sequence[r.Receipt]) -> str:

@@ -70,12 +70,23 @@ def _each(declared: _Declared) -> Iterator[tuple[str, Secret]]:
     return ((name, Secret.parse(value)) for name, value in declared.items())
 
 
+def _fix(name: str, secret: Secret, endpoints: list[Endpoint]) -> str:
+    """If `network` has the secret's host with another scheme or port, that is what was meant."""
+    for each in endpoints:
+        if each.host == secret.origin.host and each.port and each.scheme != "tcp":
+            host = f'"{Origin(*each[:3]).entry}"'
+            value = f'{{ host = {host}, in = "{secret.place}" }}' if secret.place else host
+            return f"Write its host as network does: secrets = {{ {name} = {value} }}."
+    return f'Add network = ["{secret.host}"].'
+
+
 class _Secrets(Power[_Declared]):
     key, shape, default, rank = "secrets", dict[Variable, Annotated[Any, PlainValidator(_checked)]], {}, 30
     line = 'secrets = { TOKEN = "api.example.com" }: os.environ["TOKEN"] works in headers to that host'
     example = _EXAMPLE
     guide = (
-        'The host must be in network too. That variable, like ctx.secret("TOKEN"), is a placeholder, which becomes the '
+        "The host must be in network too, and is written as it is there, with any scheme and port. "
+        'That variable, like ctx.secret("TOKEN"), is a placeholder, which becomes the '
         "person's TOKEN in headers to that host, Basic authentication included. For a key that goes elsewhere, write "
         'TOKEN = { host = "api.example.com", in = "query" }, or "path" or "body". A database password, or a key that '
         "signs requests, needs env."
@@ -87,8 +98,7 @@ class _Secrets(Power[_Declared]):
         endpoints = [Endpoint.parse(entry) for entry in http.POWER.declared(permissions)]
         for name, secret in _each(self.declared(permissions)):
             if not any(endpoint.covers(secret.origin) for endpoint in endpoints):
-                host = secret.host
-                yield f"the secret {name} is for {host}, which is not in network", f'Add network = ["{host}"].'
+                yield f"the secret {name} is for {secret.host}, which is not in network", _fix(name, secret, endpoints)
 
     def bind(self, declared: _Declared, paths: Grants, scope: Scope) -> Iterable[str]:
         return (f"{name}={each.origin}" + f" in {each.place}" * bool(each.place) for name, each in _each(declared))

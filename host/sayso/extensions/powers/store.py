@@ -85,7 +85,8 @@ class _Store(Power[bool]):
     line = "store = true: ctx.store, a private folder that lasts"
     guide = (
         f"ctx.store is a Path for JSON, SQLite or any file, up to {LIMIT}. Later revisions and sessions of this id in "
-        "this workspace get the same folder, and nothing else can read it. In test_* functions it is temporary."
+        "this workspace get the same folder, and nothing else can read it. In test_* functions it is temporary. "
+        "Tell the person that /extension keep ID --always starts it in every session."
     )
     example = _EXAMPLE
     sees = "reads its store"
