@@ -62,6 +62,8 @@ class Endpoint(NamedTuple):
         if text == "*":
             return cls("", "*", 0, False)
         match = _ENTRY.fullmatch(text)
+        if text.startswith(("ws://", "wss://")) and (http := _ENTRY.match(f"http{text[2:]}")):
+            raise ValueError(f'{text!r} is a WebSocket, which begins as HTTP. Write "{http[0].rstrip("/")}"')
         if not match or not (match[3] in (None, "*") or 0 < int(match[3]) < 65536):
             raise ValueError(
                 f'{text!r} is not a host. Write "api.example.com", "*.example.com", "http://127.0.0.1:8080" or '

@@ -209,6 +209,7 @@ def test_what_would_work_is_not_refused(source):
         (granting("run = ['./mine']"), 3, "unless it can be read"),
         (granting("run = ['git log']"), 3, "not a program"),
         (granting("history = 'yes'"), 3, "boolean"),
+        (granting("network = ['wss://a.test:81/feed']"), 3, 'Write "https://a.test:81"'),
         (granting("timeout_seconds = 601"), 3, "600"),
         (granting("timeout_seconds = nan"), 3, "finite"),
         (granting("timeout_seconds = true"), 3, "number"),

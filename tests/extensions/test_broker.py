@@ -236,6 +236,8 @@ async def test_history_covers_this_workspace_only(open_session, model, tmp_path)
     assert "marmalade" not in str(await failure(do(session, f"ctx.history.window('{elsewhere.id}:2')")))
     assert [row.split()[3] for row in audit(session)[:3]] == ["history.search:", "history.window:", "history.trace:"]
     assert await do(session, "ctx.history.search('quin' + 'ce')['hits']") == []  # It does not find itself.
+    start = await do(session, "ctx.history.window(ctx.history.lineage()['session']['id'] + ':0', after=50)")
+    assert (start["events"][0]["session"], start["events"][0]["seq"]) == (session.id, 0)  # As the guide says.
 
 
 async def test_a_malformed_request_is_an_error_that_names_the_argument(session):

@@ -174,5 +174,6 @@ async def test_a_limit_or_a_missing_package_comes_with_the_line_to_write(session
         "__import__('yaml')": '# dependencies = ["pyyaml"]',
         "time.sleep(600)": "timeout_seconds = 8",
         "len(bytearray(2**27))": "memory_mib = 256",
+        "exec('raise RuntimeError(\"Failed to allocate block (bad allocation)\")')": "memory_mib = 256",
     }.items():
         assert (await failure(do(code))).hint.endswith(line)

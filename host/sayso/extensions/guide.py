@@ -7,13 +7,15 @@ from sayso.extensions.permissions import POWERS
 from sayso.extensions.power import Power
 from sayso.ledger.state import MOST_REPORTS
 from sayso.values.messages import Usage
+from sayso.workers.connection import MAX_ASKS
 from sayso_approvals.manifest import Hook
 
 _HOOKS = {
     Hook.SESSION_START: "session. It has started, or was restored.",
     Hook.TURN_START: "prompt. Return text for this turn's system prompt, or None.",
     Hook.TOOL_CALL: "tool, tool_call, arguments. Before any tool runs. Return None to allow it, or a reason to block.",
-    Hook.TOOL_OUTPUT: "the fields of tool_result. Return the text that you are to get in its place, or None.",
+    Hook.TOOL_OUTPUT: "the fields of tool_result. Return the text that you are to get in its place, or None. "
+    "After a long bash result it is called again, with the whole of the saved output.",
     Hook.TOOL_RESULT: "tool, tool_call, arguments, text, code (None on success). It cannot change the result.",
     Hook.REPLY: f"text, model, usage ({', '.join(Usage.model_fields)}). After each of your replies.",
     Hook.TURN_END: "code.",
@@ -82,7 +84,8 @@ convert dates, Decimals, sets and arrays. @tool(name=, description=, input_schem
 - @command("name") on def f(args, ctx): /name for the person, who is shown what it returns. You cannot call it.
 - def test_*(ctx): must pass before it starts. They, and the file's top level, run once with no permission, so open \
 files and read variables inside functions. There is no pytest.
-- ctx.workspace and ctx.scratch (private, temporary) are Paths. Also ctx.now(), ctx.cancelled and ctx.extension.
+- ctx.workspace and ctx.scratch (private, temporary) are Paths. Also ctx.now(), ctx.cancelled and ctx.extension. \
+One call may use ctx {MAX_ASKS:,} times.
 
 ## Permissions
 

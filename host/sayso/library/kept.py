@@ -178,7 +178,10 @@ class KeptExtensions:
         read = {kept.hash: kept.purpose for kept in self._library.entries() if kept.approved} if offered else {}
         purposes = (read.get(target.hash, "(not reviewed yet)").partition("\n")[0][:200] for target in offered)
         lines = [f"- {target}: {purpose}" for target, purpose in zip(offered, purposes, strict=True)]
-        heading = "## Kept extensions\nThe person kept these from earlier sessions. To ask for one, call extension_run."
+        heading = (
+            "## Kept extensions\nThe person kept these from earlier sessions. To ask for one, call extension_run. "
+            "If it is not approved yet, end your reply, and they are asked."
+        )
         return "\n".join([heading, *lines]) if lines else ""
 
 

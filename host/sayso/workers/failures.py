@@ -45,7 +45,13 @@ _NEVER = {
         "No permission allows that. Use threads, or declare run and use subprocess or ctx.run.",
     ),
 }
-_SIGNS_OF_LOW_MEMORY = ("can't start new thread", "Cannot allocate memory", "failed to map segment")
+_SIGNS_OF_LOW_MEMORY = (
+    "can't start new thread",
+    "Cannot allocate memory",
+    "failed to map segment",
+    "bad alloc",
+    "bad_alloc",
+)
 
 
 class Failures:

@@ -39,7 +39,10 @@ class _History(Power[bool]):
     line = "history = true: ctx.history.search(text)"
     guide = (
         "ctx.history has search(text, role=, limit=), window(citation), trace(citation) and lineage(). They take the "
-        "arguments of your session_* tools, and give dicts."
+        "arguments of your session_* tools, and give dicts: search has hits (citation, snippet) and a cursor, and "
+        "window has events (citation, type, role, text). To read this session from its start, take id = "
+        'lineage()["session"]["id"], and page on from window(f"{id}:0", after=50). Each use adds an event to it, so '
+        "stop at the time at which you began."
     )
     example = _EXAMPLE
     sees = "reads your sessions"

@@ -104,6 +104,7 @@ class _Network(Power[tuple[str, ...]]):
     guide = (
         'Nothing else is reached, so name the hosts of redirects too. "*" is any public host. Also: '
         '"http://127.0.0.1:8080" (a private address needs its scheme), "tcp://db.example.com:5432", "*.example.com". '
+        "A WebSocket is declared as http or https. "
         'ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json().'
     )
     sends = True
