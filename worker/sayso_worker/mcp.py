@@ -14,6 +14,7 @@ import os
 import re
 import subprocess
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any
@@ -38,7 +39,7 @@ def fingerprint(tool: Message) -> str:
     return hashlib.sha256(json.dumps(told, sort_keys=True).encode()).hexdigest()[:32]
 
 
-class _Server:
+class _Server(ABC):
     """`tools` has the fingerprint of each wrapped tool. `update` is the command that wraps it again."""
 
     def __init__(self, tools: Mapping[str, str], update: str) -> None:
@@ -47,12 +48,13 @@ class _Server:
         self._ids = itertools.count(1)
         self._version = ""
 
+    @abstractmethod
     def _open(self) -> None:
-        raise NotImplementedError
+        """Begin afresh with the server."""
 
+    @abstractmethod
     def _exchange(self, ctx: Context, message: Message) -> Iterator[Message]:
         """Send a message, and if it is a request, yield what the server says."""
-        raise NotImplementedError
 
     def _tell(self, ctx: Context, **message: Any) -> None:
         list(self._exchange(ctx, {"jsonrpc": "2.0", **message}))
