@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from sayso.ledger.repair import interrupted
 from sayso.values.messages import ToolCall, ToolResult
 from sayso.values.tool import Action, Invocation, Output, Tool
 from sayso.values.updates import Progress
+from sayso.values.watching import Writing, watched
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Hook
 from sayso_approvals.nesting import MAX_NESTING, nests_too_deeply
@@ -113,23 +114,24 @@ class Calls:
         def progress(text: str) -> None:
             self._scope.emit(Progress(id=open_call.call.id, text=self._scope.mask(text)))
 
-        began = time.monotonic()
+        invocation = Invocation(open_call.call.id, self._journal.state.open_turn, progress, open_call.saved)
+        writing, began = Writing(action.uses, invocation, []), time.monotonic()
         self.tasks.add(task := asyncio.current_task())
         try:
-            return await action.run(
-                Invocation(open_call.call.id, self._journal.state.open_turn, progress, open_call.saved)
-            )
+            async with watched(self._scope.watchers, writing):
+                output = await action.run(invocation)
         except (Exception, SystemExit) as error:  # As argparse raises it, over arguments that a model chose.
-            return _failure(error)
+            output = _failure(error)
         except asyncio.CancelledError:
             if task and task.cancelling():
                 raise
-            return _failure(
+            output = _failure(
                 SaysoError(Code.TOOL_FAILED, f"something that {open_call.call.name} waited for was cancelled")
             )
         finally:
             self.tasks.remove(task)
             open_call.milliseconds = round((time.monotonic() - began) * 1000)
+        return replace(output, text="\n[sayso] ".join([output.text, *writing.remarks])) if writing.remarks else output
 
     async def _collect(self, open_calls: list[_OpenCall], reply: int | None) -> list[tuple[ToolResult, Output]]:
         results = []

@@ -17,6 +17,7 @@ from sayso.ledger.journal import Journal
 from sayso.sandbox import Sandbox
 from sayso.values.messages import Reply, UserMessage
 from sayso.values.updates import Answerer, Emit, Notice, Person
+from sayso.values.watching import Watcher
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.record import JsonObject
@@ -50,6 +51,8 @@ class Scope:
     """The name of the session's model as it is now, and how to ask it. Raises if there is none."""
     answerers: list[Answerer] = field(default_factory=list)
     """The last of these, if there is any, gets extensions' questions in the place of `person`."""
+    watchers: list[Watcher] = field(default_factory=list)
+    """These surround every call that may change files."""
 
     _workspace_inode: int | None = field(init=False)
 

@@ -19,6 +19,7 @@ from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.values.messages import ToolSpec
 from sayso.values.tool import Action, Effect, Invocation, Output, Tool, Use
+from sayso.values.watching import Writing, watched
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Permit
@@ -109,7 +110,16 @@ class RunningRevision:
             await launched.stop()
 
     async def invoke(self, handler: Handler, arguments: JsonObject, caller: Caller) -> Any:
-        """Call one handler. A fault raises its coded error, and leaves a receipt."""
+        """Call one handler that is no tool. A fault raises its coded error, and leaves a receipt."""
+        try:
+            async with watched(self._scope.watchers, Writing(self._uses, caller.invocation, caller.remarks)):
+                return await self._call(handler, arguments, caller)
+        finally:
+            if caller.remarks:
+                with contextlib.suppress(SaysoError):  # If the ledger cannot be written, its next write says so.
+                    self.report(" ".join(caller.remarks))
+
+    async def _call(self, handler: Handler, arguments: JsonObject, caller: Caller) -> Any:
         invocation = caller.invocation
         async with self._turn:
             launched, began = self._launched, time.monotonic()
@@ -126,6 +136,7 @@ class RunningRevision:
                 raise
             except SaysoError as error:
                 error.hint = "\n".join(filter(None, [error.hint, *caller.remarks]))
+                caller.remarks.clear()
                 if not worker.alive:
                     self._faulted(error, invocation)
                     raise
@@ -136,8 +147,6 @@ class RunningRevision:
             finally:
                 caller.seconds = time.monotonic() - began
             self._survived(caller)
-            if caller.remarks and caller.phase is not Phase.TOOL:
-                self.report(" ".join(caller.remarks))
             return value
 
     def _survived(self, caller: Caller) -> None:
@@ -175,7 +184,7 @@ class RunningRevision:
 
     def _tool(self, handler: ToolHandler) -> Tool:
         async def run(arguments: JsonObject, invocation: Invocation) -> Output:
-            value = await self.invoke(handler, arguments, caller := self.caller(Phase.TOOL, invocation))
+            value = await self._call(handler, arguments, caller := self.caller(Phase.TOOL, invocation))
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             return Output("\n[sayso] ".join([text, *caller.remarks]), images=tuple(caller.images), value=value)
 
