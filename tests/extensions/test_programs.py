@@ -281,12 +281,19 @@ async def test_guarantee_2_nothing_approves_ahead_of_time_what_lifts_the_models_
     assert "no longer as you approved" in (await failure(approve_as_before(await open_session()))).message
 
 
-async def test_git_is_warned_of_and_can_still_be_approved_ahead_of_time(open_session):
+async def test_guarantee_2_git_is_never_pinned_with_the_network_and_a_script_gives_it_none(open_session):
     source = extension(EXECUTE, run=["git"], read=["."], network=["a.test"])
     session = await open_session(approve=[f"x@{digest(source.encode())}"])
     await session.extensions.define("x", source)
-    assert any("its shell lacks: the network" in each for each in session.extensions.review("x").warnings)
     assert receipts(session)[-1] == "started r1"
+    assert "only ctx.http reaches the network" in notices(session)[-1]
+    assert await do(session, "got = ctx.run(['git', 'version']).returncode") == 0
+    assert (await failure(do(session, "run(['git', 'version'])"))).code == "EXTENSION_PERMISSION_DENIED"
+
+    reviewed = await open_session()
+    await install(reviewed, "x", source)
+    assert await do(reviewed, "got = run(['git', 'version']).returncode") == 0
+    assert "cannot be pinned" in (await failure(reviewed.extensions.keep("x", always=True))).message
 
 
 async def test_guarantee_2_a_pin_that_is_written_by_hand_does_no_more(open_session, sayso_home, workspace):

@@ -480,8 +480,8 @@ GATES = [
     Gate(
         "the review of the model's code above its shell",
         "host/sayso/extensions/ahead.py",
-        "if terms.format > 1 and",
-        "if False and",
+        "if terms.format == 1 or",
+        "if True or",
         "extensions/test_programs.py::test_guarantee_2_a_pin_that_is_written_by_hand_does_no_more",
     ),
     Gate(

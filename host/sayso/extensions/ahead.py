@@ -10,6 +10,7 @@ from sayso.extensions.approval import Approvals
 from sayso.extensions.packages import Packages
 from sayso.extensions.project_code import beyond_the_shell
 from sayso.extensions.receipts import HOST, PERSON
+from sayso.extensions.review import narrower
 from sayso.extensions.revisions import Revisions
 from sayso.extensions.runtime.guards import Guards
 from sayso.extensions.runtime.running_set import RunningSet
@@ -21,6 +22,7 @@ from sayso_approvals.next_step import command
 from sayso_approvals.permissions import Grants
 from sayso_approvals.receipts import Launch
 from sayso_approvals.record import Event
+from sayso_approvals.review import Subject
 from sayso_approvals.revision import Target, check_hash, check_id
 from sayso_approvals.transitions import Revision, Status
 
@@ -195,11 +197,20 @@ class Ahead:
                 message = f"the packages of {target} have never been reviewed"
                 raise SaysoError(Code.NOT_RESOLVED, message, f"Do that once, with: {command('resolve', target)}")
             subject = await self._approvals.check_unseen(target, terms.seen)
-            # An approval of format 1 covers no more than it did then: its programs have no network, and are installed.
-            if terms.format > 1 and (risk := beyond_the_shell(subject, self._scope.workspace)):
-                hint = f"Only a review in the session approves that: {command('inspect', target)}"
-                raise SaysoError(Code.NOT_APPROVED, risk, hint)
-        self._approvals.sign(subject, terms.via, terms.format)
+            format = self._format(subject, terms)
+        self._approvals.sign(subject, terms.via, format)
+
+    def _format(self, subject: Subject, terms: Terms) -> int:
+        """The format whose powers can be granted unseen. Programs of format 1 are installed, and have no network."""
+        workspace = self._scope.workspace
+        if terms.format == 1 or not (risk := beyond_the_shell(subject, workspace)):
+            return terms.format
+        hint = f"Only a review in the session approves that: {command('inspect', subject.target)}"
+        if terms.via != "--approve" or beyond_the_shell(subject, workspace, apart_from=("git",)):
+            raise SaysoError(Code.NOT_APPROVED, risk, hint)
+        # Scripts have approved git this way since the first release, and get what they got then.
+        self._scope.tell(" ".join([f"{subject.target}: {risk}.", *narrower(subject, ""), hint]))
+        return 1
 
     def recall_lock(self, target: Target) -> bool:
         """Give a revision the lock with which its source was last approved, and say whether there is one."""

@@ -17,12 +17,9 @@ _ONLY_DATA = """
 _SHARED_WITH_PROGRAMS = {"network": "the network", "secrets": "your secrets", "env": "your variables"}
 
 
-def beyond_the_shell(subject: Subject, workspace: Path, *, to_warn: bool = False) -> str | None:
-    """If so, which programs and which powers, as a sentence.
-
-    git is only something `to_warn` of: scripts have approved it ahead of time since the first release.
-    """
-    harmless = [*_ONLY_DATA.split(), *["git"] * (not to_warn)]
+def beyond_the_shell(subject: Subject, workspace: Path, *, apart_from: tuple[str, ...] = ()) -> str | None:
+    """If so, which programs and which powers, as a sentence."""
+    harmless = [*_ONLY_DATA.split(), *apart_from]
     permissions, paths = dict(subject.manifest.permissions), [*map(Path, subject.grants.paths)]
     sees_workspace = any(path.is_relative_to(workspace) or workspace.is_relative_to(path) for path in paths)
     programs = [

@@ -35,9 +35,8 @@ class Reviews:
             notes += power.notes(value, subject, scope)
         if outdated:
             notes.append(f"{outdated}, so it needs a new approval.")
-        if risk := beyond_the_shell(subject, scope.workspace, to_warn=True):
-            refused = bool(beyond_the_shell(subject, scope.workspace))
-            notes.append(f"{risk}." + " No pin or --approve can approve that ahead of time." * refused)
+        if risk := beyond_the_shell(subject, scope.workspace):
+            notes.append(f"{risk}. Only a review in the session approves that.")
         if conflict := self._revisions.conflict(revision.target.extension, subject.manifest):
             notes.append(f"It cannot start yet: {conflict}.")
         needed = (name for power, value in declared_powers(subject.manifest.permissions) for name in power.needs(value))
@@ -83,4 +82,8 @@ class Reviews:
 def narrower(subject: Subject, next_step: str) -> list[str]:
     """What an approval of format 1 leaves out of the powers that a review lists."""
     lacking = (power.lacks_in_format_1 for power, _ in declared_powers(subject.manifest.permissions))
-    return [f"It was approved in an earlier release, so {words}. {next_step}" for words in lacking if words]
+    return [
+        f"Its approval has the powers of the first release, so {words}. {next_step}".strip()
+        for words in lacking
+        if words
+    ]
