@@ -20,6 +20,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.permissions import Grants, Permission
 from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.review import Subject
+from sayso_approvals.revision import Target
 
 T = TypeVar("T")
 
@@ -65,12 +66,14 @@ class Caller:
 
     def note(self, scope: Scope, power: str, detail: str, *, sync: bool = True) -> None:
         """Record one use of a power during this call."""
-        target, invocation = self.subject.target, self.invocation
-        named = {"turn": invocation.turn, "tool_call": invocation.id}
-        used = {"extension": target.extension, "revision": target.revision, "power": power}
-        scope.journal.record(
-            e.PowerUsed.model_validate(named | used | {"detail": scope.mask(detail)[:2000]}), sync=sync
-        )
+        used = e.PowerUsed(**about(self.subject.target, self.invocation), power=power, detail=scope.mask(detail)[:2000])
+        scope.journal.record(used, sync=sync)
+
+
+def about(target: Target, invocation: Invocation) -> JsonObject:
+    """The fields of an `OfWorker` event."""
+    call = {"turn": invocation.turn, "tool_call": invocation.id}
+    return call | {"extension": target.extension, "revision": target.revision}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from sayso.extensions.power import Arguments, Attachment, Caller, Phase
+from sayso.extensions.power import Arguments, Attachment, Caller, Phase, about
 from sayso.extensions.program_places import Places
 from sayso.extensions.receipts import Cause
 from sayso.extensions.scope import Scope
@@ -204,10 +204,8 @@ class Programs(Attachment):
             if verdict.action != "allow":
                 refusal = f"the person's rules do not let it {verdict.what} outside a tool"
                 raise SaysoError(Code.PERMISSION_DENIED, refusal, verdict.hint)
-        named = {"turn": invocation.turn, "tool_call": invocation.id}
-        named |= {"extension": target.extension, "revision": target.revision}
         command = scope.mask(shlex.join([name, *request.argv[1:]]))[:2000]
-        scope.journal.record(e.ProgramStarted.model_validate(named | {"command": command}))
+        scope.journal.record(e.ProgramStarted(**about(target, invocation), command=command))
         return request, [str(program), *request.argv[1:]]
 
     async def _see_through(self, argv: list[str], scratch: Path, environ: dict[str, str], wiring: Wiring) -> None:

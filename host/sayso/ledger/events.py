@@ -247,67 +247,56 @@ class ToolFinished(Event):
     milliseconds: int | None = None
 
 
-class PowerUsed(Event):
+class OfWorker(Event):
+    """Something that a revision's worker did, during a call or between two."""
+
+    turn: int | None = None
+    tool_call: str | None = None
+    extension: str
+    revision: str
+
+
+class PowerUsed(OfWorker):
     """A worker had the host do something for it: `http`, `secret`, `run`, `history.search`, `confirm` and so on."""
 
     __traits__ = Trait.RULED
     type: Literal["broker/used"] = "broker/used"
-    turn: int | None = None
-    tool_call: str | None = None
-    extension: str
-    revision: str
     power: str
     detail: str
 
 
-class ModelUsed(Event):
+class ModelUsed(OfWorker):
     """A request that the host made for a worker has ended. With a `code` it failed, and its cost is not known."""
 
     __since__ = 2
     type: Literal["model/used"] = "model/used"
-    turn: int | None = None
-    tool_call: str | None = None
-    extension: str
-    revision: str
     model: str
     usage: Usage
     code: str | None = None
 
 
-class Reached(Event):
+class Reached(OfWorker):
     """A worker or its program is about to reach an endpoint for the first time, or to send a `secret` there."""
 
     __since__ = 2
     type: Literal["network/reached"] = "network/reached"
-    turn: int | None = None
-    tool_call: str | None = None
-    extension: str
-    revision: str
     endpoint: str
     secret: str | None = None
 
 
-class ProgramStarted(Event):
+class ProgramStarted(OfWorker):
     """A worker's `subprocess` is about to start a program. That can happen between calls, or as it is imported."""
 
     __since__ = 2
     type: Literal["program/started"] = "program/started"
-    turn: int | None = None
-    tool_call: str | None = None
-    extension: str
-    revision: str
     command: str
 
 
-class Traffic(Event):
+class Traffic(OfWorker):
     """The new connections to an endpoint, and the bytes each way, since the last such event of that worker."""
 
     __since__ = 2
     type: Literal["network/traffic"] = "network/traffic"
-    turn: int | None = None
-    tool_call: str | None = None
-    extension: str
-    revision: str
     endpoint: str
     connections: int
     sent: int
@@ -365,8 +354,8 @@ class Resolved(Event):
     lock: str
 
 
+_DEFINED_HERE = [each for base in (Event, OfWorker) for each in base.__subclasses__() if each.__module__ == __name__]
 TYPES: dict[str, type[Event]] = {
-    kind.model_fields["type"].default: kind
-    for kind in (*(each for each in Event.__subclasses__() if each.__module__ == __name__), *get_args(AnyReceipt))
+    kind.model_fields["type"].default: kind for kind in (*_DEFINED_HERE, *get_args(AnyReceipt)) if kind is not OfWorker
 }
 """Each event class, by its `type`."""

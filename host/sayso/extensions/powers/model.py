@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Base64Bytes, Field
 
-from sayso.extensions.power import Arguments, Asked, Method, Phase, Power, undeclared
+from sayso.extensions.power import Arguments, Asked, Method, Phase, Power, about, undeclared
 from sayso.extensions.powers import pictures
 from sayso.ledger import events as e
 from sayso.values.messages import Usage, UserMessage, estimate
@@ -100,9 +100,8 @@ async def _ask(asked: Asked, system: str, message: UserMessage) -> str:
         spending.spent += usage.input_tokens + usage.output_tokens or needed + estimate(text)  # Some report nothing.
         del spending.held[ended]
         ended.set_result(None)
-        named = {"turn": asked.caller.invocation.turn, "tool_call": asked.caller.invocation.id}
-        used = {"extension": target.extension, "revision": target.revision, "model": model}
-        scope.journal.record(e.ModelUsed.model_validate(named | used | {"usage": usage, "code": code}))
+        used = e.ModelUsed(**about(target, asked.caller.invocation), model=model, usage=usage, code=code)
+        scope.journal.record(used)
     if reply.truncated and longest < LONGEST_ANSWER:
         raise _over_budget(budget, f"the answer was cut off at the {longest:,} that were left", LONGEST_ANSWER)
     if reply.truncated:
