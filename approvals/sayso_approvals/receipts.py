@@ -44,19 +44,21 @@ class IntentScheduled(Receipt):
 
 
 class Defined(Receipt):
-    """An extension has its first revision."""
+    """An extension has its first revision. It has a `file` if the host found it in the workspace."""
 
     type: Literal["extension/defined"] = "extension/defined"
+    file: str | None = None
 
 
 class Updated(Receipt):
     """An extension has a further revision."""
 
     type: Literal["extension/updated"] = "extension/updated"
+    file: str | None = None
 
 
 class Endorsement(Value):
-    """Another person's signature, on which an approval rests."""
+    """A person's SSH signature of an id, a hash and a lock, on which an approval rests. `key` is its fingerprint."""
 
     person: str
     key: str
@@ -75,6 +77,8 @@ class Approved(Receipt):
     signature: str = ""
 
     def outcome(self) -> str:
+        if self.signers:
+            return f"approved by the signatures of {', '.join(each.person for each in self.signers)}"
         return f"approved by {self.person} ({self.via})"
 
 
@@ -166,6 +170,16 @@ class Failed(Setback):
     type: Literal["extension/failed"] = "extension/failed"
 
 
+class Blocked(Setback):
+    """The hash of a running revision was blocked, so its worker was ended. `Stopped` follows once no turn is open."""
+
+    __since__ = 2
+    type: Literal["extension/blocked"] = "extension/blocked"
+
+    def outcome(self) -> str:
+        return f"was ended: {self.message} ({self.code})"
+
+
 AnyReceipt = (
     IntentScheduled
     | Defined
@@ -179,4 +193,5 @@ AnyReceipt = (
     | Removed
     | Denied
     | Failed
+    | Blocked
 )
