@@ -16,6 +16,7 @@ from sayso.config.masking import SHORTEST_KEY
 from sayso.config.policy import Rule
 from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS
 from sayso.config.shell import Shell, Workspace, WorkspacePath
+from sayso.config.trust import Trust
 from sayso.disk.files import locked, replace_file
 from sayso.disk.home import Home, private_folder
 from sayso_approvals.errors import Code, SaysoError
@@ -83,6 +84,7 @@ class Settings(Value):
     workspaces: dict[WorkspacePath, Workspace] = Field(
         default_factory=dict, description='The same for one project: `[workspaces."/path".shell]`.'
     )
+    trust: Trust = Field(default=Trust(), description="Whose signatures approve, and what is blocked: `[trust]`.")
     environ: SkipValidation[Mapping[str, str]] = Field(
         default_factory=dict,
         repr=False,
@@ -220,7 +222,7 @@ def _read_config(home: Home, text: str) -> JsonObject:
         return f"{home.config}, line {_line(text, place)}: {_named(place)}"
 
     for key in table:
-        if key not in (known := (*SCALARS, "rules", "pins", "shell", "workspaces")):
+        if key not in (known := (*SCALARS, "rules", "pins", "shell", "workspaces", "trust")):
             raise _invalid(
                 f"{where([key])} is not a setting of this file", _NOT_IN_FILE.get(key) or suggest(key, known)
             )
@@ -240,7 +242,7 @@ def _line(text: str, place: Sequence[int | str]) -> int:
 def _named(place: Sequence[int | str]) -> str:
     if len(place) == 1:
         return str(place[0])
-    if place[0] in ("shell", "workspaces"):
+    if place[0] in ("shell", "workspaces", "trust"):
         return ".".join(part for part in place if isinstance(part, str) and part != "[key]")
     return f"{place[2]} in [[{place[0]}]]" if len(place) > 2 else f"[[{place[0]}]]"
 
@@ -254,7 +256,7 @@ def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
         error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
         place = error["loc"]
         if error["type"] == "extra_forbidden":
-            tables: dict[int | str, type[Value]] = {"rules": Rule, "pins": Pin, "workspaces": Workspace}
+            tables: dict[int | str, type[Value]] = {"rules": Rule, "pins": Pin, "workspaces": Workspace, "trust": Trust}
             table = Shell if "shell" in place[:-1] else tables.get(place[0], Settings)
             hint = suggest(str(place[-1]), list(table.model_fields))
             if place[-1] in SCALARS:
@@ -265,6 +267,8 @@ def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
         hint = error["msg"].removeprefix("Value error, ").rstrip(".") + "."
         if error["type"] in ("tuple_type", "model_type") and place[0] in ("rules", "pins") and len(place) < 3:
             hint = f"Start each one with the line [[{place[0]}]]."
+        elif error["type"] == "tuple_type":
+            hint = 'Write a list, as in ["one", "another"].'
         raise _invalid(f"{where(place)} is not valid", hint) from None
     return values
 

@@ -17,7 +17,7 @@ R = TypeVar("R", bound=r.Receipt)
 _REFUSALS = {
     *(Code.NOT_FOUND, Code.NOT_APPROVED, Code.NOT_RUNNING, Code.NOT_RESOLVED, Code.WRONG_STATUS, Code.HASH_MISMATCH),
     *(Code.SESSION_MISMATCH, Code.GRANT_MOVED, Code.NAME_CONFLICT, Code.PERMISSION_DENIED, Code.SANDBOX_UNAVAILABLE),
-    Code.FOLDER_MOVED,
+    *(Code.FOLDER_MOVED, Code.BLOCKED),
 }
 """A rule said no. Any other code means that something was tried and went wrong."""
 
