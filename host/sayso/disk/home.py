@@ -104,6 +104,21 @@ class Home:
         """Tool output that was too long to show, one folder a session."""
         return self.cache / "output"
 
+    @property
+    def shell_caches(self) -> Path:
+        """The package caches of the shell, one folder a workspace."""
+        return self.cache / "shell-caches"
+
+    @property
+    def downloads(self) -> Path:
+        """uv's cache, from which the packages of extensions are installed."""
+        return self.cache / "uv"
+
+    @property
+    def snapshots(self) -> Path:
+        """What `/undo` restores from, one folder a workspace."""
+        return self.cache / "snapshots"
+
 
 _in_use: list[Path] = []
 
