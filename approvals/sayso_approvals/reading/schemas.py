@@ -38,7 +38,7 @@ def check_schema(schema: Any, line: int) -> JsonObject:
             f'Give it "type": "object", and move any {", ".join(_NOT_AT_THE_TOP)} into a property.',
         )
     schema.pop("$schema", None)  # The dialect is always 2020-12.
-    parts = list(_subschemas(schema))
+    parts = list(subschemas(schema))
     keywords = {keyword for part in parts for keyword in part}
     if unsupported := keywords & {"$schema", "$id", "$dynamicRef"}:
         raise Problem(line, f"input_schema uses {min(unsupported)}", 'Remove it; refer to parts as "#/$defs/name".')
@@ -49,13 +49,14 @@ def check_schema(schema: Any, line: int) -> JsonObject:
     return {"properties": {}} | schema
 
 
-def _subschemas(schema: JsonObject) -> Iterator[JsonObject]:
+def subschemas(schema: JsonObject) -> Iterator[JsonObject]:
+    """`schema`, and every schema in it that is not just true or false."""
     from referencing.jsonschema import DRAFT202012
 
     yield schema
     for child in DRAFT202012.subresources_of(schema):
         if isinstance(child, dict):
-            yield from _subschemas(child)
+            yield from subschemas(child)
 
 
 def _check_patterns(parts: list[JsonObject], line: int) -> None:

@@ -25,7 +25,7 @@ async def ask(model: Model, request: Request, emit: Emit = lambda update: None) 
             async for piece in pieces:
                 if isinstance(piece, Reply):
                     text, shown = piece.text, "".join(streamed)
-                    if text != shown and text.startswith(shown):  # A refusal, for one, comes only with the reply.
+                    if text != shown and text.startswith(shown):  # A model of the caller's own need not stream.
                         emit(Text(text=text.removeprefix(shown)))
                     return piece
                 if isinstance(piece, Text):
@@ -48,6 +48,8 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], emit: Emit) -> T:
             return await attempt()
         except ModelError as error:
             wait = FIRST_WAIT_SECONDS * 2**retry if error.retry_after is None else error.retry_after
+            if error.transient and wait > _LONGEST_WAIT_SECONDS:
+                error.hint = f"The server asks for a wait of {wait:,.0f} s. {error.hint}"
             if not error.transient or wait > _LONGEST_WAIT_SECONDS:
                 raise
             emit(Notice(message=f"{error.message} ({error.code}). Trying again in {wait:g} s."))

@@ -7,7 +7,7 @@ from typing import Literal
 from sayso.agent.asking import ask, with_retries
 from sayso.ledger import events as e
 from sayso.ledger.journal import Journal
-from sayso.providers.model import Model, ModelError, Request, is_refusal
+from sayso.providers.model import Model, ModelError, Request
 from sayso.values.messages import Message, Reply, ToolResult, Usage, UserMessage, estimate
 from sayso.values.updates import Emit, Notice
 from sayso_approvals.errors import Code, SaysoError
@@ -36,7 +36,8 @@ async def compact(journal: Journal, model: Model, reason: Reason, emit: Emit) ->
         return None
     shadowed, kept = conversation.entries[:cut], conversation.entries[cut:]
     earlier = conversation.summary.text if conversation.summary else ""
-    summary, usage = await _summarise(model, earlier, "\n\n".join(_transcript(each for _, each in shadowed)), emit)
+    transcript = "\n\n".join(_transcript((each for _, each in shadowed), model.context_window))
+    summary, usage = await _summarise(model, earlier, transcript, emit)
     if (results := _unread([each for _, each in conversation.entries])) and cut > results:
         summary += _LOST
     compacted = e.Compacted(
@@ -84,11 +85,12 @@ def _unread(messages: Sequence[Message]) -> int:
     return 0
 
 
-def _transcript(messages: Iterator[Message]) -> Iterator[str]:
+def _transcript(messages: Iterator[Message], window: int) -> Iterator[str]:
     for message in messages:
         match message:
             case UserMessage():
-                yield f"[person]\n{message.text}"
+                # A server may have cut a message to fit in silence. What no model has read is not worth many requests.
+                yield f"[person]\n{_shortened(message.text, window * 4)}"
             case Reply():
                 calls = (f"{each.name}({json.dumps(each.arguments, ensure_ascii=False)})" for each in message.calls)
                 yield "\n".join(filter(None, ["[agent]", message.text, *map(_shortened, calls)]))
@@ -96,9 +98,9 @@ def _transcript(messages: Iterator[Message]) -> Iterator[str]:
                 yield f"[result of {message.name}]\n{_shortened(message.text)}"
 
 
-def _shortened(text: str) -> str:
-    half = _TOOL_CHARACTERS // 2
-    return text if len(text) <= _TOOL_CHARACTERS else f"{text[:half]}\n[...]\n{text[-half:]}"
+def _shortened(text: str, most: int = _TOOL_CHARACTERS) -> str:
+    half = most // 2
+    return text if len(text) <= most else f"{text[:half]}\n[...]\n{text[-half:]}"
 
 
 async def _summarise(model: Model, summary: str, transcript: str, emit: Emit) -> tuple[str, Usage]:
@@ -116,8 +118,6 @@ async def _summarise(model: Model, summary: str, transcript: str, emit: Emit) ->
             raise _failed(f"{error.message} ({error.code})", error.hint) from None
         if reply.truncated:
             raise _failed("the summary was cut off by the token limit", "Raise max_tokens, and try /compact.")
-        if is_refusal(reply):
-            raise _failed(f"the model declined: {reply.text[:200]}", "Choose another with /model, and try /compact.")
         if not reply.text.strip():
             raise _failed("the summary was empty", "Try /compact again.")
         summary, usage, transcript = reply.text.strip(), usage + reply.usage, transcript[size:]

@@ -2,6 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
+
+Effort = Literal["default", "off", "minimal", "low", "medium", "high", "xhigh", "max"]
+"""How much a model reasons before it answers. With `default` nothing is sent, and the provider decides."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Provider:
     needs_key: bool = True
     local: bool = False
     """Whether people run it themselves, so that published prices and context windows do not apply."""
+    takes_client: bool = True
+    """Whether its SDK can use sayso's HTTP client. The others find a proxy by themselves."""
 
 
 _OPENAI = ("OPENAI_API_KEY",), {"OPENAI_BASE_URL": "base_url"}, "https://api.openai.com/v1"
@@ -50,12 +56,12 @@ PROVIDERS: Mapping[str, Provider] = {
         ("GOOGLE_API_KEY", "GEMINI_API_KEY"), example="gemini-3.8-flash", extra=("google", "google.genai")
     ),
     "google-cloud": Provider(("GOOGLE_API_KEY",), extra=("google", "google.genai"), needs_key=False),
-    "groq": Provider(("GROQ_API_KEY",), example="openai/gpt-oss-120b", extra=("groq", "groq")),
+    "groq": Provider(("GROQ_API_KEY",), example="openai/gpt-oss-120b", extra=("groq", "groq"), takes_client=False),
     "mistral": Provider(("MISTRAL_API_KEY",), example="mistral-large-latest", extra=("mistral", "mistralai")),
-    "xai": Provider(("XAI_API_KEY",), example="grok-4.7", extra=("xai", "xai_sdk")),
-    "bedrock": Provider(("AWS_BEARER_TOKEN_BEDROCK",), _AWS, extra=("bedrock", "boto3"), needs_key=False),
-    "cohere": Provider(("CO_API_KEY",), extra=("cohere", "cohere")),
-    "huggingface": Provider(("HF_TOKEN",), extra=("huggingface", "huggingface_hub")),
+    "xai": Provider(("XAI_API_KEY",), example="grok-4.7", extra=("xai", "xai_sdk"), takes_client=False),
+    "bedrock": Provider(("AWS_BEARER_TOKEN_BEDROCK",), _AWS, extra=("bedrock", "boto3"), needs_key=False, takes_client=False),
+    "cohere": Provider(("CO_API_KEY",), extra=("cohere", "cohere"), takes_client=False),
+    "huggingface": Provider(("HF_TOKEN",), extra=("huggingface", "huggingface_hub"), takes_client=False),
     "alibaba": Provider(("ALIBABA_API_KEY", "DASHSCOPE_API_KEY")),
     "azure": _AZURE,
     "azure-responses": _AZURE,

@@ -1,8 +1,9 @@
 """Make one streamed request through pydantic-ai's direct API."""
 
 import re
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import replace
 
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
@@ -15,7 +16,7 @@ from pydantic_ai.messages import (
     ThinkingPart,
     ThinkingPartDelta,
 )
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models import ModelRequestParameters, create_async_httpx2_client
 from pydantic_ai.tools import ToolDefinition
 
 from sayso.providers import clients, failures, valid
@@ -23,9 +24,14 @@ from sayso.providers.endpoint import Endpoint
 from sayso.providers.model import ModelError, Request
 from sayso.providers.replies import read_reply
 from sayso.providers.transcript import Transcript
-from sayso.values.messages import Reply, Text, Thinking
+from sayso.providers.transport import Transport
+from sayso.values.messages import Reply, Text, Thinking, ToolSpec, UserMessage, estimate
+from sayso.values.portable import portable
+from sayso.values.updates import Notice
+from sayso_approvals.errors import Code
 
 _ABOUT_IMAGES = re.compile(r"\b(images?|image_url|vision|multi-?modal)\b", re.IGNORECASE)
+_LONG_HISTORY = 2000  # In tokens. A shorter one is not what keeps a request from fitting.
 
 
 class Adapter:
@@ -33,18 +39,28 @@ class Adapter:
 
     def __init__(self, endpoint: Endpoint, max_tokens: int | None) -> None:
         self._endpoint = endpoint
-        self._model, self._settings = clients.build(endpoint, max_tokens)
+        self._transport = Transport()
+        self._http = create_async_httpx2_client(transport=self._transport)
+        self._model, self._settings = clients.build(endpoint, max_tokens, self._http)
         self._origin = f"{endpoint.provider or ''}:{endpoint.model}"
         self._transcript = self._new_transcript()
+        self._tools: tuple[Sequence[ToolSpec], list[ToolDefinition]] = ((), [])
+        profile = self._model.profile
+        self._ignores_effort = not (profile.get("supports_thinking") or profile.get("thinking_always_enabled"))
         # A server of the person's own is rarely started with all the context that its model could take.
-        self.context_window = None if endpoint.local else self._model.context_window
+        self.published_window = None if endpoint.local else self._model.context_window
+        self.stated_window: int | None = None
+        """What the server gave as its limit when it last refused a request as too large."""
 
-    def _new_transcript(self) -> Transcript:
-        return Transcript(self._origin, self._model.system, self._model.profile)
+    def _new_transcript(self, *, needs_pictures: bool = False) -> Transcript:
+        return Transcript(self._origin, self._model.system, self._model.profile, needs_pictures=needs_pictures)
 
-    async def stream(self, request: Request) -> AsyncGenerator[Text | Thinking | Reply, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[Text | Thinking | Notice | Reply, None]:
         """Yield pieces of text and thinking as they arrive, then the whole reply. Raise ModelError on failure."""
-        transcript = self._new_transcript() if request.max_tokens else self._transcript
+        if self._ignores_effort and request.effort not in (None, "default", "off"):
+            self._ignores_effort = False  # Saying it once is enough.
+            yield Notice(message=f"{self._endpoint.name} is not known to take an effort, so none is sent.")
+        transcript = self._new_transcript(needs_pictures=True) if request.max_tokens else self._transcript
         while True:
             started = False
             try:
@@ -53,35 +69,60 @@ class Adapter:
                         started = True
                         yield piece
                 return
-            except ModelError:
-                raise
             except Exception as error:  # The SDKs do not validate a stream, so a strange one can raise anything.
-                failure = failures.classify(error, self._endpoint)
-                self.context_window = failures.stated_context_window(error) or self.context_window
+                failure = failures.classify(error, self._endpoint, self._transport.proxy)
+                unexplained = failure.code is Code.MODEL_REJECTED and failures.is_unexplained(error)
+                window = failures.stated_context_window(error)
             # An image that the server refuses would otherwise fail every later request of the session.
             about_images = _ABOUT_IMAGES.search(failure.message.removeprefix(self._endpoint.name))
             if started or failure.retry_after or not (about_images and transcript.leave_out_images()):
-                # Raised outside the handler, so that the library's error, which may quote a key, is not chained.
-                raise failure
+                break
+        if unexplained and await self._takes_less(request):
+            message = f"{failure.message} (a short request is accepted, so this one seems too long)"
+            failure = ModelError(Code.MODEL_OVERFLOW, message, failures.OVERFLOW_HINT)
+        if failure.code is Code.MODEL_OVERFLOW:
+            self.stated_window = window or self.stated_window
+        raise failure  # Outside the handler, so that the library's error, which may quote a key, is not chained.
 
     async def aclose(self) -> None:
         """Close the connections."""
-        async with self._model:  # Leaving the model's context is what closes its HTTP client.
-            pass
+        async with self._model:  # Leaving the model's context is what closes a client that the library made.
+            await self._http.aclose()
+
+    async def _takes_less(self, request: Request) -> bool:
+        """Whether the server begins to answer the same request without its long history. No wording is needed."""
+        if sum(map(estimate, request.messages)) > _LONG_HISTORY:
+            short = replace(request, messages=[UserMessage(text="Say OK.")])
+            with suppress(Exception):
+                async with aclosing(self._attempt(short, self._new_transcript())) as pieces:
+                    await anext(pieces)
+                return True
+        return False
+
+    def _definitions(self, tools: Sequence[ToolSpec]) -> list[ToolDefinition]:
+        if tools and tools != self._tools[0]:
+            # Strict mode would rewrite the reviewed schema, and the host validates the arguments anyway.
+            definitions = [
+                ToolDefinition(
+                    name=tool.name,
+                    description=tool.description,
+                    parameters_json_schema=portable(tool.input_schema),
+                    strict=False,
+                )
+                for tool in tools
+            ]
+            self._tools = (tools[:], definitions)
+        return self._tools[1] if tools else []
 
     async def _attempt(self, request: Request, transcript: Transcript) -> AsyncGenerator[Text | Thinking | Reply, None]:
         settings = self._settings.copy()
         if most := request.max_tokens:
             settings["max_tokens"] = min(most, settings.get("max_tokens", most))
+        if request.effort is not None and request.effort != "default":
+            settings["thinking"] = False if request.effort == "off" else request.effort
         parameters = ModelRequestParameters(
             instruction_parts=[InstructionPart(valid.text(request.system))] if request.system else [],
-            function_tools=[
-                # Strict mode would rewrite the reviewed schema, and the host validates the arguments anyway.
-                ToolDefinition(
-                    name=tool.name, description=tool.description, parameters_json_schema=tool.input_schema, strict=False
-                )
-                for tool in request.tools
-            ],
+            function_tools=self._definitions(request.tools),
         )
         async with model_request_stream(
             self._model,
@@ -94,7 +135,8 @@ class Adapter:
                 if piece := _piece(event):
                     yield piece
             response = events.get()
-        yield read_reply(response, self._origin, priced=not self._endpoint.local)
+        id_length = self._model.profile.get("tool_call_id_length")
+        yield read_reply(response, self._origin, priced=not self._endpoint.local, id_length=id_length)
 
 
 def _piece(event: ModelResponseStreamEvent) -> Text | Thinking | None:

@@ -12,6 +12,7 @@ from sayso.config.providers import KEY_VARIABLES, PROVIDERS, Provider
 from sayso.providers.endpoint import Endpoint
 from sayso.providers.model import ModelError, Request
 from sayso.values.messages import Reply, Text, Thinking
+from sayso.values.updates import Notice
 from sayso_approvals.errors import Code
 
 if TYPE_CHECKING:
@@ -40,13 +41,12 @@ class ProviderModel:
 
     @property
     def context_window(self) -> int:
-        """The configured size, else what is known of the model once the library has loaded, else a default."""
-        known = self._adapter.context_window if self._adapter else None
-        return (
-            self._context_window or known or (LOCAL_CONTEXT_WINDOW if self._endpoint.local else HOSTED_CONTEXT_WINDOW)
-        )
+        """The lesser of the configured size and the one that the server has stated, else what is known or usual."""
+        stated, published = (self._adapter.stated_window, self._adapter.published_window) if self._adapter else (0, 0)
+        default = LOCAL_CONTEXT_WINDOW if self._endpoint.local else HOSTED_CONTEXT_WINDOW
+        return min(filter(None, (self._context_window, stated)), default=published or default)
 
-    async def stream(self, request: Request) -> AsyncGenerator[Text | Thinking | Reply, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[Text | Thinking | Notice | Reply, None]:
         """Yield pieces of text and thinking as they arrive, then the whole reply. Raise ModelError on failure."""
         adapter = await self._loaded()
         async with aclosing(adapter.stream(request)) as pieces:

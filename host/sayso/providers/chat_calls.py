@@ -1,4 +1,4 @@
-"""Tell tool calls apart in a Chat Completions stream.
+"""Tell tool calls apart in a Chat Completions stream, and note how it ends.
 
 The library trusts each piece's `index` and joins whatever shares one. Real servers repeat the name in every piece,
 give all calls index 0, or leave out the index or the id. So each piece is first assigned to a call, and renumbered.
@@ -9,9 +9,12 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from openai.types.chat.chat_completion_chunk import ChatCompletionChunk, ChoiceDeltaToolCall
+from openai.types.chat.chat_completion_chunk import ChatCompletionChunk, Choice, ChoiceDeltaToolCall
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
+from pydantic_ai.profiles import ModelProfile
 
+from sayso.providers.endings import EXPLANATION, REASONS, UPSTREAM
+from sayso.providers.unstreamed import RAN_OUT
 from sayso.providers.valid import NO_NAME
 
 
@@ -92,7 +95,13 @@ class _Calls:
 class _SeparateCalls(OpenAIStreamedResponse):
     async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
         calls = _Calls()
+        ending: dict[str, Any] = {REASONS: [], UPSTREAM: []}
         async for chunk in super().validate_chunks():
+            if chunk.id == RAN_OUT:
+                ending[RAN_OUT] = True
+                continue
+            if chunk.choices:
+                _note_ending(chunk.choices[0], ending)
             if chunk.choices and chunk.choices[0].delta:
                 for piece in chunk.choices[0].delta.tool_calls or ():
                     calls.renumber(piece)
@@ -100,11 +109,22 @@ class _SeparateCalls(OpenAIStreamedResponse):
         for call in calls.all:
             if not call.name and (call.id or call.arguments):  # The library would drop it without a word.
                 self._parts_manager.handle_tool_call_delta(vendor_part_id=call.slot, tool_name=NO_NAME)
+        self.provider_details = (self.provider_details or {}) | ending
 
 
-def with_separate_calls(model: OpenAIChatModel) -> OpenAIChatModel:
-    """The same model, reading its streams as described above. Whatever its own class adds to a stream stays."""
+def _note_ending(choice: Choice, ending: dict[str, Any]) -> None:
+    """The library keeps only the last reason, and none from a chunk without a delta."""
+    for key, reason in ((REASONS, choice.finish_reason), (UPSTREAM, getattr(choice, "native_finish_reason", None))):
+        if reason and str(reason).lower() not in ("null", "none"):  # So some servers say that they have not ended.
+            ending[key].append(str(reason)[:100])
+    if error := getattr(choice, "error", None):
+        ending[REASONS].append("error")
+        ending[EXPLANATION] = error.get("message", error) if isinstance(error, dict) else error
+
+
+def with_separate_calls(model: OpenAIChatModel, profile: ModelProfile) -> OpenAIChatModel:
+    """The same model, with `profile` added, reading streams as described above. What its own class adds stays."""
     stream_class = type("Stream", (_SeparateCalls, model.streamed_response_cls), {})
     model_class: Any = type(type(model).__name__, (type(model),), {"streamed_response_cls": stream_class})
-    repaired: OpenAIChatModel = model_class(model.model_name, provider=model.provider)
+    repaired: OpenAIChatModel = model_class(model.model_name, provider=model.provider, profile=profile)
     return repaired

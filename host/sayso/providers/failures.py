@@ -2,74 +2,110 @@
 
 import math
 import re
+from collections.abc import Iterator
 
 from pydantic_ai import exceptions as library
 
-from sayso.providers import valid
+from sayso.providers import overflow, valid
 from sayso.providers.endpoint import Endpoint
 from sayso.providers.model import ModelError
 from sayso_approvals.errors import Code
 
 _LONGEST_MESSAGE = 600
+_LONGEST_READ = 4000
 
-# The library knows the hosted providers' wording. These are the words of other servers and of proxies.
-_OVERFLOW = re.compile(
-    r"exceeds? (the )?(available |maximum |model's )?context|context (size|length|window) (has been |is )?exceeded"
-    r"|maximum (context|prompt|model) length|(prompt|input) is too long|greater than the context length",
-    re.IGNORECASE,
-)
 _QUOTA = re.compile(r"exceeded your current quota|credit balance is too low|insufficient (credits|balance)", re.I)
+# Routers pass Google's error on as text inside their own, so these are looked for in the body as a whole.
+_DAILY_QUOTA = re.compile(r"quotaId\W+[\w-]*PerDay")
+_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
+_RETRY_WORDS = re.compile(r"(?:retry|try again) (?:in|after) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
+
+OVERFLOW_HINT = "Run /compact, and set SAYSO_CONTEXT_WINDOW to the size that the model really has."
 
 
-def classify(error: Exception, endpoint: Endpoint) -> ModelError:
-    """The error as one of ours, with no key in it."""
-    said = _said(error)
-    code, hint = _kind(error, said, endpoint)
-    status = f" (HTTP {error.status_code})" if isinstance(error, library.ModelHTTPError) else ""
+def classify(error: Exception, endpoint: Endpoint, proxy: str | None) -> ModelError:
+    """The error as one of ours, with no key in it. `proxy` is the one that the request went through."""
+    status, wait = _status(error), _wait(error)
+    if ours := next((each for each in _causes(error) if isinstance(each, ModelError)), None):
+        said, code, hint = ours.message, ours.code, ours.hint
+    else:
+        said = _said(error)
+        code, hint = _kind(error, said[:_LONGEST_READ], endpoint)
+    if proxy and not ours and (status in (None, 403, 407, 502, 503, 504)):
+        hint = f"Check the proxy, or add the model's host to NO_PROXY. {'' if status in (None, 407) else hint}".strip()
     # Masking comes before the cut, which could leave half a key.
     detail = " ".join(valid.text(endpoint.masked(said)).split())[:_LONGEST_MESSAGE]
     detail = "".join(character if character.isprintable() else "\ufffd" for character in detail)
-    wait = getattr(error, "retry_after", None)
-    wait = wait if wait is not None and 0 <= wait < math.inf else None
-    return ModelError(code, f"{endpoint.name} failed{status}: {detail}", hint, retry_after=wait)
+    how = (f" (HTTP {status})" if status else "") + (f" through the proxy {proxy}" if proxy else "")
+    return ModelError(code, f"{endpoint.name} failed{how}: {detail}", hint, retry_after=wait)
 
 
 def stated_context_window(error: Exception) -> int | None:
-    """The context size that llama-server reports with an overflow."""
+    """The context size that a server gives with an overflow: in a field, as llama-server does, or in words."""
     body = _body(error)
     size = body.get("n_ctx") if isinstance(body, dict) else None
-    return size if isinstance(size, int) and size > 0 else None
+    return size if isinstance(size, int) and size > 0 else overflow.stated_window(_said(error)[:_LONGEST_READ])
+
+
+def is_unexplained(error: Exception) -> bool:
+    """Whether a server refused a request as bad, and blamed nothing that we recognise."""
+    return _status(error) in (400, 422) and not overflow.names_a_cause(_said(error)[:_LONGEST_READ])
 
 
 def _kind(error: Exception, said: str, endpoint: Endpoint) -> tuple[Code, str]:
-    status = error.status_code if isinstance(error, library.ModelHTTPError) else None
+    status, body = _status(error), str(_body(error))
     # Google words a per-minute limit like an exhausted quota, and tells them apart by saying when to retry.
-    if isinstance(error, library.ModelQuotaExceededError) or (
-        _QUOTA.search(said) and getattr(error, "retry_after", None) is None
-    ):
+    used_up = isinstance(error, library.ModelQuotaExceededError) and not _RETRY_DELAY.search(body)
+    if used_up or _DAILY_QUOTA.search(body) or (_QUOTA.search(said) and _wait(error) is None):
         return Code.MODEL_REJECTED, "The account's quota or credit is used up. Add to it, or switch with /model."
-    if isinstance(error, library.ModelRateLimitError):
+    if status == 413 or "request too large" in said.lower():  # Also for a minute's allowance, which no wait mends.
+        return Code.MODEL_OVERFLOW, OVERFLOW_HINT
+    if isinstance(error, library.ModelRateLimitError) or status == 429:
         return Code.MODEL_RATE_LIMITED, "Wait and try again, or switch with /model."
-    if isinstance(error, library.ModelContextWindowExceededError) or status == 413 or _OVERFLOW.search(said):
-        return Code.MODEL_OVERFLOW, "Run /compact, and set SAYSO_CONTEXT_WINDOW to the size that the model really has."
+    if isinstance(error, library.ModelContextWindowExceededError):
+        return Code.MODEL_OVERFLOW, OVERFLOW_HINT
     if isinstance(error, library.ModelAuthenticationError):
         return Code.MODEL_AUTHENTICATION, f"Check {endpoint.key_variable}, and that the key may use this model."
-    if isinstance(error, library.ModelNotFoundError):
-        address = ", and the base URL, which usually ends in /v1" if endpoint.local else ""
-        return Code.MODEL_UNKNOWN, f"Check the model's name{address}. Choose another with --model or /model."
     if isinstance(error, library.ModelConnectionError | library.ModelEmptyResponseError):
         what = "that the server is running at the base URL" if endpoint.local else "the network connection"
         return Code.MODEL_UNAVAILABLE, f"Check {what}, then try again."
+    if isinstance(error, library.ModelAPIError) and overflow.says_too_large(said):
+        return Code.MODEL_OVERFLOW, OVERFLOW_HINT
+    if isinstance(error, library.ModelNotFoundError):
+        address = ", and the base URL, which usually ends in /v1" if endpoint.local else ""
+        return Code.MODEL_UNKNOWN, f"Check the model's name{address}. Choose another with --model or /model."
     rejected = isinstance(error, library.ModelRequestRejectedError | library.UserError | library.ContentFilterError)
-    rejected |= "invalid_prompt" in f"{_body(error)} {said}"  # Inside a stream, where there is no status to go by.
+    rejected |= "invalid_prompt" in f"{body} {said}"  # Inside a stream, where there is no status to go by.
     if rejected or (status is not None and status < 500 and status != 409):
-        return Code.MODEL_REJECTED, "The same request would fail again. Try /compact, or another model with /model."
+        mend = "/effort default" if re.search(r"effort|thinking|reasoning", said, re.IGNORECASE) else "/compact"
+        return Code.MODEL_REJECTED, f"The same request would fail again. Try {mend}, or another model with /model."
     # What is left is a fault of the server, or a stream that could not be read. Another sample may be fine.
     return Code.MODEL_UNAVAILABLE, "Try again later, or switch with /model."
 
 
+def _status(error: Exception) -> int | None:
+    return error.status_code if isinstance(error, library.ModelHTTPError) else None
+
+
+def _wait(error: Exception) -> float | None:
+    """The seconds that the server asks for: in a header, in a field, or with HTTP 429 in words."""
+    wait: float | None = getattr(error, "retry_after", None)
+    if wait is None and (delay := _RETRY_DELAY.search(str(_body(error)))):
+        wait = float(delay[1])
+    elif wait is None and _status(error) == 429 and (words := _RETRY_WORDS.search(_said(error))):
+        wait = float(words[1] or 0) * 60 + float(words[2]) / (1000 if words[3] == "ms" else 1)
+    return wait if wait is not None and 0 <= wait < math.inf else None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
 def _body(error: Exception) -> object:
     body = getattr(error, "body", None)
+    body = body[0] if isinstance(body, list) and body else body
     return body.get("error", body) if isinstance(body, dict) else body
 
 

@@ -4,7 +4,9 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from sayso.config.providers import Effort
 from sayso.values.messages import Message, Reply, Text, Thinking, ToolSpec
+from sayso.values.updates import Notice
 from sayso_approvals.errors import Code, SaysoError
 
 
@@ -17,6 +19,8 @@ class Request:
     tools: Sequence[ToolSpec] = ()
     max_tokens: int | None = None
     """The longest answer. Only a request that an extension makes, apart from the conversation, has one."""
+    effort: Effort | None = None
+    """How much to reason, if the person has chosen that."""
 
 
 class Model(Protocol):
@@ -30,17 +34,8 @@ class Model(Protocol):
     def context_window(self) -> int:
         """How many tokens fit in one request."""
 
-    def stream(self, request: Request) -> AsyncIterator[Text | Thinking | Reply]:
+    def stream(self, request: Request) -> AsyncIterator[Text | Thinking | Notice | Reply]:
         """Yield pieces of text and thinking as they arrive, then the whole reply. Raise ModelError on failure."""
-
-
-REFUSAL = {"refusal": True}
-"""The `native` of a text that the provider marks as a refusal."""
-
-
-def is_refusal(reply: Reply) -> bool:
-    """Whether the model declined. The person is shown its words, but they are no summary or title."""
-    return any(part.native == REFUSAL for part in reply.parts)
 
 
 class ModelError(SaysoError):

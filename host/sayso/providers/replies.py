@@ -6,22 +6,26 @@ from contextlib import suppress
 from pydantic_ai.messages import ModelResponse, TextPart, ThinkingPart, ToolCallPart
 
 from sayso.providers import valid
-from sayso.providers.model import REFUSAL, ModelError
+from sayso.providers.endings import Ending, check_ending
+from sayso.providers.model import ModelError
+from sayso.providers.unstreamed import RAN_OUT
 from sayso.values.messages import Reply, Text, Thinking, ToolCall, Usage
 from sayso_approvals.errors import Code
 from sayso_approvals.record import JsonObject
 
 NATIVE_FIELDS = ("id", "signature", "provider_name", "provider_details")
 """The fields of the library's parts that a provider needs back. `native` holds them under the same names."""
+OWN_ID = "call_id"
+"""The key of `native` for the id that a model gave its call, where the usual rules would send it another."""
+_MADE_UP = "pyd_ai_"  # How the library begins the id of a call that came without one.
 
 
-def read_reply(response: ModelResponse, origin: str, *, priced: bool) -> Reply:
+def read_reply(response: ModelResponse, origin: str, *, priced: bool, id_length: int | None) -> Reply:
     """The reply in a finished stream. `origin` names the one model that its native data may go back to."""
     details = response.provider_details or {}
-    truncated = response.finish_reason == "length"
-    # The library reports "stop" for a stream that just ends. Only the provider's own word shows a proper ending.
-    finished = "finish_reason" in details or response.finish_reason not in (None, "stop")
-    if response.finish_reason == "error" or (response.state != "complete" and not finished):
+    ending = check_ending(response)
+    truncated, finished = ending is Ending.CUT_OFF, ending is not None
+    if response.state != "complete" and not finished:
         raise _cut_short()
 
     parts: list[Text | Thinking | ToolCall] = []
@@ -34,15 +38,15 @@ def read_reply(response: ModelResponse, origin: str, *, priced: bool) -> Reply:
         elif isinstance(part, ToolCallPart):
             # A last call with no arguments yet may have been cut before them. Usage comes only at a stream's end.
             may_be_cut = part is response.parts[-1] and (truncated or not (finished or response.usage.output_tokens))
-            call_id = valid.call_id(str(part.tool_call_id), ids, len(ids))
+            own_id = valid.text(str(part.tool_call_id))
+            call_id = valid.call_id(own_id, ids, len(ids))
             ids.add(call_id)
-            parts.append(_call(part, call_id, may_be_cut=may_be_cut, finished=finished, truncated=truncated))
-    refusal = details.get("refusal")
-    if response.finish_reason == "content_filter" and (parts or not refusal):  # Half a reply must not pass for one.
-        raise ModelError(Code.MODEL_REJECTED, "the provider's content filter stopped the reply", "Reword the request.")
-    if refusal:
-        parts.append(Text(text=valid.text(str(refusal)), native=REFUSAL))
-    if not parts and not finished and not response.usage.input_tokens:
+            call = _call(part, call_id, may_be_cut=may_be_cut, finished=finished, truncated=truncated)
+            if (own_id != call_id or id_length not in (None, len(own_id))) and not own_id.startswith(_MADE_UP):
+                call = call.model_copy(update={"native": (call.native or {}) | {OWN_ID: own_id}})
+            parts.append(call)
+    # Some servers give no reason. Then whole calls, a count of tokens or [DONE] show that nothing is missing.
+    if not (finished or ids or response.usage.output_tokens or (parts and RAN_OUT not in details)):
         raise _cut_short()
 
     # With this note the library keeps dropping thinking that Anthropic has called stale, and saves a failed request.

@@ -1,6 +1,7 @@
 """Turn the conversation into the library's messages, each message once."""
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -24,7 +25,7 @@ from pydantic_ai.profiles import ModelProfile
 
 from sayso.providers import valid
 from sayso.providers.model import ModelError
-from sayso.providers.replies import NATIVE_FIELDS
+from sayso.providers.replies import NATIVE_FIELDS, OWN_ID
 from sayso.values.messages import Message, Reply, Text, Thinking, ToolResult, UserMessage
 from sayso_approvals.errors import Code
 
@@ -47,7 +48,8 @@ class Transcript:
     also after a resume. Prompt caches rely on that.
     """
 
-    def __init__(self, origin: str, system: str, profile: ModelProfile) -> None:
+    def __init__(self, origin: str, system: str, profile: ModelProfile, *, needs_pictures: bool = False) -> None:
+        self._needs_pictures = needs_pictures
         self._origin = origin
         self._system = system
         # The library's agent fits a history to these traits of a model, and its direct API does not.
@@ -77,7 +79,7 @@ class Transcript:
                 if isinstance(piece, ModelResponse):
                     converted.append(piece)
                 elif isinstance(piece, UserPromptPart) and request and isinstance(request[-1], UserPromptPart):
-                    request[-1] = replace(piece, content=f"{request[-1].content}\n\n{piece.content}")
+                    request[-1] = _joined(request[-1], piece)
                 else:
                     request.append(piece)
             if request:
@@ -89,16 +91,16 @@ class Transcript:
         found = False
         for entry in self._entries:
             part = entry.converted
-            if isinstance(part, ToolReturnPart) and isinstance(part.content, list):
+            if not isinstance(part, ModelResponse) and isinstance(part.content, list) and not self._needs_pictures:
                 entry.converted = replace(part, content=f"{part.content[0]}\n{_IMAGE_NOTE}")
                 found = True
         return found
 
     def _entry(self, message: Message) -> _Entry:
         if isinstance(message, UserMessage):
-            if message.images and not self._takes_images:  # An answer without them would be made up.
+            if message.images and self._needs_pictures and not self._takes_images:  # The answer would be made up.
                 raise ModelError(Code.MODEL_REJECTED, "this model takes no pictures", "Choose another with /model.")
-            return _Entry(message, UserPromptPart(_content(message)), self._latest_ids())
+            return _Entry(message, UserPromptPart(self._content(message)), self._latest_ids())
         if isinstance(message, ToolResult):
             return _Entry(message, self._result(message), self._latest_ids())
         ids: dict[str, str] = {}
@@ -121,7 +123,7 @@ class Transcript:
                 if part.text.strip():
                     parts.append(TextPart(valid.text(part.text), **fields))
             else:
-                ids[part.id] = sent = self._claim_id(part.id)
+                ids[part.id] = sent = self._claim_id(part.id, stored.get(OWN_ID))
                 parts.append(ToolCallPart(valid.tool_name(part.name), part.arguments, sent, **fields))
         while parts and isinstance(parts[-1], ThinkingPart):  # Providers reject reasoning that leads to nothing.
             parts.pop()
@@ -131,25 +133,36 @@ class Transcript:
             provider_details=native.get("details"),
         )
 
-    def _claim_id(self, wanted: str) -> str:
+    def _claim_id(self, wanted: str, own: str | None) -> str:
         # Some servers start their ids afresh in every reply, and others want them unique in the history.
-        sent = valid.call_id(wanted, self._ids, len(self._ids))
-        while self._id_length and (sent in self._ids or len(sent) != self._id_length or not sent.isalnum()):
-            sent = sha256(sent.encode()).hexdigest()[: self._id_length]
+        if own and own in self._ids and (numbered := re.fullmatch(r"(.+:)\d+", own)):
+            own = f"{numbered[1]}{len(self._ids)}"  # Kimi counts its calls, and copies the form that it is shown.
+        if own and own not in self._ids:
+            sent = own
+        else:
+            sent = valid.call_id(wanted, self._ids, len(self._ids))
+            while self._id_length and (sent in self._ids or len(sent) != self._id_length or not sent.isalnum()):
+                sent = sha256(sent.encode()).hexdigest()[: self._id_length]
         self._ids.add(sent)
         return sent
 
     def _result(self, result: ToolResult) -> ToolReturnPart:
-        left_out = result.image and not self._takes_images
-        content = f"{_filled(result.text)}\n{_IMAGE_NOTE}" if left_out else _content(result)
         call_id = self._latest_ids().get(result.id, result.id)
         outcome: Literal["failed", "success"] = "failed" if result.code else "success"
-        return ToolReturnPart(valid.tool_name(result.name), content, call_id, outcome=outcome)
+        return ToolReturnPart(valid.tool_name(result.name), self._content(result), call_id, outcome=outcome)
+
+    def _content(self, message: UserMessage | ToolResult) -> str | list[str | BinaryContent]:
+        text = _filled(message.text)
+        if not (message.images and self._takes_images):
+            return f"{text}\n{_IMAGE_NOTE}" if message.images else text
+        return [text, *(BinaryContent(base64.b64decode(each.data), media_type=each.media_type) for each in message.images)]
 
 
-def _content(message: UserMessage | ToolResult) -> str | list[str | BinaryContent]:
-    images = [BinaryContent(base64.b64decode(each.data), media_type=each.media_type) for each in message.images]
-    return [_filled(message.text), *images] if images else _filled(message.text)
+def _joined(first: UserPromptPart, second: UserPromptPart) -> UserPromptPart:
+    if isinstance(first.content, str) and isinstance(second.content, str):
+        return replace(second, content=f"{first.content}\n\n{second.content}")
+    contents = ([part.content] if isinstance(part.content, str) else part.content for part in (first, second))
+    return replace(second, content=[piece for content in contents for piece in content])
 
 
 def _filled(text: str) -> str:

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
+from sayso.values.portable import stand_ins
 from sayso_approvals.nesting import MAX_NESTING, nests_too_deeply
 from sayso_approvals.record import JsonObject
 
@@ -37,27 +39,80 @@ class Schema:
             return f"the schema cannot check them ({type(error).__name__}: {str(error)[:200]})"
         return "; ".join(map(_worded, errors)) or None
 
+    def meant(self, arguments: JsonObject) -> JsonObject:
+        """Arguments as a model meant them, before they are checked.
+
+        A name from `portable` becomes the schema's own. `null` for an optional property that cannot be null means
+        that it is left out, because some models send every property.
+        """
+        _deadline.set(time.monotonic() + _SECONDS)
+        with suppress(Exception):  # Whatever keeps the schema from being applied, `problem` reports.
+            arguments = self._meant(arguments, [self._schema])
+        return arguments
+
     def typed(self, arguments: JsonObject) -> JsonObject:
         """Arguments that fit, with an `int` for each integer that was spelled like 2.0, as JSON Schema allows."""
-        typed: JsonObject = _with_integers(arguments, [self._schema])
+        typed: JsonObject = self._with_integers(arguments, [self._schema])
         return typed
 
+    def _meant(self, value: Any, schemas: list[Any]) -> Any:
+        if not isinstance(value, list | dict) or not (schemas := self._applying(schemas)):
+            return value
+        if isinstance(value, list):
+            return [self._meant(each, _of_item(schemas, index)) for index, each in enumerate(value)]
+        declared = {name for schema in schemas for name in schema.get("properties", ())}
+        meant = {}
+        for given, each in value.items():
+            name = own if (own := self._own_names.get(given)) in declared and own not in value else given
+            inner = _of_property(schemas, name)
+            if each is not None or name not in declared or not self._is_left_out(name, schemas):
+                meant[name] = self._meant(each, inner)
+        return meant
 
-def _with_integers(value: Any, schemas: list[Any]) -> Any:
-    if not isinstance(value, float | list | dict):
-        return value
-    schemas = [schema for schema in schemas if isinstance(schema, dict)]
-    schemas += [each for schema in schemas for each in schema.get("anyOf", ()) if isinstance(each, dict)]
-    if isinstance(value, list):
-        items = [schema["items"] for schema in schemas if "items" in schema]
-        return [_with_integers(each, items) for each in value] if items else value
-    if isinstance(value, dict):
-        shapes = [(schema.get("properties", {}), schema.get("additionalProperties")) for schema in schemas]
-        return {
-            key: _with_integers(each, [named.get(key, rest) for named, rest in shapes]) for key, each in value.items()
-        }
-    kinds = str([schema.get("type") for schema in schemas])
-    return int(value) if value.is_integer() and "integer" in kinds and "number" not in kinds else value
+    def _is_left_out(self, name: str, schemas: list[JsonObject]) -> bool:
+        declaring = [schema for schema in schemas if name in schema.get("properties", ())]
+        nullable = any(self._validator.evolve(schema=each["properties"][name]).is_valid(None) for each in declaring)
+        return not nullable and any(name not in schema.get("required", ()) for schema in declaring)
+
+    def _with_integers(self, value: Any, schemas: list[Any]) -> Any:
+        if not isinstance(value, float | list | dict) or not (schemas := self._applying(schemas)):
+            return value
+        if isinstance(value, list):
+            return [self._with_integers(each, _of_item(schemas, index)) for index, each in enumerate(value)]
+        if isinstance(value, dict):
+            return {name: self._with_integers(each, _of_property(schemas, name)) for name, each in value.items()}
+        kinds = str([schema.get("type") for schema in schemas])
+        return int(value) if value.is_integer() and "integer" in kinds and "number" not in kinds else value
+
+    def _applying(self, schemas: list[Any]) -> list[JsonObject]:
+        """`schemas`, and all that they refer to or are made of, each once."""
+        found: dict[int, JsonObject] = {}
+        waiting = schemas.copy()
+        while waiting:
+            if isinstance(schema := waiting.pop(), dict) and id(schema) not in found:
+                found[id(schema)] = schema
+                waiting += (option for key in ("allOf", "anyOf", "oneOf") for option in schema.get(key, ()))
+                waiting += [self._resolver.lookup(schema["$ref"]).contents] if "$ref" in schema else []
+        return list(found.values())
+
+    @cached_property
+    def _own_names(self) -> dict[str, str]:
+        return {stand_in: name for name, stand_in in stand_ins(self._schema).items()}
+
+    @cached_property
+    def _resolver(self) -> Any:
+        from referencing import Registry
+        from referencing.jsonschema import DRAFT202012
+
+        return Registry[Any]().with_resource("", DRAFT202012.create_resource(self._schema)).crawl().resolver()
+
+
+def _of_item(schemas: list[JsonObject], index: int) -> list[Any]:
+    return [first[index] if index < len(first := each.get("prefixItems", ())) else each.get("items") for each in schemas]
+
+
+def _of_property(schemas: list[JsonObject], name: str) -> list[Any]:
+    return [schema.get("properties", {}).get(name, schema.get("additionalProperties")) for schema in schemas]
 
 
 def _worded(error: Any) -> str:
