@@ -7,6 +7,7 @@ import pytest
 
 from sayso.coding import CodingTools, Instructions
 from sayso.config.policy import Policy
+from sayso.config.shell import Shell
 from sayso.disk.home import Home
 from sayso.gateway.gateway import Gateway
 from sayso.sandbox import Sandbox
@@ -14,9 +15,12 @@ from sayso.values.tool import Invocation
 
 
 class Bench:
-    def __init__(self, workspace, home, environ, **options):
+    def __init__(self, workspace, home, environ, checkout=None, **options):
         gateway = Gateway(home.scratch / "s1.trust", environ)
-        self.coding = CodingTools(workspace, Sandbox(home, **options), gateway, home, "s1", environ)
+        shell = Shell(**{key: options.pop(key) for key in Shell.model_fields if key in options})
+        sandbox = Sandbox(home, hide=shell.hide, workspace=workspace, **options)
+        policy = Policy((), workspace, sandboxed=sandbox.enabled)
+        self.coding = CodingTools(workspace, sandbox, gateway, home, "s1", environ, (), policy, shell, checkout)
 
     def plan(self, name, /, **arguments):
         [tool] = [tool for tool in self.coding.tools if tool.spec.name == name]

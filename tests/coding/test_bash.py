@@ -159,12 +159,6 @@ async def test_a_key_is_masked_in_the_saved_output_too_however_it_arrives(open_s
     assert saved.startswith("[masked]\n1\n") and saved.endswith("20000\nsk-0")
 
 
-async def test_git_in_part_of_a_checkout_says_why_it_finds_no_repository(call, workspace):
-    assert "Do not run git init" not in (await call("bash", command="git status")).text
-    subprocess.run(["git", "init", "--quiet", workspace.parent], check=True)
-    assert "Do not run git init" in (await call("bash", command="git status")).text
-
-
 async def test_a_file_tool_does_not_take_a_shell_variable_for_a_folder(call, workspace):
     with pytest.raises(SaysoError, match="only bash expands variables"):
         await call("write", path="$TMPDIR/a.py", content="")

@@ -114,7 +114,8 @@ if __name__ == "__main__":
     assert (await call("bash", command=f"{PYTHON} work.py")).text == "[1, 2]\n[Exit status 0.]"
 
 
-async def test_guarantee_4_the_persons_unix_socket_stays_closed_wherever_it_is_moved(call, workspace):
+async def test_guarantee_4_the_persons_unix_socket_stays_closed_wherever_it_is_moved(bench, workspace):
+    call = bench(read=[".."])
     code = """
 import os, socket
 os.rename("agent", "moved")

@@ -55,6 +55,10 @@ def confine(plan: "dict[str, Any]") -> int | None:
         return None
     if _thread._count():
         raise RuntimeError("A thread was started before confinement, and would stay free")
+    if plan["mounts"]:
+        from sayso_worker import mounts
+
+        mounts.enter(plan["mounts"])
     linux.drop_privileges()
     linux.restrict_files(kernel["abi"], kernel["rules"] + _kept_open(kernel.get("in_proc", [])))
     if with_sockets := kernel.get("with_sockets"):

@@ -20,9 +20,12 @@ SIGNAL_ABI = 6
 AT_FDCWD = -100
 NO_MAGIC_LINKS = 0x02
 _NO_SYMLINKS = 0x04
+READ_ONLY, NO_DEVICES = 0x01, 0x04
+_EMPTY_PATH, _RECURSIVE = 0x1000, 0x8000
 
 # Calls from 424 on have one number on every processor that we support.
 _OPENAT2, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 437, 444, 445, 446
+_OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _MOUNT_SETATTR = 428, 429, 430, 431, 432, 442
 _SECCOMP = {"x86_64": 317, "aarch64": 277}
 PROCESSORS = tuple(_SECCOMP)
 
@@ -67,6 +70,54 @@ def open_path(path: bytes, folder: int = AT_FDCWD, flags: int = 0, resolve: int 
     return _checked(_libc.syscall(_OPENAT2, folder, path, how, _long(len(how))))
 
 
+def open_granted(path: bytes) -> int | None:
+    """As `open_path`, for a path that was resolved when it was granted. None if it cannot be reached."""
+    try:
+        return open_path(path)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    except OSError as error:
+        reason = "A granted path has become a symbolic link" if error.errno == errno.ELOOP else error.strerror
+        raise OSError(error.errno, reason, os.fsdecode(path)) from None
+
+
+def unshare(kinds: int) -> None:
+    """Move this process, which must have one thread, into new namespaces."""
+    _checked(_libc.unshare(kinds))
+
+
+def join_namespace(descriptor: int) -> None:
+    """Move this process into another's namespace."""
+    _checked(_libc.setns(descriptor, 0))
+
+
+def copy_mounts(source: int) -> int:
+    """A copy of the mounts at and below an open path, which is attached nowhere."""
+    return _syscall(_OPEN_TREE, source, b"", 1 | os.O_CLOEXEC | _EMPTY_PATH | _RECURSIVE)
+
+
+def new_memory_folder(mode: bytes) -> int:
+    """An empty tmpfs with this octal mode, which is attached nowhere."""
+    context = _syscall(_FSOPEN, b"tmpfs", 1)
+    try:
+        _syscall(_FSCONFIG, context, 1, b"mode", mode, 0)
+        _syscall(_FSCONFIG, context, 6, None, None, 0)
+        return _syscall(_FSMOUNT, context, 1, 0)
+    finally:
+        os.close(context)
+
+
+def restrict_mounts(tree: int, restrictions: int) -> None:
+    """Make every mount of a tree `READ_ONLY`, or one with `NO_DEVICES`."""
+    attributes = struct.pack("Q24x", restrictions)
+    _syscall(_MOUNT_SETATTR, tree, b"", _EMPTY_PATH | _RECURSIVE, attributes, len(attributes))
+
+
+def attach_mounts(tree: int, target: int) -> None:
+    """Mount a tree on an open path."""
+    _syscall(_MOVE_MOUNT, tree, b"", target, b"", 0x44)
+
+
 def set_times(path: bytes, times: bytes | None) -> None:
     """`utimensat`, given its raw pair of times, which may say "now" or "leave as it is"."""
     _checked(_libc.utimensat(AT_FDCWD, path, times, 0))
@@ -91,13 +142,8 @@ def restrict_files(abi: int, rules: list[tuple[bytes, int]]) -> None:
 
 
 def _allow(ruleset: int, path: bytes, rights: int) -> None:
-    try:
-        target = open_path(path)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    if (target := open_granted(path)) is None:
         return  # What cannot be reached needs no rule.
-    except OSError as error:
-        reason = "A granted path has become a symbolic link" if error.errno == errno.ELOOP else error.strerror
-        raise OSError(error.errno, reason, os.fsdecode(path)) from None
     try:
         if rights & ~ON_FILES and not os.path.isdir(target):
             rights &= ON_FILES

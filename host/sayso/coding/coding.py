@@ -1,16 +1,24 @@
 """The four coding tools of one session."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 
 from sayso.coding import bash, edit, read, write
+from sayso.coding.checkout import Checkout
+from sayso.coding.commands import Shell
+from sayso.coding.git_identity import furnish
 from sayso.coding.reach import Reach
-from sayso.coding.shell_home import ShellHome
+from sayso.coding.shell_caches import ShellCaches
+from sayso.coding.shell_grants import ShellGrants
+from sayso.coding.shell_home import ShellHome, Variables
+from sayso.coding.shell_network import ShellNetwork
+from sayso.config import shell as config
+from sayso.config.policy import Policy
 from sayso.disk.home import Home
 from sayso.gateway.gateway import Gateway
 from sayso.sandbox import Access, Sandbox
-from sayso.values.tool import Tool
+from sayso.values.tool import Effect, Tool, Use
 
 
 class CodingTools:
@@ -24,25 +32,42 @@ class CodingTools:
         home: Home,
         session: str,
         environ: Mapping[str, str],
-        keys: Collection[str] = (),
-        hosts: Sequence[str] = (),
+        keys: Collection[str],
+        policy: Policy,
+        settings: config.Shell,
+        checkout: Checkout | None = None,
     ) -> None:
-        self._workspace = workspace.resolve()
+        self._workspace = workspace = workspace.resolve()
         self._sandbox = sandbox
-        self._shell_home = ShellHome(home.scratch / f"{session}.shell", self._workspace, sandbox, environ)
+        self._grants = grants = ShellGrants(workspace, sandbox.boundary, policy, settings)
+        furnishing = checkout.furnish if checkout else partial(furnish, sandbox, workspace, environ)
+        self._shell_home = own = ShellHome(home.scratch / f"{session}.shell", ShellCaches(home, workspace), furnishing)
         output = home.output / session
-        reach = Reach(self._workspace, home, sandbox.boundary, own_read=(output,), own_write=self._shell_home.folders)
-        shell = bash.Shell(reach, sandbox, self._shell_home, output, keys, gateway, hosts)
+
+        def further() -> list[Use]:
+            return [*grants.standing(), *(Use(Effect.READ, path) for path in (checkout.readable() if checkout else ()))]
+
+        reach = Reach(
+            workspace,
+            home,
+            sandbox.boundary,
+            own_read=(output,),
+            own_write=own.folders,
+            further=further,
+            tmp=lambda: None if sandbox.why_no_namespace() else own.tmp,
+        )
+        network, variables = ShellNetwork(gateway, policy, settings.hosts), Variables(environ, settings.env, keys)
+        shell = Shell(sandbox, reach, grants, network, own, variables, checkout, output, keys)
         self.tools = [
             Tool(read.SPEC, partial(read.plan, reach)),
             Tool(write.SPEC, partial(write.plan, reach)),
             Tool(edit.SPEC, partial(edit.plan, reach)),
-            Tool(bash.SPEC, shell.plan),
+            Tool(bash.SPEC, partial(bash.plan, shell)),
         ]
 
     def notes(self) -> list[str]:
         """What the person should know, once, about parts of the workspace that the tools cannot use."""
-        return self._sandbox.boundary.notes(Access(write=(self._workspace,)))
+        return [*self._sandbox.boundary.notes(Access(write=(self._workspace,))), *self._grants.notes]
 
     def prompt(self) -> str:
         """The same for the model, whose shell would otherwise meet a bare "Permission denied". Usually nothing."""

@@ -7,7 +7,7 @@ later opened one name at a time without following links: whatever was swapped in
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +15,7 @@ from typing import BinaryIO
 from sayso.disk.files import open_folder
 from sayso.disk.home import Home
 from sayso.sandbox import Boundary
+from sayso.sandbox.view import TMP
 from sayso.values.tool import Effect, Use
 from sayso_approvals.errors import Code, SaysoError
 
@@ -23,6 +24,7 @@ PATH_SCHEMA = {"type": "string", "minLength": 1, "description": "Relative to the
 _KERNEL = (Path("/proc"), Path("/sys"), Path("/dev"))
 _SHARED_MEMORY = Path("/dev/shm")
 _PATH_MAX = 4096
+_COVERS = {Effect.READ: (Effect.READ, Effect.WRITE), Effect.WRITE: (Effect.WRITE,)}
 _HINTS: dict[int | None, str] = {
     errno.ENOENT: "Check the path: relative ones start at the workspace. To look for a file, use bash.",
     errno.ELOOP: "If it became a link after the call was checked, make the call again.",
@@ -30,7 +32,10 @@ _HINTS: dict[int | None, str] = {
 
 
 class Reach:
-    """The files within reach: the workspace, the person's skills, and sayso's own folders that are handed out."""
+    """The files within reach: the workspace, what is granted `further`, and sayso's own folders that are handed out.
+
+    `tmp` gives the folder that the shell has as /tmp, if there is one.
+    """
 
     def __init__(
         self,
@@ -40,29 +45,38 @@ class Reach:
         *,
         own_read: tuple[Path, ...] = (),
         own_write: tuple[Path, ...] = (),
+        further: Callable[[], Sequence[Use]] = tuple,
+        tmp: Callable[[], Path | None] = lambda: None,
     ) -> None:
         self.workspace = workspace.resolve()
         self.own_read = (home.skills, *own_read)
         self.own_write = own_write
+        self.further = further
+        self._tmp = tmp
         self._home = home
         self._boundary = boundary
 
     def use(self, effect: Effect, name: str | Path) -> tuple[Path, Use]:
         """Resolve `name` and say what reading or writing it amounts to. Refuses what no rule can allow."""
-        path = self._resolve(name)
+        path, named = self._resolve(name), Path(os.path.normpath(self.workspace / os.path.expanduser(name)))
+        granted = [self.workspace, *(use.path for use in self.further() if use.path and use.effect in _COVERS[effect])]
+        if not any(map(path.is_relative_to, granted)):
+            path = self._as_in_shell(path)
         own = self.own_write if effect is Effect.WRITE else self.own_read + self.own_write
         # One of these folders may itself be a link. Its target needs no question, but opens nothing protected.
         handed_out = any(map(path.is_relative_to, own))
-        confined = any(path.is_relative_to(os.path.realpath(folder)) for folder in (self.workspace, *own))
+        confined = any(map(path.is_relative_to, (*granted, *(Path(os.path.realpath(each)) for each in own))))
         if self._boundary.private(path) and not handed_out:
             raise _private(name, effect)
+        if (hiding := self._boundary.hiding) and not handed_out and (hiding.names(named) or hiding.covers(path)):
+            raise SaysoError(Code.TOOL_DENIED, f"{name} is hidden by the person", "No rule can allow this.")
         if effect is Effect.WRITE and self._boundary.code(path) and not handed_out:
             message = f"{name} is part of the code that sayso runs from, which no tool may change"
             raise SaysoError(Code.TOOL_DENIED, message, "To work on it, run a sayso that is installed elsewhere.")
         if any(map(path.is_relative_to, _KERNEL)) and not (confined and path.is_relative_to(_SHARED_MEMORY)):
             message = f"{name} is in /{path.parts[1]}, which the file tools never open"
             raise SaysoError(Code.TOOL_DENIED, message, "Use bash for what the sandbox lets it see there.")
-        return path, Use(effect, path, confined, Path(os.path.normpath(self.workspace / os.path.expanduser(name))))
+        return path, Use(effect, path, confined, named)
 
     def label(self, path: Path) -> str:
         """`path` as the model would write it."""
@@ -104,6 +118,15 @@ class Reach:
             message = f"{str(name)[:200]!r} is not a usable path: {error}"
             raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message, "Give the path of one file.") from error
 
+    def _as_in_shell(self, path: Path) -> Path:
+        """A path in /tmp means the shell's, unless it leads into something that only the machine's has."""
+        if Path(TMP) not in path.parents or self._boundary.private(path) or not (tmp := self._tmp()):
+            return path
+        below = path.relative_to(TMP)
+        if os.path.lexists(Path(TMP, below.parts[0])) and not os.path.isfile(tmp / below):
+            return path
+        return self._resolve(tmp / below)
+
     def _require_file(self, status: os.stat_result, path: Path) -> None:
         if stat.S_ISLNK(status.st_mode):
             raise OSError(errno.ELOOP, "Is a link that was not there when checked, or that leads in a circle")
@@ -117,6 +140,7 @@ class Reach:
         """Every private file, to recognise one under another name: a hard link resolves to itself."""
         homes = (self._home, Home.locate())
         lent = {folder for home in homes for folder in (home.skills, home.packages, home.scratch, home.output)}
+        lent |= {home.cache / "caches" for home in homes}
         for root in self._home.protected:
             with suppress(OSError):
                 yield root.stat()

@@ -1,16 +1,18 @@
-"""The shell's surroundings: a private home and temporary folder, and an environment without the person's secrets."""
+"""The shell's private folders, and an environment that points at them and holds none of the person's secrets."""
 
 import asyncio
 import contextlib
 import os
 import secrets
-import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+from sayso.coding.shell_caches import ShellCaches
+from sayso.config.shell import is_reserved
+from sayso.disk.files import open_folder
 from sayso.disk.home import private_folder
 from sayso.disk.scratch import remove_tree
-from sayso.sandbox import Sandbox
 
 _INHERITED = (
     *("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME"),
@@ -20,82 +22,105 @@ _INHERITED = (
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 # There is no terminal, so nothing may page, colour or prompt.
 _UNATTENDED = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
-_GIT_SECONDS = 5
 _LONGEST_TMPDIR = 64  # The path of a Unix socket has 107 bytes, and libraries add some 35 of their own.
+_SHORT = ".sayso-"
 
 
 class ShellHome:
-    """Two folders under `root` that last from the session's first command to its end."""
+    """Folders under `root` that last from the session's first command to its end. `furnish` fills the new home."""
 
-    def __init__(self, root: Path, workspace: Path, sandbox: Sandbox, environ: Mapping[str, str]) -> None:
+    def __init__(self, root: Path, caches: ShellCaches, furnish: Callable[[Path], None]) -> None:
         self._root = root
-        self._workspace = workspace
-        self._sandbox = sandbox
-        self._environ = environ
+        self._caches = caches
+        self._furnish = furnish
         self._making = asyncio.Lock()
         self._made = False
-        self._home, self._tmp = self.folders = (root / "home", root / "tmp")
+        self._home, self._tmpdir, self.tmp = root / "home", root / "tmp", root / "slash-tmp"
+        self.folders = (self._home, self._tmpdir, self.tmp, caches.folder)
         self._short_root: Path | None = None
 
-    async def make(self) -> None:
-        """Create the folders if they are not there, with the person's name and email for git."""
+    async def make(self, granted: Sequence[Path]) -> None:
+        """Create the folders if they are not there. What is `granted` in the person's home is linked in this one."""
         async with self._making:
-            if self._made and all(folder.is_dir() for folder in self.folders):
-                return
-            # What a crashed session left may hold links, which the host must not write through.
-            await asyncio.to_thread(self.remove)
-            identity = await asyncio.to_thread(self._git_identity)
-            private_folder(self._tmp)
-            if len(bytes(self._tmp)) > _LONGEST_TMPDIR:
-                with contextlib.suppress(OSError):  # Only sockets need it.
-                    (link := Path(f"/tmp/sayso-{secrets.token_hex(6)}")).symlink_to(self._root)
-                    self._short_root = link
-            with (private_folder(self._home) / ".gitconfig").open("xb") as file:
-                file.write(identity)
-            self._made = True
+            if not (self._made and all(folder.is_dir() for folder in self.folders)):
+                await asyncio.to_thread(self._make)
+        for path in _from_home(granted):
+            # A command may have put anything there, and then it stays.
+            with contextlib.suppress(OSError), open_folder(self._home / path.parent, create=True) as folder:
+                os.symlink(Path.home() / path, path.name, dir_fd=folder)
+        if link := self._short_root:
+            with contextlib.suppress(FileExistsError):
+                (self.tmp / link.name).symlink_to(self._root)
+
+    def _make(self) -> None:
+        self.remove()  # What a crashed session left may hold links, which the host must not write through.
+        self._caches.hold()
+        for folder in self.folders:
+            private_folder(folder)
+        if len(bytes(self._tmpdir)) > _LONGEST_TMPDIR:
+            for left in Path("/tmp").glob(f"{_SHORT}*"):  # Those of killed sessions lead nowhere by now.
+                with contextlib.suppress(OSError):
+                    if left.lstat().st_uid == os.geteuid() and not left.exists():
+                        left.unlink()
+            with contextlib.suppress(OSError):  # Only sockets need it.
+                (link := Path("/tmp", _SHORT + secrets.token_hex(6))).symlink_to(self._root)
+                self._short_root = link
+        self._furnish(self._home)
+        self._made = True
 
     def remove(self) -> None:
-        """Delete the folders, also where a command has made parts read-only, as Go does with its cache."""
+        """Delete all but the caches, also where a command has made parts read-only."""
         self._made = False
         remove_tree(self._root)
+        self._caches.release()
         if link := self._short_root:
             self._short_root = None
             link.unlink(missing_ok=True)
 
-    def environment(self, *, network: bool) -> dict[str, str]:
-        """A command's whole environment. Variables get in by name only, so no key can."""
-        environ = {"LANG": "C.UTF-8"} | self._pick(*_INHERITED)
-        if network:
-            # An address with "@" in it carries a password.
-            environ |= {name: value for name, value in self._pick(*_PROXIES).items() if "@" not in value}
-        tmp = (self._short_root or self._root) / self._tmp.name  # It is no link itself, or `find` would not enter it.
-        places = {"HOME": str(self._home), "TMPDIR": str(tmp), "PATH": self._sandbox.search_path(self._workspace)}
-        return environ | _UNATTENDED | places
+    def places(self) -> dict[str, str]:
+        """The variables that name the private folders."""
+        tmp = (
+            self._short_root or self._root
+        ) / self._tmpdir.name  # No link itself, or `find` would not enter it.
+        return {"HOME": str(self._home)} | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(tmp))
 
-    def _pick(self, *names: str) -> dict[str, str]:
-        return {name: self._environ[name] for name in names if name in self._environ}
+    def defaults(self, granted: Sequence[Path]) -> dict[str, str]:
+        """The variables that the person can replace, by naming their own in `env`."""
+        caches = self._caches.places(_from_home(granted))
+        # Java reads neither HOME nor TMPDIR.
+        java = {"user.home": str(self._home), "java.io.tmpdir": str(self._tmpdir)}
+        java |= {name: caches.pop(name) for name in list(caches) if "." in name}
+        options = " ".join(f'-D{name}="{value}"' for name, value in java.items())
+        return _UNATTENDED | caches | {"JAVA_TOOL_OPTIONS": options}
 
-    def _git_identity(self) -> bytes:
-        """A git configuration with the name and email from the person's own, and nothing else of it."""
-        git = self._sandbox.find_program("git", (self._workspace,))
-        if git is None:
-            return b""
-        # GIT_DIR keeps git from finding a repository above the folder, whose configuration a model may have written.
-        environ = self._pick("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL") | {"GIT_DIR": os.devnull}
-        try:
-            listing = subprocess.run(
-                [git, "config", "--null", "--get-regexp", r"^user\.(name|email)$"],
-                cwd=private_folder(self._root),
-                env=environ,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_GIT_SECONDS,
-            ).stdout
-        except (OSError, subprocess.TimeoutExpired):
-            return b""  # git itself says what is missing, if a command needs it.
-        lines = [b"[user]\n"]
-        for entry in filter(None, listing.split(b"\0")):
-            key, _, value = entry.partition(b"\n")
-            quoted = value.replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
-            lines.append(b'\t%s = "%s"\n' % (key.removeprefix(b"user."), quoted))
-        return b"".join(lines)
+
+class Variables:
+    """Which of the person's variables commands get. They get in by name only, and none that holds one of `keys`."""
+
+    def __init__(self, environ: Mapping[str, str], granted: Sequence[str], keys: Collection[str]) -> None:
+        self._environ = environ
+        self._granted = granted
+        self._keys = keys
+
+    def grantable(self) -> dict[str, str]:
+        """All that `env` could let in."""
+        return {
+            name: value
+            for name, value in self._environ.items()
+            if not is_reserved(name) and not any(key in value for key in self._keys)
+        }
+
+    def over(self, defaults: Mapping[str, str], *, network: bool) -> dict[str, str]:
+        """Those that are passed on, with `defaults`, which give way only to a variable that is named in full."""
+        own = self.grantable()
+        passed = {name: own[name] for name in own if any(fnmatchcase(name, each) for each in self._granted)}
+        passed |= {name: own[name] for name in _INHERITED if name in own}
+        if network:  # An address with "@" in it carries a password.
+            passed |= {name: own[name] for name in _PROXIES if "@" not in own.get(name, "@")}
+        named = {name: own[name] for name in self._granted if name in own}
+        return {"LANG": "C.UTF-8", **passed, **defaults, **named}
+
+
+def _from_home(paths: Sequence[Path]) -> list[Path]:
+    home = Path(os.path.expanduser("~"))
+    return [path.relative_to(home) for path in paths if home in path.parents]

@@ -7,8 +7,7 @@ that allows matches only a use that lies wholly inside its path.
 import glob
 import json
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,13 +15,13 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from sayso.config import globs
 from sayso.values.tool import CODING_TOOLS, SHELL, Effect, Use
 from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint, Entry, Origin
 from sayso_approvals.permissions import real_path
 from sayso_approvals.record import Value
 from sayso_approvals.visible import visible
 
-_WILDCARD = re.compile(r"[*?[]")
 _WITHOUT_PATH = {
     Effect.READ: "read files",
     Effect.WRITE: "write files",
@@ -52,14 +51,9 @@ class Rule(Value):
             raise ValueError('a rule with a host cannot have a path, or an effect other than "network"')
         if self.path is None:
             return self
-        if re.search(r"\{[^{}]*,[^{}]*\}", self.path):
-            raise ValueError("a path cannot list choices in braces: write a rule for each")
         if self.effect in (Effect.NETWORK, Effect.MODEL):
             raise ValueError(f'a rule with effect = "{self.effect}" cannot have a path')
-        if "\0" in self.path:
-            raise ValueError("a path cannot hold a NUL character")
-        if ".." in _split(self.path)[1]:
-            raise ValueError('".." cannot follow a wildcard in a path')
+        globs.checked(self.path)
         return self
 
 
@@ -76,6 +70,8 @@ class Verdict:
     """Which rule denied the call, or the rule that would allow it."""
     once_only: bool = False
     """Whether it must be asked every time, so that no answer holds for the session."""
+    can_be_saved: bool = False
+    """Whether `[shell]` could grant all of it, so that the answer can be "always"."""
 
 
 @dataclass(frozen=True)
@@ -88,13 +84,21 @@ class _Finding:
 
 
 class Policy:
-    """The person's rules, and what they have allowed for this session."""
+    """The person's rules, and what they have allowed for this session. `save` keeps what they allow for good."""
 
-    def __init__(self, rules: Sequence[Rule], workspace: Path, *, sandboxed: bool) -> None:
+    def __init__(
+        self,
+        rules: Sequence[Rule],
+        workspace: Path,
+        *,
+        sandboxed: bool,
+        save: Callable[[Sequence[Use]], None] | None = None,
+    ) -> None:
+        self.save = save
         self._rules = tuple(rules)
         self._workspace = Path(os.path.realpath(workspace))
         self._sandboxed = sandboxed
-        self._remembered: set[tuple[str, Use | None]] = set()
+        self._remembered: dict[tuple[str, Use | None], None] = {}
 
     def judge(self, tool: str, uses: Sequence[Use]) -> Verdict:
         """The first matching rule decides each use. Of those answers, deny beats ask and ask beats allow."""
@@ -105,13 +109,20 @@ class Policy:
             hint = "Without a sandbox every shell command asks, whatever the rules say. Leave out --no-sandbox."
             return Verdict("ask", tuple(uses), "run a command without a sandbox", hint, once_only=True)
         if asked := [each for each in findings if each.action == "ask" and (tool, each.use) not in self._remembered]:
-            return Verdict("ask", _uses(asked), self._words(tool, asked), _how_to_allow(tool, asked))
+            grants = all(not each.rule and each.use and (each.use.path or each.use.host) for each in asked)
+            can_be_saved = grants and tool == SHELL and self.save is not None
+            hint = _how_to_allow(tool, asked)
+            return Verdict("ask", _uses(asked), self._words(tool, asked), hint, can_be_saved=can_be_saved)
         return Verdict("allow", (), "", "")
 
     def allow_for_session(self, tool: str, verdict: Verdict) -> None:
         """Ask no more about exactly these uses by this tool. A denial stands."""
         if verdict.action == "ask":
-            self._remembered.update((tool, use) for use in _each(verdict.uses))
+            self._remembered |= {(tool, use): None for use in _each(verdict.uses)}
+
+    def allowed_for_session(self, tool: str) -> list[Use]:
+        """The uses that `allow_for_session` was given."""
+        return [use for name, use in self._remembered if name == tool and use]
 
     def _find(self, tool: str, use: Use | None) -> _Finding:
         for number, rule in enumerate(self._rules, 1):
@@ -129,7 +140,8 @@ class Policy:
         if rule.host:
             return use.effect is Effect.NETWORK and _fits(use, rule.host, wholly=rule.action == "allow")
         if rule.path is None:
-            return True
+            # Whoever allows "bash" means the shell in its sandbox, and not every file that it may ask for.
+            return not (rule.action == "allow" and rule.tool and tool == SHELL and use.path and not use.confined)
         if use.path is None:
             # Such as a shell, which could run the program that the rule names.
             return rule.action != "allow" and rule.effect is use.effect
@@ -145,14 +157,14 @@ class Policy:
 
         The model can make links in the workspace, so those are followed only where that makes a rule stricter.
         """
-        fixed, wild = _split(pattern)
+        fixed, wild = globs.split(pattern)
         base = self._workspace
         for part in fixed:
             trusted = follow or part == "/" or not base.is_relative_to(self._workspace)
             base = base.parent if part == ".." else Path(real_path(base / part)) if trusted else base / part
         if not path.is_relative_to(base):
             return False, base.is_relative_to(path)
-        inside, unfinished = _glob(wild, path.relative_to(base).parts)
+        inside, unfinished = globs.match(wild, path.relative_to(base).parts)
         return inside, unfinished and os.path.isdir(path)
 
     def _words(self, tool: str, findings: Sequence[_Finding]) -> str:
@@ -219,33 +231,6 @@ def _each(uses: Sequence[Use]) -> list[Use | None]:
 
 def _uses(findings: Iterable[_Finding]) -> tuple[Use, ...]:
     return tuple(each.use for each in findings if each.use)
-
-
-def _split(pattern: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The parts of a rule's path before its first wildcard, and the rest."""
-    parts = Path(pattern).parts
-    first = next((index for index, part in enumerate(parts) if _WILDCARD.search(part)), len(parts))
-    fixed = Path(*parts[:first])
-    return (Path(os.path.expanduser(fixed)) if pattern.startswith("~") else fixed).parts, parts[first:]
-
-
-def _glob(pattern: Sequence[str], names: Sequence[str]) -> tuple[bool, bool]:
-    """Whether `names` start with a match of `pattern`, and whether further names could complete one."""
-
-    def skipping_stars(positions: set[int]) -> set[int]:
-        for index, part in enumerate(pattern):
-            if part == "**" and index in positions:
-                positions.add(index + 1)
-        return positions
-
-    positions = skipping_stars({0})
-    for name in names:
-        if len(pattern) in positions:
-            break
-        # A name such as "[id]" also matches itself.
-        fitting = (index for index in positions if name == pattern[index] or fnmatchcase(name, pattern[index]))
-        positions = skipping_stars({index if pattern[index] == "**" else index + 1 for index in fitting})
-    return len(pattern) in positions, bool(positions)
 
 
 def _how_to_allow(tool: str, findings: Sequence[_Finding]) -> str:

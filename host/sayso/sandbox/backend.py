@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 from sayso.sandbox.boundary import Access
 from sayso.sandbox.network import Gate
+from sayso.sandbox.paths import Rule
+from sayso_worker import linux
 
 KernelPlan = dict[str, Any] | None
 """What `sayso_worker.confine` applies in the child. Only its back end knows what it holds."""
@@ -32,6 +34,9 @@ class Backend(Protocol):
     def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool | Gate) -> KernelPlan:
         """The plan for a program and all that it starts."""
 
+    def opened(self, plan: KernelPlan) -> Sequence[Rule]:
+        """The files that one of these plans leaves within reach."""
+
     def supervise(self, line: socket.socket, listener: int) -> None:
         """Take over a worker's `listener`, and answer its socket calls until it ends, or the line does."""
 
@@ -53,6 +58,9 @@ class Unconfined:
 
     def for_program(self, argv: Sequence[str], access: Access, cwd: Path, network: bool | Gate) -> KernelPlan:
         return None
+
+    def opened(self, plan: KernelPlan) -> Sequence[Rule]:
+        return [(b"/", linux.READ | linux.WRITE)]
 
     def supervise(self, line: socket.socket, listener: int) -> None:
         raise AssertionError("an unconfined worker has no listener")

@@ -3,10 +3,11 @@
 import os
 import site
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
 
@@ -16,6 +17,9 @@ from sayso.disk.home import Home
 from sayso.sandbox.paths import inside, outermost, route
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.permissions import Grants
+
+if TYPE_CHECKING:
+    from sayso.sandbox.hiding import Hiding
 
 # Through these a file grant would reach terminals, disks and other processes.
 KERNEL = ("/dev", "/proc", "/sys")
@@ -35,6 +39,10 @@ class Access:
     own_write: tuple[Path, ...] = ()
     own_process: bool = False
     """Whether a worker can read about its own process and the size of the machine."""
+    read_only: tuple[Path, ...] = ()
+    """Resolved paths in `write` that cannot be changed, removed or moved. It holds only in a mount namespace."""
+    tmp: Path | None = None
+    """The folder of `own_write` that a program has as /tmp, where there is a mount namespace."""
 
     @classmethod
     def of(cls, grants: Grants) -> "Access":
@@ -45,8 +53,16 @@ class Access:
 class Boundary:
     """Answers questions about resolved paths, for the kernel's rules and for the tools that run in the host."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, hide: Sequence[str] = (), workspace: Path = Path("/")) -> None:
         self._home = home
+        self.lent: set[Path] = set()
+        """Where beyond the workspace the shell has been let write. Nothing there is run or followed unconfined."""
+        self.hiding: Hiding | None = None
+        """What the person hides in and around `workspace`, if anything."""
+        if hide:
+            from sayso.sandbox import hiding
+
+            self.hiding = hiding.Hiding(hide, workspace, (*self.hidden, *KERNEL))
 
     def private(self, path: str | os.PathLike[str]) -> bool:
         """Whether `path` is inside sayso's state, configuration or cache."""

@@ -6,19 +6,21 @@ import marshal
 import os
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
 import sayso_worker
-from sayso.sandbox.budget import Budget
 from sayso_approvals.errors import Code, SaysoError
 from sayso_worker.sockets import rights
 
-_LAUNCHER = os.path.join(sayso_worker.__path__[0], "launch.py")
+LAUNCH = (sys.executable, "-I", "-S", os.path.join(sayso_worker.__path__[0], "launch.py"))
 # Only where orphans cannot be adopted (not Linux) can a survivor keep the pipes open after the supervisor has gone.
 _DRAIN_SECONDS = 1
+
+Watch = Callable[[int], Awaitable[SaysoError]]
+"""Is given the id of a supervisor, and returns once there is a reason to kill its program."""
 
 
 @dataclass
@@ -61,7 +63,7 @@ class Supervisor(asyncio.SubprocessProtocol):
             on_failure.enter_context(lifeline).setblocking(False)
             _, supervisor = await asyncio.get_running_loop().subprocess_exec(
                 lambda: cls(lifeline),
-                *(sys.executable, "-I", "-S", _LAUNCHER, str(theirs.fileno())),
+                *(*LAUNCH, str(theirs.fileno())),
                 stdin=asyncio.subprocess.PIPE if piped else asyncio.subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
@@ -70,6 +72,11 @@ class Supervisor(asyncio.SubprocessProtocol):
             )
             on_failure.pop_all()
         return supervisor
+
+    @property
+    def pid(self) -> int:
+        """Its process id."""
+        return self._transport.get_pid()
 
     @property
     def alive(self) -> bool:
@@ -82,12 +89,12 @@ class Supervisor(asyncio.SubprocessProtocol):
         line: socket.socket | None,
         stdin: bytes,
         output: Callable[[int, bytes], None],
-        budget: Budget,
+        watches: Sequence[Watch],
         wiring: Wiring | None = None,
     ) -> int:
         """Run `plan`. However this ends, also if `output` raises, the program and its descendants have ended."""
         self._output = output
-        watch = None
+        watching = []
         try:
             if stdin:
                 pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
@@ -101,14 +108,14 @@ class Supervisor(asyncio.SubprocessProtocol):
             if wiring:
                 wiring.release()
             await asyncio.get_running_loop().sock_sendall(self._lifeline, message)
-            watch = asyncio.create_task(self._hold_to(budget))
+            watching = [asyncio.create_task(self._hold_to(watch)) for watch in watches]
             await self._closed.wait()
             report = b"" if self._failure else self._lifeline.recv(8192)
         except (ConnectionError, BlockingIOError):
             report = b""
         finally:
-            if watch:
-                watch.cancel()
+            for task in watching:
+                task.cancel()
             await self.close()
         if self._failure:
             raise self._failure
@@ -119,9 +126,9 @@ class Supervisor(asyncio.SubprocessProtocol):
         self._lifeline.close()
         await self._closed.wait()
 
-    async def _hold_to(self, budget: Budget) -> None:
+    async def _hold_to(self, watch: Watch) -> None:
         try:
-            self._fail(await budget.overrun(self._transport.get_pid()))
+            self._fail(await watch(self.pid))
         except OSError as error:
             self._fail(SaysoError(Code.TOOL_FAILED, f"The program could not be watched, and was killed: {error}"))
 

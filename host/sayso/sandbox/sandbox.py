@@ -1,5 +1,6 @@
 """Confine workers and programs with this system's back end, and hold them to their limits."""
 
+import asyncio
 import contextlib
 import os
 import shutil
@@ -10,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from sayso.disk.home import Home
-from sayso.sandbox import toolchains
-from sayso.sandbox.backend import Backend, Unconfined
+from sayso.sandbox import toolchains, view
+from sayso.sandbox.backend import Backend, KernelPlan, Unconfined
 from sayso.sandbox.boundary import Access, Boundary
 from sayso.sandbox.budget import Budget
 from sayso.sandbox.landlock import Landlock
@@ -27,12 +28,20 @@ _ORDINARY = Budget()
 class Sandbox:
     """The kernel's confinement, or with `enabled=False` only process isolation.
 
-    `abi` is the person's `landlock_abi` setting.
+    `abi` is the person's `landlock_abi` setting, and `hide` what they hide in `workspace`.
     """
 
-    def __init__(self, home: Home, *, enabled: bool = True, abi: int | None = None) -> None:
+    def __init__(
+        self,
+        home: Home,
+        *,
+        enabled: bool = True,
+        abi: int | None = None,
+        hide: Sequence[str] = (),
+        workspace: Path = Path("/"),
+    ) -> None:
         self.enabled = enabled
-        self.boundary = Boundary(home)
+        self.boundary = Boundary(home, hide, workspace)
         self.abi = abi
         self._backend: Backend = Landlock(self.boundary, abi) if enabled else Unconfined()
         self.name = self._backend.name
@@ -53,6 +62,10 @@ class Sandbox:
             return [f"There is no sandbox on this machine: {problem}.", "Nothing runs without --no-sandbox."]
         return self._backend.describe()
 
+    def why_no_namespace(self) -> str:
+        """Why confined code cannot have mounts of its own here, or else nothing. The first answer starts a process."""
+        return (self._backend.problem or view.refusal()) if self.enabled else "--no-sandbox turns the sandbox off"
+
     def confinement(
         self, access: Access, memory_mib: int, *, sockets: bool = False, programs: bool = False
     ) -> dict[str, Any]:
@@ -61,7 +74,15 @@ class Sandbox:
         limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": MAX_FILE_BYTES, "RLIMIT_NOFILE": MAX_OPEN_FILES}
         if sys.platform == "linux":  # macOS refuses this limit.
             limits["RLIMIT_AS"] = memory_mib << 20
-        return {"limits": limits, "kernel": self._backend.for_worker(access, sockets, programs)}
+        kernel = self._backend.for_worker(access, sockets, programs)
+        return {"limits": limits, "kernel": kernel, "mounts": self._view(access, kernel).plan()}
+
+    def shows_hidden(self, pid: int, access: Access, confinement: Mapping[str, Any]) -> bool:
+        """Whether a worker can see a file that the person hides, as it can if that is newer than the worker."""
+        return bool(self._view(access, confinement["kernel"]).showing(pid))
+
+    def _view(self, access: Access, kernel: KernelPlan) -> view.View:
+        return view.View(access, self._backend.opened(kernel), self.boundary.hiding, self.why_no_namespace)
 
     def supervise(self, line: socket.socket, listener: int) -> None:
         """Connect a worker's sockets to the gateway, given a `Gate`'s line and what `confine` returned there."""
@@ -79,6 +100,7 @@ class Sandbox:
         stdin: bytes = b"",
         budget: Budget = _ORDINARY,
         wiring: Wiring | None = None,
+        started: Callable[[], None] = lambda: None,
     ) -> int:
         """Run a program confined, and return its exit status, which is negative for a signal.
 
@@ -86,20 +108,25 @@ class Sandbox:
         descendant outlives the call or the host. As in a shell, a program that cannot be started gives 126 or 127.
         One that overruns its `budget` is killed, and this raises LIMIT_EXCEEDED. Its `network` is nothing, everything,
         or what a gate lets through. With `wiring` it has a worker's descriptors, in place of `stdin` and `output`.
+        `started` is called once nothing stands in its way.
         """
         self.require()
+        kernel = self._backend.for_program(argv, access, cwd, network)
+        seen, hides = self._view(access, kernel), bool(self.boundary.hiding)
         plan = {
             "argv": [os.fsencode(argument) for argument in argv],
             "environ": {os.fsencode(k): os.fsencode(v) for k, v in {**toolchains.variables(), **environ}.items()},
             "cwd": os.fsencode(wiring.cwd if wiring else cwd),
             "limits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": budget.file_bytes},
-            "kernel": self._backend.for_program(argv, access, cwd, network),
+            "kernel": kernel,
+            "mounts": await asyncio.to_thread(seen.plan, lasting=True) if hides else seen.plan(),
         }
         gate = None if isinstance(network, bool) or not self.enabled else network
         async with gate.line(drain=True) if gate else contextlib.nullcontext() as line:
             spare = None if stdin else await self._take_spare()
             supervisor = spare or await Supervisor.start(piped=bool(stdin))
-            status = await supervisor.run(plan, line, stdin, output, budget, wiring)
+            started()
+            status = await supervisor.run(plan, line, stdin, output, [budget.overrun, *[seen.keep] * hides], wiring)
         if self._spares == []:
             with contextlib.suppress(OSError):  # The next program will meet the same error, and report it.
                 self._spares.append(await Supervisor.start())
@@ -126,7 +153,9 @@ class Sandbox:
         """The program at this absolute path, or in `folders` (by default PATH), if `writable` cannot change it."""
         if "/" in name and not os.path.isabs(name):
             return None
-        roots = [spelling for root in writable for spelling in (str(root), os.path.realpath(root))]
+        roots = [
+            spelling for root in (*writable, *self.boundary.lent) for spelling in (str(root), os.path.realpath(root))
+        ]
         folders = toolchains.path_folders(folders)
         candidates = (os.path.join(folder, name) for folder in folders or ["/"])
         return next((Path(path) for path in candidates if shutil.which(path) and toolchains.trusted(path, roots)), None)

@@ -1,6 +1,7 @@
 """What programs may read besides their grants: the system, and the toolchains on the person's PATH."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
@@ -21,10 +22,30 @@ _BESIDE = {
     "shims": ("bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"),
 }
 _IN_HOME = (".local/share/uv/python", ".pyenv/versions", ".nvm/versions")
+_MOVED = re.compile(r".*CACHE(_DIR|_HOME|_FOLDER)?|(CARGO|RUSTUP|GRADLE_USER|PNPM|GEM)_HOME|GOPATH", re.IGNORECASE)
 _CREDENTIALS = """
     .ssh .gnupg .aws .azure .kube .docker/config.json .config/gcloud .config/gh .netrc .git-credentials .npmrc .pypirc
     .cargo/credentials .cargo/credentials.toml .local/share/keyrings .local/share/uv/credentials
 """
+_KEPT_BY_TOOLS = """
+    .cache .npm .nvm .yarn .bun .deno .cargo .rustup go .m2 .gradle .ivy2 .nuget .dotnet .gem .rbenv .pyenv .conda .asdf
+    .sdkman .volta .pnpm-store .local/bin .local/lib .local/pipx .local/share/uv .local/share/pnpm .local/share/pipx
+    .local/share/gem .local/share/mise .local/share/virtualenvs
+"""
+
+
+def is_the_persons(path: str) -> bool:
+    """Whether a resolved path lies in the system, or in one of the person's toolchains or package caches."""
+    home = os.path.realpath(os.path.expanduser("~"))
+    places = [*_SYSTEM, _ETC, *(os.path.join(home, name) for name in _KEPT_BY_TOOLS.split())]
+    places += [value for name, value in os.environ.items() if _MOVED.fullmatch(name) and os.path.isabs(value)]
+    places += [part for folder in path_folders() for part in _installation(os.path.realpath(folder), home)]
+    return inside(path, map(os.path.realpath, places))
+
+
+def is_credential(path: str) -> bool:
+    """Whether a resolved path is, or holds, one of the places where tools keep the person's keys and passwords."""
+    return any(inside(path, [each]) or (inside(each, [path]) and os.path.exists(each)) for each in _credentials())
 
 
 def path_folders(path: Sequence[str] | None = None) -> list[str]:

@@ -1,0 +1,125 @@
+"""Run one command line in the sandbox, with the folders, variables and network that it may have."""
+
+import signal
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from sayso.coding import shell_network
+from sayso.coding.checkout import Addition, Checkout
+from sayso.coding.reach import Reach
+from sayso.coding.shell_grants import ShellGrants, paths
+from sayso.coding.shell_home import ShellHome, Variables
+from sayso.coding.shell_network import ShellNetwork
+from sayso.config.masking import MaskedStream
+from sayso.disk.home import private_folder
+from sayso.gateway.tally import Tally
+from sayso.sandbox import Access, Sandbox
+from sayso.values.tool import Effect, Invocation, Output, Use
+from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.visible import inert
+
+# One pipe for both streams keeps them in order, and the second shell sees the command exactly as it was written.
+_MERGE_STREAMS = 'exec -a bash "$0" -c "$1" 2>&1'
+
+
+@dataclass(frozen=True)
+class Request:
+    """A command line, and what its call asks for. `network` is all of it."""
+
+    line: str
+    paths: tuple[Use, ...] = ()
+    hosts: tuple[str, ...] = ()
+    network: bool = False
+
+
+@dataclass(frozen=True)
+class Shell:
+    """What the commands of one session share. Output that is too long to show goes to the folder `output`."""
+
+    sandbox: Sandbox
+    reach: Reach
+    grants: ShellGrants
+    network: ShellNetwork
+    home: ShellHome
+    variables: Variables
+    checkout: Checkout | None
+    output: Path
+    keys: Collection[str]
+
+
+class Command:
+    """One run of a request that policy has allowed."""
+
+    def __init__(self, shell: Shell, request: Request) -> None:
+        self._shell = shell
+        self._request = request
+        self._tally = Tally()
+        self._access = Access()
+        self._environ: dict[str, str] = {}
+        self._remarks: list[str] = []
+
+    async def run(
+        self, invocation: Invocation, output: Callable[[bytes], None], started: Callable[[], None] = lambda: None
+    ) -> int:
+        """Return the exit status. `output` gets each chunk, with keys masked. Otherwise this is as `Sandbox.run`."""
+        shell, request, workspace = self._shell, self._request, self._shell.reach.workspace
+        shell.sandbox.boundary.lent.update(paths(request.paths, Effect.WRITE))
+        if (bash := shell.sandbox.find_program("bash", (workspace,))) is None:
+            raise SaysoError(Code.TOOL_FAILED, "there is no bash on PATH outside the workspace", "Install bash.")
+        addition = await shell.checkout.prepare(request.line, invocation) if shell.checkout else Addition()
+        granted = (*shell.grants.standing(), *request.paths)
+        spelled = [use.named for use in granted if use.named]
+        try:
+            await shell.home.make(spelled)
+            private_folder(shell.output)
+            gate = None if request.network else shell.network.gate(request.hosts, self._tally)
+            network = gate.program_variables if gate else shell.network.gateway.trust_variables(with_own=False)
+        except OSError as error:
+            message = f"cannot make the shell's folder {error.filename}: {error.strerror}"
+            raise SaysoError(Code.TOOL_FAILED, message, "sayso's cache folder must be writable.") from error
+        self._remarks += addition.remarks
+        self._access = Access(
+            read=(*paths(granted, Effect.READ), *addition.read),
+            write=tuple(dict.fromkeys((workspace, *paths(granted, Effect.WRITE), *addition.write))),
+            own_read=tuple(each for each in (*shell.reach.own_read, shell.network.gateway.folder) if each.is_dir()),
+            own_write=shell.home.folders,
+            read_only=addition.read_only,
+            tmp=shell.home.tmp,
+        )
+        self._environ = {
+            **shell.variables.over(shell.home.defaults(spelled), network=not gate),
+            **addition.variables,
+            **shell.home.places(),
+            **network,
+            "PATH": shell.sandbox.search_path(workspace),
+            "SHELL": str(bash),  # Otherwise bash looks it up, and tries sockets for that.
+        }
+        masking = MaskedStream(shell.keys)
+        try:
+            return await shell.sandbox.run(
+                [str(bash), "-c", _MERGE_STREAMS, str(bash), request.line],
+                access=self._access,
+                cwd=workspace,
+                environ=self._environ,
+                output=lambda _, chunk: output(masking.feed(chunk)),
+                network=gate or True,
+                started=started,
+            )
+        finally:
+            output(masking.held)
+
+    def report(self, text: str, ending: str, code: Code | None) -> Output:
+        """Its output since the last report, then what the sandbox refused meanwhile, and `ending`."""
+        remarks, self._remarks = self._remarks, []
+        remarks += shell_network.explain(self._tally.take()[1], self._request.hosts)
+        if text and not text.endswith("\n"):
+            text += "\n"
+        return Output(text + "\n".join(f"[{inert(line)}]" for line in (*remarks, ending)), code)
+
+
+def exit_words(status: int) -> str:
+    """An exit status as a shell would give it."""
+    if status < 0:
+        return f"Exit status {128 - status}: {signal.strsignal(-status)}."
+    return f"Exit status {status}."
