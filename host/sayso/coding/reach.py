@@ -140,7 +140,7 @@ class Reach:
         """Every private file, to recognise one under another name: a hard link resolves to itself."""
         homes = (self._home, Home.locate())
         lent = {folder for home in homes for folder in (home.skills, home.packages, home.scratch, home.output)}
-        lent |= {home.cache / "caches" for home in homes}
+        lent |= {home.shell_caches for home in homes}
         for root in self._home.protected:
             with suppress(OSError):
                 yield root.stat()

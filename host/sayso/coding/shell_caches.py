@@ -1,11 +1,11 @@
 """The package caches of one workspace's shell. They outlast a session, and nothing outside the sandbox uses them."""
 
-import fcntl
-import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from sayso.disk.home import Home, private_folder
+from sayso.disk.holding import held
+from sayso.disk.home import Home
 from sayso_approvals.revision import digest
 
 # Each variable with its usual value, relative to a home folder. The caches are laid out in the same way.
@@ -26,26 +26,19 @@ PLACES = {
 
 
 class ShellCaches:
-    """Commands write in `folder`. The one above it has a shared lock while in use, and its time says when that was."""
+    """Commands write in `folder`. The one above it is held, since a command could take any lock that it can reach."""
 
     def __init__(self, home: Home, workspace: Path) -> None:
-        self.folder = home.cache / "caches" / digest(bytes(workspace)) / "files"
-        self._lock: int | None = None
+        self.folder = home.shell_caches / digest(bytes(workspace)) / "files"
+        self._holding = ExitStack()
 
     def hold(self) -> None:
-        """Create them if they are not there, and keep them from being cleaned up."""
-        while self._lock is None or not os.fstat(self._lock).st_nlink:  # They may have been deleted while we waited.
-            self.release()
-            self._lock = os.open(private_folder(self.folder.parent), os.O_RDONLY)
-            fcntl.flock(self._lock, fcntl.LOCK_SH)
-        private_folder(self.folder)
-        os.utime(self._lock)
+        """Keep them from being cleaned up."""
+        self._holding.enter_context(held(self.folder.parent))
 
     def release(self) -> None:
         """Undo `hold`."""
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+        self._holding.close()
 
     def places(self, granted: Sequence[Path]) -> dict[str, str]:
         """Where each cache lies. One is left to `~` if the person has `granted` part of theirs, named from there."""

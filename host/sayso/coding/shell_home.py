@@ -79,9 +79,7 @@ class ShellHome:
 
     def places(self) -> dict[str, str]:
         """The variables that name the private folders."""
-        tmp = (
-            self._short_root or self._root
-        ) / self._tmpdir.name  # No link itself, or `find` would not enter it.
+        tmp = (self._short_root or self._root) / self._tmpdir.name  # No link itself, or `find` would not enter it.
         return {"HOME": str(self._home)} | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(tmp))
 
     def defaults(self, granted: Sequence[Path]) -> dict[str, str]:
