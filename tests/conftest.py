@@ -14,6 +14,7 @@ from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES
 from sayso.disk.home import Home
 from sayso.ledger.store import Store
 from sayso.providers.scripted import ScriptedModel
+from sayso.sandbox import view
 from scribe import Scribe
 
 pytest_plugins = ["servers"]
@@ -50,6 +51,16 @@ def workspace(tmp_path):
     folder = tmp_path / "workspace"
     folder.mkdir()
     return folder
+
+
+@pytest.fixture(params=["namespace", "no namespace"])
+def namespace(request, monkeypatch):
+    """Runs a test both ways, and says whether there is a mount namespace. It holds for this process only."""
+    if request.param == "no namespace":
+        monkeypatch.setattr(view, "refusal", lambda: "this system allows no mount namespace")
+    elif view.refusal():
+        pytest.skip(view.refusal())
+    return not view.refusal()
 
 
 @pytest.fixture

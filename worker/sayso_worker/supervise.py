@@ -17,7 +17,7 @@ import os
 import select
 import sys
 
-from sayso_worker import descendants, linux
+from sayso_worker import descendants, linux, mounts
 from sayso_worker.broker import Broker
 from sayso_worker.confine import lower_limits
 from sayso_worker.sockets import rights
@@ -73,6 +73,8 @@ def _supervise(plan: "dict[str, Any]", lifeline: int, passed: list[int]) -> byte
         signal.signal(number, lambda *_: None)
     if sys.platform == "linux":
         linux.adopt_orphans()
+    if plan["mounts"]:  # The supervisor has them too, so that a path means the same to both.
+        mounts.enter(plan["mounts"])
     if kernel := plan["kernel"]:
         linux.drop_privileges()
     ours, theirs = _socket.socketpair()

@@ -45,6 +45,9 @@ class Landlock:
             plan |= {"rules": rules + self._machine_rules, "in_proc": own_process.proc_rules()}
         return plan | {"with_sockets": filters.for_workers(self._abi, True)} if sockets else plan
 
+    def opened(self, plan: KernelPlan) -> Sequence[Rule]:
+        return plan["rules"] if plan else ()
+
     def supervise(self, line: socket.socket, listener: int) -> None:
         from sayso.sandbox import filters
         from sayso_worker.sockets import Sockets
@@ -58,7 +61,7 @@ class Landlock:
 
         granted = self._granted(access)
         # A model can write in the workspace even when this program cannot.
-        untrusted = tuple(map(str, (cwd, *access.write)))
+        untrusted = tuple(map(str, (cwd, *access.write, *self._boundary.lent)))
         named = tuple(filter(os.path.isabs, argv[:1]))
         tools = self._toolchain_rules(tuple(toolchains.path_folders()), named, self._boundary.hidden, untrusted)
         if isinstance(network, bool):

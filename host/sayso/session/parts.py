@@ -1,13 +1,14 @@
 """The parts that a session is made of."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sayso.agent.components import Component, require_distinct
 from sayso.agent.system import system_prompt
 from sayso.coding import CodingTools, Instructions
+from sayso.config.always import save_grants
 from sayso.config.masking import Mask
 from sayso.config.policy import Policy
 from sayso.config.settings import Settings
@@ -26,18 +27,21 @@ if TYPE_CHECKING:
     from sayso.history import History
 
 
-def sandbox(settings: Settings) -> Sandbox:
+def sandbox(settings: Settings, workspace: Path = Path("/")) -> Sandbox:
     """The sandbox that these settings ask for."""
-    return Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi)
+    hide = for_workspace(settings.shell, settings.workspaces, workspace).hide
+    return Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi, hide=hide, workspace=workspace)
 
 
 def scope(journal: Journal, settings: Settings, history: Query, emit: Emit, person: Person | None) -> Scope:
     """What the other parts share."""
-    policy = Policy(settings.rules, Path(journal.state.header.workspace), sandboxed=settings.sandbox)
+    workspace = Path(journal.state.header.workspace)
+    save = partial(save_grants, settings.home, workspace)
+    policy = Policy(settings.rules, workspace, sandboxed=settings.sandbox, save=save)
     return Scope(
         journal=journal,
         home=settings.home,
-        sandbox=sandbox(settings),
+        sandbox=sandbox(settings, workspace),
         policy=policy,
         mask=Mask(settings.keys),
         environ=settings.environ,
@@ -60,9 +64,17 @@ def system(workspace: Path, text: str | None) -> Component:
 
 def coding(scope: Scope, settings: Settings, instructions: Instructions) -> list[Component]:
     """Files and a shell, and the workspace's instructions for using them."""
-    sandbox, hosts = scope.sandbox, for_workspace(settings.shell, settings.workspaces, scope.workspace).hosts
+    sandbox, shell = scope.sandbox, for_workspace(settings.shell, settings.workspaces, scope.workspace)
     tools = CodingTools(
-        scope.workspace, sandbox, scope.gateway, scope.home, scope.journal.session, scope.environ, settings.keys, hosts
+        scope.workspace,
+        sandbox,
+        scope.gateway,
+        scope.home,
+        scope.journal.session,
+        scope.environ,
+        settings.keys,
+        scope.policy,
+        shell,
     )
     said: set[str] = set()
 

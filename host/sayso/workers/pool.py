@@ -84,7 +84,8 @@ class Workers:
         try:
             # The worker notes its inodes before the sandbox binds them, so a change in between shows as stale.
             vitals = Vitals(process.pid, connection, failures, plan.manifest.permissions.memory_mib)
-            worker = Worker(plan, process.pid, scratch, vitals, failures)
+            shows_hidden = partial(self._sandbox.shows_hidden, process.pid, Access.of(plan.grants), confinement)
+            worker = Worker(plan, process.pid, scratch, vitals, failures, shows_hidden)
             self._watch.add(vitals)
             line = await network.enter_async_context(plan.gate.line()) if plan.gate else None
             supervise = partial(self._sandbox.supervise, line) if line else None

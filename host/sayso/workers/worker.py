@@ -21,13 +21,16 @@ from sayso_worker import wire
 class Worker:
     """One process that runs one revision. `Workers.start` makes it."""
 
-    def __init__(self, plan: Plan, pid: int, scratch: Path, vitals: Vitals, failures: Failures) -> None:
+    def __init__(
+        self, plan: Plan, pid: int, scratch: Path, vitals: Vitals, failures: Failures, shows_hidden: Callable[[], bool]
+    ) -> None:
         self.pid = pid
         self.scratch = scratch
         self._plan = plan
         self._vitals = vitals
         self._connection = vitals.connection
         self._failures = failures
+        self._shows_hidden = shows_hidden
         self._turn = asyncio.Lock()
         self._inodes = self._granted_inodes()
 
@@ -38,8 +41,8 @@ class Worker:
 
     @property
     def stale(self) -> bool:
-        """Whether a granted path was replaced, or has come or gone. Grants bind inodes, so it needs a fresh worker."""
-        return self._granted_inodes() != self._inodes
+        """Whether a granted or hidden path was replaced, or has come or gone. Both bind inodes, so it is replaced."""
+        return self._granted_inodes() != self._inodes or self._shows_hidden()
 
     def on_idle_fault(self, tell: Callable[[SaysoError], None]) -> None:
         """Have `tell` called if it dies or is killed while no call is in flight."""
