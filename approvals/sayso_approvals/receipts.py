@@ -62,6 +62,7 @@ class Endorsement(Value):
 
     person: str
     key: str
+    time: str
     signature: str
 
 

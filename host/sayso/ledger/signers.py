@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.receipts import Endorsement
+from sayso_approvals.receipts import Approved, Endorsement
 
 NAMESPACE = "sayso-extension"
 """Keeps these signatures apart from those that the same keys make for git, or for files."""
@@ -32,9 +32,25 @@ class Verdict:
     refusals: tuple[str, ...]
 
 
-def statement(extension: str, hash: str, lock: str | None) -> bytes:
-    """What a person signs. `lock` is the hash of the lock of packages."""
-    return f"id {extension}\nhash {hash}\nlock {lock or 'none'}\n".encode()
+@dataclass(frozen=True)
+class Statement:
+    """What a person signs. `lock` is the hash of the lock of packages. `time` tells newer from older."""
+
+    extension: str
+    hash: str
+    lock: str | None
+    time: str
+
+    def __bytes__(self) -> bytes:
+        return f"id {self.extension}\nhash {self.hash}\nlock {self.lock or 'none'}\ntime {self.time}\n".encode()
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An armoured SSH signature, and what it is said to sign."""
+
+    statement: Statement
+    text: str
 
 
 def ssh_keygen() -> str:
@@ -46,13 +62,13 @@ def ssh_keygen() -> str:
 
 
 def verify(
-    message: bytes, signatures: Iterable[str], signers: Path, *, revoked: Path | None = None, at: datetime | None = None
+    signatures: Iterable[Signature], signers: Path, *, revoked: Path | None = None, at: datetime | None = None
 ) -> Verdict:
     """Judge signatures against an allowed_signers file and a list of `revoked` keys, now or as of the time `at`."""
     people: list[_Good] = []
     refusals = []
     with ExitStack() as files:
-        checker = _Checker(files, message, signers, revoked, at)
+        checker = _Checker(files, signers, revoked, at)
         for signature in dict.fromkeys(signatures):
             found = checker.judge(signature)
             if isinstance(found, str):
@@ -64,49 +80,70 @@ def verify(
     return Verdict(tuple(each.endorsement for each in people), tuple(dict.fromkeys(refusals)))
 
 
-def key_of(message: bytes, signature: str) -> str | None:
-    """The fingerprint of the key that made this signature of `message`, whether or not anyone trusts it."""
+def verify_approval(approval: Approved, signers: Path, *, revoked: Path | None = None) -> Verdict:
+    """Judge again the signatures on which an approval rests, as of the time that it states."""
+    named = approval.extension, approval.hash or "", approval.lock
+    signatures = (Signature(Statement(*named, each.time), each.signature) for each in approval.signers or ())
+    try:
+        at = datetime.fromisoformat(approval.time).astimezone()
+    except (ValueError, OverflowError):
+        return Verdict((), ("the approval states no valid time",))
+    return verify(signatures, signers, revoked=revoked, at=at)
+
+
+def key_of(signature: Signature) -> str | None:
+    """The fingerprint of the key that made a signature, if it is sound, whether or not anyone trusts that key."""
     with ExitStack() as files:
-        return _fingerprint(_check_alone(_held(files, signature.encode(errors="replace")), message))
+        return _fingerprint(_check_alone(_Held.of(signature, files)))
+
+
+@dataclass(frozen=True)
+class _Held:
+    """A signature as ssh-keygen takes it."""
+
+    file: IO[bytes]
+    message: bytes
+
+    @classmethod
+    def of(cls, signature: Signature, files: ExitStack) -> "_Held":
+        return cls(_nameless(files, signature.text.encode(errors="replace")), bytes(signature.statement))
 
 
 @dataclass(frozen=True)
 class _Good:
     endorsement: Endorsement
     names: list[str]
-    file: IO[bytes]
+    held: _Held
 
 
 class _Checker:
-    def __init__(
-        self, files: ExitStack, message: bytes, signers: Path, revoked: Path | None, at: datetime | None
-    ) -> None:
+    def __init__(self, files: ExitStack, signers: Path, revoked: Path | None, at: datetime | None) -> None:
         self._files = files
-        self._message = message
         self._path = signers
-        self._signers = {"-f": _held(files, _read(signers))}
-        self._revoked = {"-r": _held(files, _read(revoked))} if revoked else {}
+        self._signers = {"-f": _nameless(files, _read(signers))}
+        self._revoked = {"-r": _nameless(files, _read(revoked))} if revoked else {}
         self._revoked_path = revoked
         self._time = [f"-Overify-time={at.astimezone():%Y%m%d%H%M%S}"] if at else []
 
-    def judge(self, signature: str) -> _Good | str:
+    def judge(self, signature: Signature) -> _Good | str:
         """Whose signature it is, or why it does not count."""
-        file = _held(self._files, signature.encode(errors="replace"))
-        listed = _run(["find-principals", *self._time], self._signers | {"-s": file})
+        held = _Held.of(signature, self._files)
+        listed = _run(["find-principals", *self._time], self._signers | {"-s": held.file})
         names = listed.stdout.decode(errors="replace").splitlines() if listed.returncode == 0 else []
         for name in names:
-            if key := _fingerprint(self._verify(file, name, self._revoked)):
-                return _Good(Endorsement(person=name, key=key, signature=signature), names, file)
+            if key := _fingerprint(self._verify(held, name, self._revoked)):
+                time = signature.statement.time
+                return _Good(Endorsement(person=name, key=key, time=time, signature=signature.text), names, held)
 
-        alone = _check_alone(file, self._message)
+        alone = _check_alone(held)
         if not (key := _fingerprint(alone)):
             if b"namespace does not match" in alone.stderr:
                 return "a signature was made for another purpose than approving an extension"
-            return "a signature is damaged, or is not of this id, these bytes and this lock"
+            return "a signature is damaged, or does not sign what it is said to"
         if not names:
             lapse = re.search(rb"has expired|is not yet valid", listed.stderr)
             return f"the key {key} {lapse[0].decode() if lapse else f'is not a trusted signer in {self._path}'}"
-        unlisted = self._verify(file, names[0], {})
+        unlisted = self._verify(held, names[0], {})
         if unlisted.returncode == 0:
             return f"the key of {names[0]} is revoked in {self._revoked_path}, or that is no list of keys"
         if b"namespace" in unlisted.stderr:
@@ -119,16 +156,16 @@ class _Checker:
             return True
         if {name.casefold() for name in one.names} & {name.casefold() for name in other.names}:
             return True
-        pairs = ((each.file, name) for each, named in ((one, other), (other, one)) for name in named.names)
-        return any(self._verify(file, name, {}).returncode == 0 for file, name in pairs)
+        pairs = ((each.held, name) for each, named in ((one, other), (other, one)) for name in named.names)
+        return any(self._verify(held, name, {}).returncode == 0 for held, name in pairs)
 
-    def _verify(self, file: IO[bytes], name: str, more: dict[str, IO[bytes]]) -> subprocess.CompletedProcess[bytes]:
+    def _verify(self, held: _Held, name: str, more: dict[str, IO[bytes]]) -> subprocess.CompletedProcess[bytes]:
         arguments = ["verify", "-n", NAMESPACE, "-I", name, *self._time]
-        return _run(arguments, self._signers | more | {"-s": file}, self._message)
+        return _run(arguments, self._signers | more | {"-s": held.file}, held.message)
 
 
-def _check_alone(signature: IO[bytes], message: bytes) -> subprocess.CompletedProcess[bytes]:
-    return _run(["check-novalidate", "-n", NAMESPACE], {"-s": signature}, message)
+def _check_alone(held: _Held) -> subprocess.CompletedProcess[bytes]:
+    return _run(["check-novalidate", "-n", NAMESPACE], {"-s": held.file}, held.message)
 
 
 def _read(path: Path) -> bytes:
@@ -144,7 +181,7 @@ def _read(path: Path) -> bytes:
     return content
 
 
-def _held(files: ExitStack, content: bytes) -> IO[bytes]:
+def _nameless(files: ExitStack, content: bytes) -> IO[bytes]:
     """A file without a name, which nobody can change between two runs of ssh-keygen."""
     file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     file.write(content)
