@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 CLOSING = b'{"type":"export"'
 SINCE_2 = ("session/upgraded", "session/key-changed", "session/refusals", "program/started")
 NETWORK = ("network/reached", "network/traffic")
-USES = (*NETWORK, "model/used")
+USES = (*NETWORK, "model/used", "extension/blocked")
 STEPS = {
     "approved": dict.fromkeys(["pending", "rejected", "revoked", "approved"], "approved") | {"suspended": "suspended"},
     "rejected": {"pending": "rejected"},
@@ -97,6 +97,8 @@ class Reader:
             assert self.format == 2
             if kind == "session/key-changed":
                 self.key, self.key_since = line["key"], seq
+            elif kind == "extension/blocked":
+                self.receipt("blocked", line)
         elif kind == "seal":
             self.signed(line, "sayso/seal", self.header["id"], seq, self.chain, *[self.evidence] * (self.format > 1))
             self.sealed = True
@@ -118,7 +120,7 @@ class Reader:
         name = line["extension"]
         step = next((flag for flag in ("restart", "resumable") if line.get(flag)), kind)
         assert line["session"] == self.header["id"]  # Rule 1.
-        assert not self.in_turn or step in ("intent-scheduled", "denied", "failed", "restart")  # Rule 6.
+        assert not self.in_turn or step in ("intent-scheduled", "denied", "failed", "blocked", "restart")  # Rule 6.
         assert kind not in ("approved", "rejected", "revoked") or line["actor"] == "person"  # Rule 7.
         self.intent(kind, line)
         if line.get("request") == "define" or (kind in ("defined", "updated") and "intent" not in line):  # Rule 3.

@@ -185,7 +185,7 @@ def test_guarantee_2_an_approval_signs_its_powers_and_its_other_signers(scribe, 
     session = scribe().save()
     grants, signers = (
         Grants(powers=("network:api.example.com",)),
-        [r.Endorsement(person="grace", key="k", signature="s")],
+        [r.Endorsement(person="grace", key="k", time="t", signature="s")],
     )
     fields = {"actor": "person", "person": "ada", "via": "terminal", "grants": grants, "signers": signers}
     session.journal.approve(r.Approved(**session.define(), **fields))
