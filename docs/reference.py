@@ -35,7 +35,7 @@ def _command_line(command: click.Command, parent: click.Context | None, name: st
 
 def _settings() -> Iterator[list[str]]:
     for name, field in Settings.model_fields.items():
-        key = f"`{name}`" if name in (*SCALARS, "rules", "pins") else ""
+        key = f"`{name}`" if name in (*SCALARS, "rules", "pins", "shell", "workspaces", "trust") else ""
         variable = f"`SAYSO_{name.upper()}`" if name in (*SCALARS, "home") else ""
         if key or variable:
             yield [key, variable, field.description + (f" By default {field.default}." if name == "max_steps" else "")]

@@ -25,8 +25,8 @@ from sayso.ledger.store import draft
 from sayso.ledger.verify import Verifier
 from sayso.providers.scripted import ScriptedModel
 from sayso.session import extension_commands as commands
-from sayso.session.commands import COMMANDS, execute, is_command
-from sayso.session.grammar import Outcome
+from sayso.session.commands import COMMANDS, execute
+from sayso.session.grammar import Outcome, is_command
 from sayso.workers.frames import BadFrame, Frame, Parser, Pause
 from sayso_approvals.reading import read_manifest
 from sayso_worker import wire

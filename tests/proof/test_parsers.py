@@ -23,8 +23,8 @@ from sayso.ledger.store import Store, draft
 from sayso.ledger.verify import Verifier
 from sayso.providers.scripted import ScriptedModel
 from sayso.session import extension_commands as commands
-from sayso.session.commands import COMMANDS, execute, is_command
-from sayso.session.grammar import Outcome
+from sayso.session.commands import COMMANDS, execute
+from sayso.session.grammar import Outcome, is_command
 from sayso_approvals.approval import Signer
 from sayso_approvals.visible import well_formed
 

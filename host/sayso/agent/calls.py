@@ -16,7 +16,7 @@ from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.ledger.repair import interrupted
 from sayso.values.messages import ToolCall, ToolResult
-from sayso.values.tool import Action, Invocation, Output, Tool
+from sayso.values.tool import SHELL, Action, Invocation, Output, Tool
 from sayso.values.updates import Progress
 from sayso.values.watching import Writing, watched
 from sayso_approvals.errors import Code, SaysoError
@@ -36,6 +36,7 @@ class _OpenCall:
     started: int | None = None
     milliseconds: int | None = None
     saved: list[Path] = field(default_factory=list)
+    heading: str = ""
 
 
 class Calls:
@@ -52,9 +53,12 @@ class Calls:
         self._overflow = scope.home.output / scope.journal.session
 
     async def run(
-        self, calls: Sequence[ToolCall], tools: Mapping[str, Tool], reply: int | None = None
+        self, calls: Sequence[ToolCall], tools: Mapping[str, Tool], reply: int | None = None, heading: str = ""
     ) -> list[tuple[ToolResult, Output]]:
-        """Run calls together where their effects cannot conflict. Results are recorded, and returned, in order."""
+        """Run calls together where their effects cannot conflict. Results are recorded, and returned, in order.
+
+        With a `heading` they are the person's calls, and what they give enters the conversation under it.
+        """
         open_calls: list[_OpenCall] = []
         results: list[tuple[ToolResult, Output]] = []
         try:
@@ -66,6 +70,7 @@ class Calls:
                     results += await self._collect(open_calls, reply)
                     action = self._plan(call, tools)  # The earlier calls may have changed where its paths lead.
                 open_calls.append(await self._begin(call, action, tools, reply))
+                open_calls[-1].heading = heading
             return results + await self._collect(open_calls, reply)
         finally:
             await self._cancel(open_calls, reply)
@@ -171,12 +176,14 @@ class Calls:
         result = ToolResult(
             id=call.id, name=call.name, text=text, code=output.code, image=image, more_images=more, diff=diff
         )
+        has_output = open_call.started and (call.name == SHELL or not output.code)
         finished = e.ToolFinished(
             turn=self._journal.state.open_turn,
             reply=reply,
             started=open_call.started,
             result=result,
             milliseconds=open_call.milliseconds,
+            attached=mask(open_call.heading) if open_call.heading and has_output else None,
         )
         return self._journal.record(finished).result
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from sayso.cli.arguments import PATH, session_ids
+from sayso.cli.arguments import PATH, PICK, session_ids
 from sayso.cli.output import fail, json_line, result_object, say
 from sayso_approvals.errors import SaysoError
 
@@ -33,12 +33,20 @@ class _Main(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return getattr(import_module(f"sayso.cli.{cmd_name}"), cmd_name) if cmd_name in _SUBCOMMANDS else None
 
-    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if args[0] not in _SUBCOMMANDS and not ctx.resilient_parsing:
-            from sayso_approvals.problems import suggest
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Words that begin with no subcommand are left in `ctx.args`, as a prompt. Options may follow them."""
+        _, words, _ = self.make_parser(ctx).parse_args(list(args))
+        if not words or words[0] in _SUBCOMMANDS or ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        from difflib import get_close_matches
 
-            ctx.fail(f"No such command {args[0]!r}. {suggest(args[0], list(_SUBCOMMANDS))} For a prompt, use -p.")
-        return super().resolve_command(ctx, args)
+        first, attached = words[0], os.isatty(0) and os.isatty(1)
+        near = get_close_matches(first, _SUBCOMMANDS, n=1, cutoff=0.7)
+        if first.split() == [first] and first != "-" and (near or not attached):
+            advice = f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(_SUBCOMMANDS)}."
+            ctx.fail(f"No such command {first!r}. {advice} For a prompt, put several words in quotes, or use -p.")
+        ctx.allow_interspersed_args = True
+        return click.Command.parse_args(self, ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -69,11 +77,24 @@ class _Main(click.Group):
             ctx.exit(fail(error))
 
 
-@click.group("sayso", cls=_Main, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "sayso",
+    cls=_Main,
+    invoke_without_command=True,
+    subcommand_metavar='["PROMPT"] [-] | COMMAND [ARGS]...',
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.option("--model", metavar="MODEL", help="provider:name, or with --base-url any name on that server.")
 @click.option("--base-url", metavar="URL", help="The address of a Chat Completions server.")
-@click.option("--resume", metavar="ID", shell_complete=session_ids, help="Go on with this session.")
-@click.option("--continue", "latest", is_flag=True, help="Go on with the latest session of this folder.")
+@click.option(
+    "--resume",
+    metavar="[ID]",
+    is_flag=False,
+    flag_value=PICK,
+    shell_complete=session_ids,
+    help="Go on with this session, or pick one.",
+)
+@click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the latest session of this folder.")
 @click.option(
     "--fork", metavar="ID", shell_complete=session_ids, help="Begin with a copy of this session, or of its intact part."
 )
@@ -90,12 +111,13 @@ class _Main(click.Group):
 def main(ctx: click.Context, /, **options: Any) -> None:
     """A coding agent that writes its own tools. You approve the exact bytes, and a kernel sandbox runs them.
 
-    With no command, it opens a session in the current folder. Piped lines are prompts or slash commands.
+    With no command, it opens a session in the current folder, and sends PROMPT if there is one. With a prompt, a last
+    `-` adds standard input to it. Without one, piped lines are prompts or slash commands.
     """
     if ctx.invoked_subcommand is None:
         from sayso.cli.start import start
 
-        ctx.exit(start(**options))
+        ctx.exit(start(ctx.args, **options))
     for name in ("resume", "latest", "fork", "restore", "as_json", "answer", "prompt", "files", "approve"):
         if options[name]:
             flag = next(each.opts[-1] for each in ctx.command.params if each.name == name)

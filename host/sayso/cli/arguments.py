@@ -7,6 +7,8 @@ import click
 
 PATH = click.Path(path_type=Path, readable=False)
 """A path that the shell completes. Whoever opens it says what is wrong with it."""
+PICK = "\0"
+"""The value of a bare --resume, which no argument can have."""
 
 
 def session_ids(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:

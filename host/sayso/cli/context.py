@@ -7,29 +7,35 @@ import signal
 import time
 from collections.abc import Coroutine, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from sayso.config.settings import Settings, load_settings
-from sayso.session.records import Records
 from sayso_approvals.errors import Code, SaysoError
+
+if TYPE_CHECKING:  # The terminal shows its prompt before it loads these.
+    from sayso.config.settings import Settings
+    from sayso.session.records import Records
 
 T = TypeVar("T")
 
 _REPEAT_SECONDS = 1
 
 
-def settings(**flags: Any) -> Settings:
+def settings(**flags: Any) -> "Settings":
     """The settings, with the flags that came before the subcommand, and then `flags`."""
+    from sayso.config.settings import load_settings
+
     root = click.get_current_context().find_root().params
     given = {"model": root.get("model"), "base_url": root.get("base_url"), "env_file": root.get("env_file")}
     given |= {"sandbox": False} if root.get("no_sandbox") else {}
     return load_settings(os.environ, **given | {name: value for name, value in flags.items() if value is not None})
 
 
-def records() -> Records:
+def records() -> "Records":
     """The stored sessions."""
+    from sayso.session.records import Records
+
     return Records(settings().home)
 
 

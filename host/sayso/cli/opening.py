@@ -1,14 +1,22 @@
 """The session that the command line asks for."""
 
+import gc
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from sayso.cli import context
+from sayso.cli.arguments import PICK
+from sayso.cli.last_typed import last_typed
 from sayso.config.settings import Settings, ignored_addresses
+from sayso.disk.source_file import read_file
+from sayso.session.grammar import Switch
 from sayso.session.records import Records
 from sayso.session.session import Session
 from sayso.session.view import SessionView
 from sayso.values.updates import Person
+from sayso_approvals.errors import Code, SaysoError
 
 
 @dataclass(frozen=True)
@@ -35,10 +43,19 @@ class Opening:
         for extension, source in self.files:
             await session.extensions.define(extension, source)
 
-    def switched(self, session: Session, to: str) -> "Opening":
-        """The opening of a fork, which inherits the model and no approval."""
-        Records(self.settings.home).make_latest(to)  # Closing the original wrote to it last.
-        return Opening(SessionView(session).settings, to)
+    def switched(self, session: Session, to: Switch) -> "Opening":
+        """The opening of the next session. A fork inherits no approval, and the others repeat the command line's."""
+        settings = SessionView(session).settings
+        if to.kind == "fork":
+            return Opening(settings, to.session)
+        if to.kind == "resume" and to.session is None:
+            raise cannot_pick("/resume")
+        return replace(self, settings=settings, resume=to.session, fork=None, restore=False)
+
+    def follows(self) -> None:
+        """The session before this one has closed, and so was written last. This one is the latest all the same."""
+        if self.resume:
+            Records(self.settings.home).make_latest(self.resume)
 
     def notes(self, session: Session) -> list[str]:
         """What to tell the person once the session is prepared."""
@@ -52,3 +69,20 @@ class Opening:
                 f"--env-file supplies no addresses, so it did not set {', '.join(names)}. Export that yourself."
             )
         return notes
+
+
+def from_flags(*, typed: bool, latest: bool, resume: str | None, files: Sequence[Path], **flags: Any) -> Opening:
+    """The opening that these flags ask for. It is `typed` if a person is at the terminal."""
+    gc.freeze()  # What is imported so far lives as long as the process, and one search of it for garbage takes 40 ms.
+    settings = context.settings()
+    if resume == PICK and not typed:
+        raise cannot_pick("--resume")
+    if latest:
+        resume = (typed and last_typed(settings.home, context.here())) or Records(settings.home).latest(context.here())
+    return Opening(settings, resume, files=[*map(read_file, files)], **flags)
+
+
+def cannot_pick(word: str) -> SaysoError:
+    """The error for a script that names no session."""
+    message = f"{word} needs an id, since there is no terminal at which to pick one"
+    return SaysoError(Code.USAGE, message, "See: sayso sessions list --here")

@@ -16,8 +16,8 @@ from sayso.cli.output import error_text, json_line, result_object, say
 from sayso.cli.review_text import review_text, with_review
 from sayso.disk.stdin import Stdin
 from sayso.ledger.audit import receipt_object
-from sayso.session.commands import execute, is_command
-from sayso.session.grammar import Outcome
+from sayso.session.commands import execute
+from sayso.session.grammar import Outcome, is_command
 from sayso.session.session import Session
 from sayso.session.view import SessionView, Waiting
 from sayso.values.messages import Text, Thinking, ToolCall, ToolResult
@@ -25,7 +25,7 @@ from sayso.values.updates import Notice, Progress, Question, Result, Update, fai
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Defined, Receipt, Stopped
 
-_UNREAD = "With -p, standard input is not read. Put its text in the prompt, or name a file for the model to read."
+_UNREAD = "With -p, standard input is not read. To send it with the prompt, end the command with: -"
 
 
 class Printer(Protocol):
@@ -120,9 +120,9 @@ async def run_script(opening: Opening, printer: Printer, prompt: str | None, *, 
     stdin = Stdin()
     lines = _only(prompt) if prompt is not None else _piped(stdin)
     all_met = True
+    session = opening.open()
     while True:
-        session = opening.open()
-        script = _Script(session, printer, follow_on=prompt is not None)
+        script = _Script(opening, session, printer, follow_on=prompt is not None)
         if answers:
             SessionView(session).answer_with(partial(_answer, stdin))
         async with session:
@@ -132,20 +132,24 @@ async def run_script(opening: Opening, printer: Printer, prompt: str | None, *, 
             outcome, ok = Outcome(), True
             async for line in lines:
                 outcome, ok = await script.handle(line)
-                if outcome.quit or outcome.switch:
+                if outcome.quit or script.next:
                     break
             script.tell(*map(str, unmet := SessionView(session).unmet_approvals()))
         all_met = all_met and not any(each.fails(open_ended=prompt is None) for each in unmet)
-        if not outcome.switch:
+        if not script.next:
             if not all_met:
                 hint = "The notices above say why. `sayso extension check FILE` prints a file's review and its hash."
                 raise SaysoError(Code.NOT_APPROVED, "an approval given with --approve started nothing", hint)
             return int(prompt is not None and not ok)
-        opening = opening.switched(session, outcome.switch)
+        opening, session = script.next
+        opening.follows()
 
 
 class _Script:
-    def __init__(self, session: Session, printer: Printer, *, follow_on: bool) -> None:
+    def __init__(self, opening: Opening, session: Session, printer: Printer, *, follow_on: bool) -> None:
+        self.next: tuple[Opening, Session] | None = None
+        """The session to go on in, once a command has asked for one and it has opened."""
+        self._opening = opening
         self._session = session
         self._view = SessionView(session)
         self._printer = printer
@@ -183,6 +187,9 @@ class _Script:
                 )
             if is_command(line):
                 outcome = await self._command(line)
+                if outcome.switch:
+                    opening = self._opening.switched(self._session, outcome.switch)
+                    self.next = opening, opening.open()
             elif line.strip() or self._follow_on:
                 outcome = Outcome(prompts=((line, "person"),))
             result = await self._conclude(outcome)
@@ -237,7 +244,7 @@ def _input_waits() -> bool:
 
 
 async def _only(prompt: str) -> AsyncIterator[str]:
-    yield os.fsencode(prompt).decode(errors="replace")
+    yield prompt
 
 
 async def _answer(stdin: Stdin, question: Question) -> object:

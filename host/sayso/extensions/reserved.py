@@ -1,4 +1,4 @@
-"""The names that no extension may take."""
+"""The names that no extension may take, and those that it may although sayso has them too."""
 
 from sayso.config.providers import KEY_VARIABLES
 from sayso.extensions.permissions import Permissions
@@ -19,3 +19,8 @@ RESERVED = Reserved(
     variables=KEY_VARIABLES,
     permissions=Permissions,
 )
+
+YIELDING_COMMANDS = frozenset({"new", "clear", "resume", "diff", "undo", "redo", "jobs", "context", "effort"})
+"""sayso's later commands. Extensions had these names first, so one that declares such a command answers to it."""
+OWN_PREFIX = "sayso:"
+"""With this before its name, a command is always sayso's own."""

@@ -236,7 +236,7 @@ class ToolStarted(Event):
 
 
 class ToolFinished(Event):
-    """The one result of a call. It is part of the conversation if it has a `reply`."""
+    """The one result of a call. It is part of the conversation if it has a `reply`, or is `attached`."""
 
     __traits__ = Trait.FORKED
     type: Literal["tool/result"] = "tool/result"
@@ -245,6 +245,8 @@ class ToolFinished(Event):
     started: Link = None
     result: ToolResult
     milliseconds: int | None = None
+    attached: str | None = None
+    """The person made the call, and the model gets its result as their message, under this heading."""
 
 
 class OfWorker(Event):

@@ -65,6 +65,9 @@ class Conversation:
                 if event.reply is not None and self.unanswered:
                     self.unanswered.popleft()
                     self._add(event.seq, event.result)
+                elif event.attached:
+                    text = f"{event.attached}\n{event.result.text}"
+                    self._add(event.seq, UserMessage(text=text, images=event.result.images))
             case e.Queued():
                 self.queue[event.seq] = event
             case e.Compacted():

@@ -3,14 +3,15 @@
 import json
 from dataclasses import replace
 
+from sayso.extensions.reserved import OWN_PREFIX
 from sayso.session import extension_commands as extension
-from sayso.session.grammar import Command, Outcome, first_word, unknown
+from sayso.session.grammar import Command, Outcome, Switch, first_word, unknown
 from sayso.session.session import Session
 from sayso.session.view import SessionView
 from sayso_approvals.errors import Code, SaysoError
 
 ALIASES = {"ext": "extension", "extensions": "extension", "constraints": "constraint", "h": "help", "?": "help"}
-ALIASES |= {"exit": "quit", "q": "quit"}
+ALIASES |= {"exit": "quit", "q": "quit", "clear": "new"}
 _DEFAULTS = {"extension": "inspect", "constraint": "list"}
 
 
@@ -41,7 +42,17 @@ async def _fork(session: Session, turn: str | None = None) -> Outcome:
         raise SaysoError(Code.USAGE, f"{turn[:40]!r} is not the number of a turn", "Write: /fork [TURN]")
     child = await session.fork(None if turn is None else int(turn))
     message = f"Forked into session {child}, which has no approvals. The original stays as {session.id}."
-    return Outcome(message, {"id": child, "parent": session.id}, switch=child)
+    return Outcome(message, {"id": child, "parent": session.id}, switch=Switch("fork", child))
+
+
+async def _new(session: Session) -> Outcome:
+    return Outcome(f"The session {session.id} is saved, and a new one begins.", switch=Switch("new"))
+
+
+async def _resume(session: Session, id: str | None = None) -> Outcome:
+    if id == session.id:
+        return Outcome("That is this session.")
+    return Outcome(switch=Switch("resume", id))
 
 
 async def _model(session: Session, name: str | None = None) -> Outcome:
@@ -52,7 +63,8 @@ async def _model(session: Session, name: str | None = None) -> Outcome:
 
 
 async def _help(session: Session) -> Outcome:
-    rows = [(command.usage, command.summary) for command in (*extension.COMMANDS.values(), *COMMANDS.values())]
+    own = (*extension.COMMANDS.values(), *COMMANDS.values())
+    rows = [(replace(each, name=spelled(session, each.name)).usage, each.summary) for each in own]
     rows += [(f"/skill:{skill.name} [ARGS]", skill.description[:70]) for skill in SessionView(session).skills()]
     rows += [(f"/{name} [ARGS]", f"From an extension: {doc}") for name, doc in session.extensions.commands().items()]
     width = max(len(usage) for usage, _ in rows)
@@ -71,6 +83,8 @@ COMMANDS: dict[str, Command] = {
         ("constraint list", "", "Show the constraints.", _constraint_list),
         ("compact", "", "Replace the older messages with a summary.", _compact),
         ("fork", "[TURN]", "Go on in a copy of the session, as of the end of a turn, without approvals.", _fork),
+        ("new", "", "Begin a new session. This one is saved.", _new),
+        ("resume", "[ID]", "Go on with another session of this folder. The terminal lets you pick one.", _resume),
         ("model", "[NAME]", "Show the model, or change it.", _model),
         ("help", "", "List the commands.", _help),
         ("quit", "", "Close the session.", _quit),
@@ -78,16 +92,26 @@ COMMANDS: dict[str, Command] = {
 }
 
 
-def is_command(line: str) -> bool:
-    """Whether a typed line is a command. One that begins with a path, or has several lines, is a prompt."""
-    word, _ = first_word(line)
-    return word.startswith("/") and "/" not in word[1:] and (word.startswith("/skill:") or "\n" not in line.strip())
+def own_name(word: str) -> str:
+    """The name in these tables that `/WORD` stands for, unless an extension has that command."""
+    word = word.removeprefix(OWN_PREFIX)
+    return ALIASES.get(word, word)
+
+
+def spelled(session: Session, name: str) -> str:
+    """How to type one of sayso's commands in this session."""
+    return OWN_PREFIX * (name in session.extensions.commands()) + name
 
 
 async def execute(session: Session, line: str) -> Outcome:
     """Carry out one slash command."""
     name, rest = first_word(line.strip().removeprefix("/"))
-    name = ALIASES.get(name, name)
+    if name in (offered := session.extensions.commands()):
+        id, value, follow_ups = await SessionView(session).controls.perform(name, rest)
+        said = value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
+        prompts = tuple((text, f"extension:{id}") for text in follow_ups)
+        return Outcome(f"[{id}] {said}" if said else "", value, prompts=prompts)
+    name = own_name(name)
     if name in _DEFAULTS:
         verb, rest = first_word(rest)
         if name == "extension":
@@ -97,11 +121,6 @@ async def execute(session: Session, line: str) -> Outcome:
         return await COMMANDS[name].run(session, COMMANDS[name].split(rest))
     if name.startswith("skill:"):
         return Outcome(prompts=((SessionView(session).skill_prompt(name.removeprefix("skill:"), rest), "person"),))
-    if name in (offered := session.extensions.commands()):
-        id, value, follow_ups = await SessionView(session).controls.perform(name, rest)
-        said = value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
-        prompts = tuple((text, f"extension:{id}") for text in follow_ups)
-        return Outcome(f"[{id}] {said}" if said else "", value, prompts=prompts)
     if name in extension.COMMANDS:
         raise unknown(name, [extension.COMMANDS[name].name])
     raise unknown(name, [*COMMANDS, "extension", *offered])

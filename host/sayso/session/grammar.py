@@ -3,14 +3,23 @@
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.problems import suggest
-from sayso_approvals.review import Review
+
+if TYPE_CHECKING:
+    from sayso_approvals.review import Review
 
 _REST = ("TEXT", "WHY", "JSON", "FILE", "ARGS")
 """An argument with one of these names takes the rest of the line, just as it was typed."""
+
+
+class Switch(NamedTuple):
+    """The session to go on in. A `resume` with no session asks the front end to let the person pick one."""
+
+    kind: Literal["fork", "new", "resume"]
+    session: str | None = None
 
 
 @dataclass(frozen=True)
@@ -19,11 +28,10 @@ class Outcome:
 
     message: str = ""
     data: Any = None
-    review: Review | None = None
+    review: "Review | None" = None
     prompts: tuple[tuple[str, str], ...] = ()
     """Messages to send to the model, each with its origin. None of them is ever read as a command."""
-    switch: str | None = None
-    """The session to go on in."""
+    switch: Switch | None = None
     quit: bool = False
 
 
@@ -67,6 +75,12 @@ def _unquoted(text: str) -> list[str]:
         return shlex.split(text)
     except ValueError:
         return [text]
+
+
+def is_command(line: str) -> bool:
+    """Whether a typed line is a command. One that begins with a path, or has several lines, is a prompt."""
+    word, _ = first_word(line)
+    return word.startswith("/") and "/" not in word[1:] and (word.startswith("/skill:") or "\n" not in line.strip())
 
 
 def first_word(text: str) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from sayso.config.policy import Policy
 from sayso.config.settings import Settings
 from sayso.config.shell import for_workspace
 from sayso.extensions.core import Core
+from sayso.extensions.reserved import OWN_PREFIX, YIELDING_COMMANDS
 from sayso.extensions.scope import Query, Scope
 from sayso.ledger.journal import Journal
 from sayso.ledger.store import Store
@@ -22,6 +23,9 @@ from sayso.sandbox import Sandbox
 from sayso.session.models import Models
 from sayso.session.own_tools import as_tool
 from sayso.values.updates import Emit, Person
+from sayso_approvals.lifecycle import target_of
+from sayso_approvals.receipts import Launch
+from sayso_approvals.record import Event
 
 if TYPE_CHECKING:
     from sayso.history import History
@@ -130,8 +134,16 @@ def history(store: Store, workspace: Path, session: str, offered: bool) -> tuple
     return component, lambda query, arguments: service().answer(query, arguments, session)
 
 
-def extensions(core: Core, kept: KeptExtensions) -> Component:
+def extensions(scope: Scope, core: Core, kept: KeptExtensions) -> Component:
     """The extensions. They come last, so that what they add leaves the cached beginning of a request alone."""
+
+    def tell_of_taken_commands(event: Event) -> None:
+        if isinstance(event, Launch) and not getattr(event, "restart", False):
+            manifest = core.revisions.manifest_at_hand(target_of(event))
+            for name in sorted(YIELDING_COMMANDS & {each.name for each in manifest.commands} if manifest else ()):
+                scope.tell(f"/{name} is now the command of {event.subject}. sayso's own is /{OWN_PREFIX}{name}")
+
+    scope.journal.listeners.append(tell_of_taken_commands)
     return Component(
         "extensions",
         "extensions",

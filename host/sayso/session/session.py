@@ -88,7 +88,7 @@ class Session:
             self._instructions = Instructions(self.workspace, settings.home, scope.sandbox.boundary, scope.policy)
             coding = parts.coding(scope, settings, self._instructions) if builtin_tools else []
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
-            self._components = Components([*basics, history, parts.extensions(core, kept)])
+            self._components = Components([*basics, history, parts.extensions(scope, core, kept)])
         except BaseException:
             journal.close()
             raise

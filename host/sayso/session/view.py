@@ -3,8 +3,10 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
+from sayso.agent.calls import direct_call
 from sayso.agent.components import ComponentView
 from sayso.agent.run import Run
 from sayso.config.settings import Settings
@@ -14,13 +16,15 @@ from sayso.ledger import events as e
 from sayso.session.extension_commands import find, with_review_if_refused
 from sayso.session.grammar import Outcome
 from sayso.session.session import Session
+from sayso.values.messages import ToolResult
 from sayso.values.skill import Skill
+from sayso.values.tool import MAX_SHELL_SECONDS, SHELL
 from sayso.values.updates import Answerer
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.lifecycle import target_of
 from sayso_approvals.next_step import command
 from sayso_approvals.receipts import Actor, IntentScheduled, Receipt
-from sayso_approvals.record import Event
+from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
 from sayso_approvals.transitions import Status
@@ -160,6 +164,27 @@ class SessionView:
     def reports(self) -> str:
         """What running extensions had for the model when the latest `turn` began."""
         return self._session._turn.reports if self._session._turn else ""
+
+    async def shell(self, command: str) -> ToolResult:
+        """Run the person's command as `bash` would. The model sees it and its output."""
+        heading = f"[sayso] The person ran this in the shell:\n$ {command}"
+        return await self._attach(SHELL, {"command": command, "timeout": MAX_SHELL_SECONDS}, heading)
+
+    async def attach(self, path: str) -> ToolResult:
+        """Give the model a file or a picture, as `read` would."""
+        return await self._attach("read", {"path": path}, f"[sayso] The person attached {path}:")
+
+    async def _attach(self, tool: str, arguments: JsonObject, heading: str) -> ToolResult:
+        session = self._session
+        async with session._gate.command():
+            tools = {each.spec.name: each for each in session._tools()}
+            call = direct_call(tool, arguments, session._journal.next_seq)
+            [(result, _)] = await session._calls.run([call], tools, heading=heading)
+        return result
+
+    def find_program(self, name: str) -> Path | None:
+        """A program that the host may run: one on PATH that the model cannot have changed."""
+        return self._session._scope.sandbox.find_program(name, [self._session.workspace])
 
     def send(self, text: str, origin: str, *, follow_on: bool) -> Run:
         """Begin a turn with one of an `Outcome`'s prompts."""

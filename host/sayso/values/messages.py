@@ -125,7 +125,7 @@ class ToolResult(Value):
 
 
 class UserMessage(Value):
-    """Text in the user's role: from the person, or from sayso itself. Only an extension's request has `images`."""
+    """Text in the user's role: from the person, or from sayso itself."""
 
     text: str
     images: tuple[Image, ...] = ()

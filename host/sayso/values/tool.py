@@ -21,6 +21,7 @@ MAX_SHOWN_BYTES = 50 * 1024
 MAX_SHOWN_LINES = 2000
 
 SHELL = "bash"
+MAX_SHELL_SECONDS = 600
 CODING_TOOLS = frozenset({"read", "write", "edit", SHELL})
 
 

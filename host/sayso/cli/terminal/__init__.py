@@ -4,9 +4,12 @@ One rule keeps its questions honest: only sayso writes in column 0, and only say
 model, a tool or an extension is indented, has no control character left in it, and cannot hold the frame's glyphs.
 """
 
+import asyncio
 import os
 import signal
 import sys
+from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from sayso.cli import context
@@ -21,12 +24,20 @@ def interactive() -> bool:
     return attached and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
-def converse(opening: "Opening") -> int:
-    """Hold a session with the person at this terminal, and return the exit status."""
-    if not interactive():
-        from sayso.cli.script import TextPrinter, run_script
+def converse(opening: Callable[[], "Opening"], first: str) -> int:
+    """Hold a session with the person at this terminal, and return the exit status. `first` is sent for them."""
+    return context.run(_converse(opening, first), (signal.SIGTERM, signal.SIGHUP))
 
-        return context.run(run_script(opening, TextPrinter(), None))
-    from sayso.cli.terminal.conversation import hold
 
-    return context.run(hold(opening), (signal.SIGTERM, signal.SIGHUP))
+async def _converse(opening: Callable[[], "Opening"], first: str) -> int:
+    """The input line comes up at once, and takes keys while the rest of sayso loads."""
+    from sayso.cli.terminal.composer import Composer
+    from sayso.cli.terminal.screen import Screen
+
+    screen = Screen(composer := Composer(first))
+    async with screen.running():
+        screen.interrupt = composer.buffer.reset
+        await asyncio.to_thread(import_module, "sayso.cli.terminal.conversation")
+        from sayso.cli.terminal.conversation import hold
+
+        return await hold(opening(), screen, composer)

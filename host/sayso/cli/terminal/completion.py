@@ -1,14 +1,16 @@
-"""Complete slash commands, and their ids, revisions, hashes, tools and files, from the tables of commands."""
+"""Complete `@path`, and slash commands with their ids, revisions, hashes, tools and files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
+from sayso.cli.terminal.entries import mention_at_end
 from sayso.cli.terminal.rows import tame
 from sayso.providers.catalog import suggestions
 from sayso.session import commands
 from sayso.session import extension_commands as extension
+from sayso.session.grammar import is_command
 from sayso.session.session import Session
 from sayso.session.view import SessionView
 
@@ -26,27 +28,33 @@ class Commands(Completer):
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         text = document.text_before_cursor.lstrip()
-        if self.session is None or not text.startswith("/"):
+        if (path := mention_at_end(text)) is not None and not is_command(text):
+            yield from _paths(path, complete_event, str.isprintable, space="\\ ")
+        if self.session is None or not is_command(text):
             return
         *before, begun = text[1:].split(" ")
         words = [word for word in before if word]
-        words[:1] = [commands.ALIASES.get(word, word) for word in words[:1]]
+        words[:1] = map(commands.own_name, words[:1])
         if words[:2] == ["extension", "define"]:
-            begun = " ".join([*words[2:], begun])  # A path may hold spaces.
-            for path in PathCompleter(expanduser=True).get_completions(Document(begun), complete_event):
-                if path.display_text.endswith((".py", "/")):
-                    rest = path.text + "/" * path.display_text.endswith("/")
-                    yield Completion(rest, display=tame(path.display_text))
+            path = " ".join([*words[2:], begun])  # It may hold spaces.
+            yield from _paths(path, complete_event, lambda name: name.endswith((".py", "/")))
             return
         for word, about in _candidates(self.session, words).items():
             if word.startswith(begun):
                 yield Completion(word, -len(begun), display_meta=tame(" ".join(about.split())))
 
 
+def _paths(begun: str, event: CompleteEvent, wanted: Callable[[str], bool], space: str = " ") -> Iterator[Completion]:
+    for path in PathCompleter(expanduser=True).get_completions(Document(begun), event):
+        if wanted(path.display_text):
+            rest = path.text.replace(" ", space) + "/" * path.display_text.endswith("/")
+            yield Completion(rest, display=tame(path.display_text))
+
+
 def _candidates(session: Session, words: list[str]) -> dict[str, str]:
     """What may follow `words`, each with a few words about it."""
     if not words:
-        plain = {name: command.summary for name, command in _COMMANDS.items() if " " not in name}
+        plain = {commands.spelled(session, name): each.summary for name, each in _COMMANDS.items() if " " not in name}
         skills = {f"skill:{skill.name}": skill.description for skill in SessionView(session).skills()}
         offered = {name: f"From an extension: {doc}" for name, doc in session.extensions.commands().items()}
         return offered | _GROUPS | dict([REVIEW]) | plain | skills

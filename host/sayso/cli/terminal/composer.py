@@ -1,73 +1,41 @@
 """The message that the person is writing: its keys, its history, and whether it is a command."""
 
-import os
+from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import CompleteEvent, Completer
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, Filter
 from prompt_toolkit.formatted_text import StyleAndTextTuples
-from prompt_toolkit.history import FileHistory
+from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import CompletionsMenu, Container, Dimension, HSplit, Window
 from prompt_toolkit.layout.controls import BufferControl
 
-from sayso.config.masking import Mask
-from sayso.disk.home import private_folder
-from sayso.session.commands import is_command
+from sayso.cli.terminal.entries import MENTION, Entry, files_among, is_order, is_shell, mention_at_end
+from sayso.session.grammar import is_command
 from sayso_approvals.visible import well_formed
 
 MARK = "❯ "  # noqa: RUF001
-
-
-@dataclass(frozen=True)
-class Entry:
-    """What the person sent. During a turn a message steers it, unless it is for `afterwards`."""
-
-    text: str
-    command: bool
-    afterwards: bool = False
-
-
-class PrivateHistory(FileHistory):
-    """Earlier input, without keys, in a file that only its owner can read. Sessions work without it."""
-
-    def __init__(self, path: Path, mask: Mask) -> None:
-        super().__init__(path)
-        self._path = path
-        self._mask = mask
-
-    def load_history_strings(self) -> Iterable[str]:
-        with suppress(OSError):
-            return super().load_history_strings()
-        return ()
-
-    def store_string(self, string: str) -> None:
-        with suppress(OSError):
-            private_folder(self._path.parent)
-            os.close(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600))
-            super().store_string(self._mask(string))
+_STEERS = "Enter steers this turn · Tab queues it for afterwards"
 
 
 class Composer:
     """The input line. `deliver` gets each entry, and `working` says whether a turn is running."""
 
-    def __init__(self, history: PrivateHistory, completer: Completer) -> None:
-        self.deliver: Callable[[Entry], None] = lambda entry: None
+    def __init__(self, first: str = "") -> None:
+        self.entries = deque([Entry(first, is_command(first))] * bool(first.strip()))
+        """What has been sent, and is yet to be handled."""
+        self.deliver: Callable[[Entry], None] = self.entries.append
         self.working: Callable[[], bool] = bool
-        self._completer = completer
+        self.edit: Callable[[], None] = lambda: None
+        """What Ctrl-G does."""
         self._untyped = False
         """Whether the text begins with something that was pasted or handed back, and so cannot be a command."""
-        self.buffer = Buffer(
-            completer,
-            history=history,
-            complete_while_typing=Condition(lambda: self._is_command()),
-            on_text_changed=self._changed,
-        )
+        self._pasted: set[str] = set()
+        """The mentions that were not typed, and so attach nothing."""
+        self.buffer = Buffer(complete_while_typing=Condition(lambda: self._completes()), on_text_changed=self._changed)
         control = BufferControl(self.buffer)
         window = Window(
             control, height=Dimension(max=10), get_line_prefix=_margin, wrap_lines=True, dont_extend_height=True
@@ -76,6 +44,13 @@ class Composer:
 
     def __pt_container__(self) -> Container:
         return self._container
+
+    def equip(self, history: History, completer: Completer) -> None:
+        """Give it what needs the settings. What has been typed meanwhile stays."""
+        self.buffer.history, self.buffer.completer = history, completer
+        untyped, pasted = self._untyped, set(self._pasted)
+        self.buffer.reset(self.buffer.document)
+        self._untyped, self._pasted = untyped, pasted
 
     def send(self, command: str) -> None:
         """Deliver a command that was typed elsewhere."""
@@ -86,15 +61,16 @@ class Composer:
         if returned := list(entries):
             self.buffer.document = Document("\n".join(filter(None, [*(e.text for e in returned), self.buffer.text])))
             self._untyped = not returned[0].command
+            self._pasted.update(each for e in returned for each in MENTION.findall(e.text) if each not in e.mentions)
 
     def hint(self) -> str:
         """What Enter will do, where that may not be obvious."""
-        if self._untyped and is_command(self.buffer.text):
+        if self._untyped and is_order(self.buffer.text):
             return "A paste is sent as a message. For a command, type its beginning yourself."
         if self.working() and self.buffer.text:
-            waits = "This command will wait for the end of the turn."
-            return waits if self._is_command() else "Enter steers this turn · Tab queues it for afterwards"
-        return ""
+            waits = self._is_command() or self._entry().files
+            return "This will wait for the end of the turn." if waits else _STEERS
+        return "Enter runs this in the confined shell. The model sees its output." * bool(self._entry().shell)
 
     def keys(self, held: Filter) -> KeyBindings:
         """Its keys. While it is `held`, the person can write but not send."""
@@ -115,7 +91,7 @@ class Composer:
 
         @keys.add("tab", filter=~held)
         def _tab(event: KeyPressEvent) -> None:
-            if self._is_command():
+            if self._completes():
                 self._complete()
             elif self.working():
                 self._submit(afterwards=True)
@@ -127,20 +103,34 @@ class Composer:
                 text = text.strip()
             else:
                 self._untyped |= not buffer.document.text_before_cursor.strip()
+            self._pasted.update(MENTION.findall(text))
             buffer.insert_text(text, fire_event=False)
 
+        keys.add("c-g", filter=~held)(lambda event: self.edit())
+        keys.add("c-x", "c-e", filter=~held)(lambda event: self.edit())
         keys.add("c-d", filter=~held & Condition(lambda: not buffer.text))(lambda event: self.send("/quit"))
         return keys
 
     def _is_command(self) -> bool:
-        return not self._untyped and is_command(self.buffer.text)
+        return not self._untyped and is_order(self.buffer.text)
+
+    def _completes(self) -> bool:
+        if self._is_command():
+            return not is_shell(self.buffer.text)
+        return mention_at_end(self.buffer.document.text_before_cursor) is not None
+
+    def _entry(self, afterwards: bool = False) -> Entry:
+        text = well_formed(self.buffer.text).strip("\n")
+        typed = (each for each in MENTION.findall(text) if not any(map(each.startswith, filter(None, self._pasted))))
+        return Entry(text, self._is_command(), afterwards, () if self._is_command() else tuple(typed))
 
     def _changed(self, buffer: Buffer) -> None:
-        self._untyped &= bool(buffer.text)
+        if not buffer.text:
+            self._untyped, self._pasted = False, set()
 
     def _complete(self) -> None:
         buffer, state = self.buffer, self.buffer.complete_state
-        found = list(self._completer.get_completions(buffer.document, CompleteEvent(completion_requested=True)))
+        found = list(buffer.completer.get_completions(buffer.document, CompleteEvent(completion_requested=True)))
         if len(found) == 1 and not (state and state.current_completion):
             buffer.apply_completion(found[0])
             buffer.insert_text("" if found[0].text.endswith("/") else " ")
@@ -150,11 +140,11 @@ class Composer:
             buffer.start_completion(insert_common_part=True)
 
     def _submit(self, afterwards: bool = False) -> None:
-        entry = Entry(well_formed(self.buffer.text).strip("\n"), self._is_command(), afterwards)
-        if entry.text.strip():
-            # Once recalled, a pasted line could not be told from a typed command.
-            self.buffer.reset(append_to_history=entry.command == is_command(entry.text))
-            self._untyped = False
+        if (entry := self._entry(afterwards)).text.strip():
+            # Once recalled, what was pasted could not be told from a typed command or mention.
+            harmless = entry.command == is_order(entry.text) and not files_among(self._pasted)
+            self.buffer.reset(append_to_history=harmless)
+            self._untyped, self._pasted = False, set()
             self.deliver(entry)
 
 

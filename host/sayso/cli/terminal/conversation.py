@@ -3,32 +3,41 @@
 import asyncio
 import signal
 import time
-from collections import deque
 from collections.abc import Coroutine, Iterable
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, TypeVar
 
+from prompt_toolkit.document import Document
 from rich.text import Text
 
 from sayso import Run
-from sayso.cli.context import resume_command
+from sayso.cli.arguments import PICK
+from sayso.cli.context import here, resume_command
+from sayso.cli.last_typed import note_typed
 from sayso.cli.opening import Opening
 from sayso.cli.terminal import outcomes, welcome
 from sayso.cli.terminal.completion import REVIEW, Commands
-from sayso.cli.terminal.composer import Composer, Entry, PrivateHistory
+from sayso.cli.terminal.composer import Composer
 from sayso.cli.terminal.deciding import Decision, decide
+from sayso.cli.terminal.editor import edited
+from sayso.cli.terminal.entries import Entry
+from sayso.cli.terminal.input_history import PrivateHistory
 from sayso.cli.terminal.person import AtTerminal
+from sayso.cli.terminal.picker import pick_session
 from sayso.cli.terminal.rows import Rows, clip, tame
 from sayso.cli.terminal.screen import Screen
 from sayso.cli.terminal.status import status
 from sayso.cli.terminal.transcript import Transcript
 from sayso.config.masking import Mask
 from sayso.providers.catalog import ProviderModel
-from sayso.session.commands import ALIASES, execute
+from sayso.session.commands import execute, own_name
 from sayso.session.extension_commands import ReviewAgain
-from sayso.session.grammar import Outcome, first_word
+from sayso.session.grammar import Outcome, Switch, first_word
+from sayso.session.records import Records
 from sayso.session.session import Session
 from sayso.session.view import SessionView
+from sayso.values.messages import ToolResult
 from sayso.values.updates import Notice, Update
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
@@ -39,35 +48,40 @@ T = TypeVar("T")
 _SECOND_PRESS_SECONDS = 2
 
 
-async def hold(opening: Opening) -> int:
-    """Converse in a session, and in each fork that it leads to, until the person leaves."""
+async def hold(opening: Opening, screen: Screen, composer: Composer) -> int:
+    """Converse in a session, and in each that the person goes on to, until they leave."""
     settings, completer = opening.settings, Commands()
-    composer = Composer(PrivateHistory(settings.home.state / "input-history", Mask(settings.keys)), completer)
-    screen, entries = Screen(composer), deque[Entry]()
-    composer.deliver = entries.append
-    async with screen.running():
-        while True:
-            completer.session = session = opening.open(AtTerminal(screen))
-            conversation = _Conversation(opening, session, screen, composer, entries)
-            try:
-                async with session:
-                    switch = await conversation.run()
-                    running = any(view.running for view in session.extensions.inspect())
-            except asyncio.CancelledError:
-                if not conversation.gave_up:
-                    raise
-                return 128 + signal.SIGINT
-            if switch is None:
-                command = Text(tame(resume_command(session.id, restore=running)), "cyan")  # One line, however long.
-                screen.print([Text("  To go on with this session:", "dim"), Text.assemble("  ", command)])
-                return 0
-            opening = opening.switched(session, switch)
+    composer.equip(PrivateHistory(settings.home.state / "input-history", Mask(settings.keys)), completer)
+    if opening.resume == PICK:
+        if (picked := await pick_session(screen, Records(settings.home), here())) is None:
+            return 1
+        opening = replace(opening, resume=picked)
+    session = opening.open(AtTerminal(screen))
+    while True:
+        completer.session = session
+        conversation = _Conversation(opening, session, screen, composer)
+        try:
+            async with session:
+                await conversation.run()
+                running = any(view.running for view in session.extensions.inspect())
+        except asyncio.CancelledError:
+            if not conversation.gave_up:
+                raise
+            return 128 + signal.SIGINT
+        if conversation.next is None:
+            command = Text(tame(resume_command(session.id, restore=running)), "cyan")  # One line, however long.
+            screen.print([Text("  To go on with this session:", "dim"), Text.assemble("  ", command)])
+            return 0
+        opening, session = conversation.next
+        opening.follows()
+        if opening.resume:
+            note_typed(settings.home, session.workspace, session.id)
 
 
 class _Conversation:
-    def __init__(
-        self, opening: Opening, session: Session, screen: Screen, composer: Composer, entries: deque[Entry]
-    ) -> None:
+    def __init__(self, opening: Opening, session: Session, screen: Screen, composer: Composer) -> None:
+        self.next: tuple[Opening, Session] | None = None
+        """The session to go on in, once a command has asked for one and it has opened."""
         self.gave_up = False
         """Whether Ctrl-C came while the session opened or closed, either of which may wait for a worker."""
         self._holder = asyncio.current_task()
@@ -77,7 +91,7 @@ class _Conversation:
         self._view = SessionView(session)
         self._screen = screen
         self._composer = composer
-        self._entries = entries
+        self._entries = composer.entries
         self._arrived = asyncio.Event()
         self._transcript = Transcript(screen)
         self._turning = False
@@ -88,21 +102,22 @@ class _Conversation:
         screen.live, screen.interrupt = self._live, self._interrupt
         screen.status = lambda: status(session, opening.settings.sandbox)
         composer.deliver, composer.working = self._deliver, lambda: self._turning
+        composer.edit = lambda: self._spawn(self._edit())
         welcome.greet(screen, session)
         self._transcript.recall(session.messages)
         session.subscribe(self._update)
         self._view.watch(replied=self._transcript.settle, delivered=self._transcript.said)
 
-    async def run(self) -> str | None:
-        """Go on until the person quits, or forks: then return the session to go on in."""
+    async def run(self) -> None:
+        """Go on until the person quits, or moves to the `next` session."""
         await self._opening.prepare(self._session)
         self._conversing = True
         try:
-            return await self._converse()
+            await self._converse()
         finally:
             self._conversing = False
 
-    async def _converse(self) -> str | None:
+    async def _converse(self) -> None:
         for note in self._opening.notes(self._session):
             self._update(Notice(message=note))
         await self._stoppable(welcome.choose_model(self._screen, self._session, self._opening.settings))
@@ -120,20 +135,58 @@ class _Conversation:
             except SaysoError as error:
                 self._screen.error(error.code, str(error))
                 continue
-            if outcome.quit or outcome.switch:
+            if outcome.quit or self.next:
                 for unmet in self._view.unmet_approvals():
                     self._update(Notice(message=str(unmet)))
-                return outcome.switch
+                return
 
     async def _handle(self, entry: Entry) -> Outcome:
         self._transcript.said(entry.text)
+        if entry.shell:
+            await self._for_the_model(self._view.shell(entry.shell), whole=True)
+            return Outcome()
+        for path in entry.files:
+            if not await self._for_the_model(self._view.attach(path)):
+                self._composer.hand_back([entry])
+                return Outcome()
         outcome = await self._command(entry.text) if entry.command else Outcome(prompts=((entry.text, "person"),))
+        if outcome.switch:
+            await self._switch(outcome.switch)
         for text, origin in outcome.prompts:
+            self._note_typed()
             if origin != "person":
                 self._update(Notice(message=f"sends the model: {text}", extension=origin.partition(":")[2]))
             if not await self._turns(self._view.send(text, origin, follow_on=True)):
                 break
         return outcome
+
+    def _note_typed(self) -> None:
+        note_typed(self._opening.settings.home, self._session.workspace, self._session.id)
+
+    async def _for_the_model(self, call: Coroutine[Any, Any, ToolResult], *, whole: bool = False) -> bool:
+        """See a call of the person's own through, and say whether it succeeded."""
+        self._note_typed()
+        self._transcript.whole = whole
+        with self._screen.busy("Working"):
+            result = await self._stoppable(call)
+        self._transcript.rest()
+        return result is not None and result.code is None
+
+    async def _switch(self, to: Switch) -> None:
+        """The next session opens before this one closes, so that a mistake leaves the person where they were."""
+        session, records = self._session, Records(self._opening.settings.home)
+        if to == Switch("resume"):
+            to = Switch("resume", await pick_session(self._screen, records, session.workspace, session.id))
+        if to != Switch("resume"):
+            opening = self._opening.switched(session, to)
+            self.next = opening, opening.open(AtTerminal(self._screen))
+
+    async def _edit(self) -> None:
+        buffer = self._composer.buffer
+        try:
+            buffer.document = Document(await edited(buffer.text, self._view.find_program, self._session.workspace))
+        except SaysoError as error:
+            self._screen.error(error.code, str(error))
 
     async def _command(self, line: str) -> Outcome:
         if (name := _name(line)) == REVIEW[0]:
@@ -230,7 +283,7 @@ class _Conversation:
             self._interrupted, self._screen.hint = time.monotonic(), "Press Ctrl-C again to close the session."
 
     def _deliver(self, entry: Entry) -> None:
-        if self._turning and not entry.command:
+        if self._turning and not entry.command and not entry.files:
             self._spawn(self._pass_on(entry))
             return
         self._queue(entry)
@@ -278,5 +331,4 @@ class _Conversation:
 
 
 def _name(command: str) -> str:
-    name = first_word(command)[0].removeprefix("/")
-    return ALIASES.get(name, name)
+    return own_name(first_word(command)[0].removeprefix("/"))

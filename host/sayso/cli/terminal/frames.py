@@ -6,12 +6,9 @@ from rich.text import Text
 
 from sayso.cli.review_text import AUTHORS, NO_POWERS
 from sayso.cli.terminal import code
-from sayso.cli.terminal.rows import Rows, behind, clip, exact, wrap
+from sayso.cli.terminal.rows import ACCENT, EDGE, Rows, behind, clip, exact, wrap
 from sayso_approvals.review import Item, Review
 
-ACCENT = "yellow"
-EDGE = Text("┃ ", ACCENT)
-FOOT = Text("┗━ ", ACCENT)
 _LABEL = 11
 _QUOTE = Text("│ ", "dim")
 

@@ -12,7 +12,10 @@ from sayso.session.grammar import Outcome
 
 _KEYS = {
     "Enter": "Send. During a turn, steer it after its current step.",
-    "Tab": "Complete a command. During a turn, queue a follow-up.",
+    "!COMMAND": "Run it in the confined shell. You and the model see its output.",
+    "@PATH": "Attach a file or a picture to your message.",
+    "Ctrl-G": "Edit the message in your editor.",
+    "Tab": "Complete a command or a path. During a turn, queue a follow-up.",
     "Alt-Enter, or \\ and Enter": "Begin a new line.",
     "Esc, Ctrl-C": "Stop the turn or the command, and keep the session.",
     "Up, Down": "Recall earlier input.",

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from sayso.cli.terminal import frames
 from sayso.cli.terminal.questions import Choice, Question
-from sayso.cli.terminal.rows import Rows, behind, clip, exact, fold, wrap
+from sayso.cli.terminal.rows import EDGE, Rows, behind, clip, exact, fold, wrap
 from sayso.cli.terminal.screen import Screen
 from sayso.values.messages import ToolCall
 
@@ -30,7 +30,7 @@ class AtTerminal:
     async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> Literal["once", "session", "denied"]:
         """Show the whole call, and ask whether it may go ahead."""
         width = self._screen.width
-        space, arguments = width - frames.EDGE.cell_len, list[Text]()
+        space, arguments = width - EDGE.cell_len, list[Text]()
         for name, value in call.arguments.items():
             arguments += wrap(Text(exact(json.dumps(name, ensure_ascii=False)[1:-1]), "bold"), space)
             for line in exact(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split("\n"):

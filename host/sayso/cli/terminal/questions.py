@@ -1,12 +1,12 @@
 """What a question is, and which typed lines answer it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rich.text import Text
 
-from sayso.cli.terminal.frames import EDGE, FOOT
-from sayso.cli.terminal.rows import Rows, behind, wrap
+from sayso.cli.terminal.rows import EDGE, FOOT, Rows, behind, wrap
 from sayso.session.grammar import first_word
 
 
@@ -27,7 +27,8 @@ class Answer(NamedTuple):
     text: str = ""
 
 
-class Question(NamedTuple):
+@dataclass
+class Question:
     """It closes the frame that was printed last. If it `yields`, a slash command dismisses it and is carried out.
 
     One without `choices` takes any line.
@@ -36,8 +37,13 @@ class Question(NamedTuple):
     subject: str
     choices: Sequence[Choice]
     yields: bool = False
-    edge: Text = EDGE
-    foot: Text = FOOT
+    edge: Text = field(default_factory=EDGE.copy)
+    foot: Text = field(default_factory=FOOT.copy)
+    decides: bool = True
+    """Whether its answer can allow something, so that it must not take keys that were typed ahead."""
+
+    def move(self, typed: str, step: int) -> None:
+        """Up or Down was pressed."""
 
     def read(self, line: str) -> Answer | None:
         """The answer in a typed line. “run the tests” is not the word “run”."""
@@ -49,7 +55,7 @@ class Question(NamedTuple):
                 return Answer(choice.word, rest)
         return None
 
-    def menu(self, width: int) -> Rows:
+    def menu(self, width: int, typed: str) -> Rows:
         """The choices that need explaining."""
         explained = [(f"{each.word} {each.argument}".strip(), each) for each in self.choices if each.meaning]
         column = max((len(usage) for usage, _ in explained), default=0) + 2

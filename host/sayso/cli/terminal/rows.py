@@ -14,6 +14,9 @@ from sayso_approvals.visible import inert, visible
 
 Rows = list[Text]
 
+ACCENT = "yellow"
+EDGE = Text("┃ ", ACCENT)
+FOOT = Text("┗━ ", ACCENT)
 _FRAME = "┏┃┣┗"
 _LIGHTER = str.maketrans(_FRAME, "┌│├└")
 _SPELLED = {ord(glyph): f"<U+{ord(glyph):04X}>" for glyph in _FRAME}

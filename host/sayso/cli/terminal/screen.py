@@ -25,11 +25,12 @@ from sayso.cli.terminal.composer import Composer
 from sayso.cli.terminal.device import Display, Keyboard
 from sayso.cli.terminal.questions import Answer, Question
 from sayso.cli.terminal.rows import Page, Rows, clip, paint, tame, wrap
-from sayso.session.commands import is_command
+from sayso.session.grammar import is_command
 
 STILL_SECONDS = 0.5
 STILL_SECONDS_AFTER_TYPING = 2.0
 """Someone who was in the middle of a sentence may only be thinking of the next word."""
+BELL_SECONDS = 10.0
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _STYLE = {
@@ -138,19 +139,30 @@ class Screen(Page):
         async with self._one_question:
             self.print(frame)
             answer, self._question = None, question
+            ringing = asyncio.create_task(self._ring())
             try:
-                await self._stillness()
                 self._line.reset()
+                if question.decides:
+                    await self._stillness()
                 self._answer = asyncio.get_running_loop().create_future()
                 self._app.layout.focus(self._line)
                 self.refresh()
                 answer = await self._answer
             finally:
+                ringing.cancel()
                 self._question, self._answer, self.hint = None, None, ""
                 self._app.layout.focus(self._composer.buffer if self._composer else self._nowhere)
                 said = Text(tame(" ".join(answer).strip())) if answer else Text("no answer", "dim")
                 self._write(paint(wrap(said, self.width, question.prompt)))
         return answer
+
+    async def _ring(self) -> None:
+        """Ring the bell, once, when the question has waited and the keyboard has been still for a while."""
+        wait = BELL_SECONDS
+        while wait > 0:
+            await asyncio.sleep(wait)
+            wait = self._keyboard.heard + BELL_SECONDS - time.monotonic()
+        self._display.bell()
 
     async def _stillness(self) -> None:
         self._drawn.clear()
@@ -195,7 +207,7 @@ class Screen(Page):
     def _above(self) -> Rows:
         if question := self._question:
             waiting = Text("waiting for a pause in your typing" if self._draft_shown() else "", "dim")
-            return question.menu(self.width) + ([] if self._answer else [question.foot + waiting])
+            return question.menu(self.width, self._line.text) + ([] if self._answer else [question.foot + waiting])
         rows = self.live()
         if self._activity:
             doing, began = self._activity
@@ -269,6 +281,12 @@ class Screen(Page):
                 self._line.insert_text(" ".join(event.data.split()))
             else:
                 self.hint = "A paste cannot begin an answer."
+
+        @keys.add("up", filter=answering)
+        @keys.add("down", filter=answering)
+        def _move(event: KeyPressEvent) -> None:
+            assert self._question
+            self._question.move(self._line.text, 1 if event.key_sequence[0].key == "down" else -1)
 
         @keys.add("c-o")  # Elsewhere it does nothing: by default it would throw the draft away.
         def _shortcut(event: KeyPressEvent) -> None:

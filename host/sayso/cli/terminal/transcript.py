@@ -7,7 +7,7 @@ from rich.text import Text
 
 from sayso.cli.terminal import code
 from sayso.cli.terminal.composer import MARK
-from sayso.cli.terminal.rows import Page, Rows, behind, clip, tame, wrap
+from sayso.cli.terminal.rows import Page, Rows, behind, clip, fold, tame, wrap
 from sayso.cli.terminal.screen import spinner
 from sayso.values import messages as m
 from sayso.values.updates import Notice, Progress, Update
@@ -27,6 +27,8 @@ class Transcript:
     def __init__(self, page: Page) -> None:
         self.results = True
         """Whether calls' results are printed. A command prints its own."""
+        self.whole = False
+        """Whether a result is printed in full, until the next `rest`."""
         self._page = page
         self._text = ""
         self._begun = False
@@ -72,7 +74,7 @@ class Transcript:
         """The turn has ended, so nothing is live, even if the ledger could not take some call's result."""
         self.settle()
         self._calls.clear()
-        self._progress = ""
+        self._progress, self.whole = "", False
 
     def recall(self, messages: Sequence[m.Message]) -> None:
         """Show the end of an earlier conversation, without what sayso told the model in it."""
@@ -132,7 +134,9 @@ class Transcript:
         width, lines = self._page.width, result.text.rstrip("\n").split("\n")
         mark = Text("✗", "bold red") if result.code else Text("✓", "green")
         rows = [self._heading(mark, result.name, _gist(call) if call else "")]
-        if result.diff:
+        if self.whole:
+            rows += [row for line in lines for row in fold(Text(tame(line)), width, _MARGIN, _MARGIN)]
+        elif result.diff:
             rows += behind(_first(code.changes(tame(result.diff), width - 2), _DIFF_ROWS), "  ")
         elif result.name == "bash" and len(lines) > 1:
             kept = lines[-_OUTPUT_ROWS - 1 :]
