@@ -114,7 +114,7 @@ def test_pages_of_events_meet_without_a_gap(api, scribe):
 
 def test_a_removed_revision_keeps_its_source_diff_and_approved_paths(api, scribe):
     session = scribe().save()
-    session.define()
+    session.approve(session.define())
     second = session.define(source=SOURCE.replace("Count words.", "Count\u202e words."))
     session.approve(second, grants=Grants(read=("/as/approved",)))
     session.add(r.Removed(session=session.id, extension="words", actor="person"))

@@ -1,8 +1,9 @@
 """Step 2: put a revision to the person. Every front end shows this one object, and its approval is held to it."""
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from sayso.extensions.permissions import declared_powers
 from sayso.extensions.project_code import beyond_the_shell
@@ -10,6 +11,7 @@ from sayso.extensions.revisions import Revisions
 from sayso.extensions.scope import Scope
 from sayso.extensions.shown import Shown, ShownReviews
 from sayso.sandbox import Access
+from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.review import Review, Subject, review
 from sayso_approvals.transitions import Revision, Status
 
@@ -23,10 +25,16 @@ class Reviews:
 
     async def prepare(self, revision: Revision) -> None:
         """Read what `show` will need, without holding up the host."""
-        for each in filter(None, (revision, self._revisions.last_approved(revision))):
+        for each in filter(None, (revision, baseline_of(revision, self._scope.lifecycle))):
             await self._revisions.load(each.target)
 
-    def show(self, revision: Revision, shown: ShownReviews, variables: Container[str] | None = None) -> Review:
+    def show(
+        self,
+        revision: Revision,
+        shown: ShownReviews,
+        variables: Container[str] | None = None,
+        against: Subject | None = None,
+    ) -> Review:
         """Everything that a person should know about a revision. `variables` are those set where it would run."""
         scope, subject = self._scope, self._revisions.subject(revision.target)
         outdated = self.outdated(revision, subject)
@@ -35,8 +43,6 @@ class Reviews:
             notes += power.notes(value, subject, scope)
         if outdated:
             notes.append(f"{outdated}, so it needs a new approval.")
-        if risk := beyond_the_shell(subject, scope.workspace):
-            notes.append(f"{risk}. Only a review in the session approves that.")
         if conflict := self._revisions.conflict(revision.target.extension, subject.manifest):
             notes.append(f"It cannot start yet: {conflict}.")
         needed = (name for power, value in declared_powers(subject.manifest.permissions) for name in power.needs(value))
@@ -44,11 +50,11 @@ class Reviews:
             notes.append(f"Not set: {', '.join(unset)}. Set it before you start sayso, or pass --env-file.")
         if revision.approval and revision.approval.grants.powers is None and not outdated:
             notes += narrower(subject, "Stop it if it runs, and approve it again, to lift that.")
-        found = review(
+        found = in_words(
             subject,
-            self._as_approved(revision if outdated else self._revisions.last_approved(revision)),
+            against or self._as_approved(revision if outdated else baseline_of(revision, scope.lifecycle)),
             status=Status.PENDING if outdated else revision.status,
-            author=revision.author,
+            revision=revision,
             workspace=scope.workspace,
             sandbox=scope.sandbox.describe(),
             notes=notes,
@@ -77,6 +83,43 @@ class Reviews:
         if grants.powers is None:  # Format 1 did not say where its programs were.
             grants = grants.model_copy(update={"powers": subject.grants.powers})
         return replace(subject, grants=grants)
+
+
+def baseline_of(revision: Revision, lifecycle: Lifecycle) -> Revision | None:
+    """What a review compares with: the other revision of that id which was approved last, and not revoked since.
+
+    A removed one counts, or a model could shed every mark of what is new by removing the extension first.
+    """
+    extension = revision.target.extension
+    present = lifecycle.extensions[extension].revisions.values() if extension in lifecycle.extensions else ()
+    return revision.last_approved([*lifecycle.removed.get(extension, ()), *present])
+
+
+def in_words(
+    subject: Subject,
+    baseline: Subject | None,
+    *,
+    status: str,
+    revision: Revision,
+    workspace: Path,
+    sandbox: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    absent: Sequence[str] = (),
+) -> Review:
+    """The review. Without the last three arguments it tells nothing of this machine, as befits a past revision."""
+    if risk := beyond_the_shell(subject, workspace):
+        notes = [*notes, f"{risk}. Only a review in the session approves that."]
+    author = revision.author
+    return review(
+        subject,
+        baseline,
+        status=status,
+        author=author,
+        workspace=workspace,
+        sandbox=sandbox,
+        notes=notes,
+        absent=absent,
+    )
 
 
 def narrower(subject: Subject, next_step: str) -> list[str]:

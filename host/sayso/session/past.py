@@ -10,6 +10,7 @@ from typing import Any
 from sayso.disk.home import Home
 from sayso.extensions.packages import Lock
 from sayso.extensions.permissions import Permissions
+from sayso.extensions.review import baseline_of, in_words
 from sayso.extensions.shown import Shown, ShownReviews
 from sayso.history import History
 from sayso.history.queries import Citation, Listing, Trace
@@ -21,7 +22,7 @@ from sayso_approvals.lifecycle import Lifecycle
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.record import Event
-from sayso_approvals.review import Subject, review
+from sayso_approvals.review import Subject
 from sayso_approvals.revision import digest
 from sayso_approvals.transitions import Revision, Status
 from sayso_approvals.visible import visible
@@ -31,7 +32,6 @@ from sayso_approvals.visible import visible
 class _Past:
     revision: Revision
     defined: int
-    previous: "_Past | None"
     approval: r.Approved | None = None
     """The latest, even if it was revoked since."""
     removed: bool = False
@@ -53,7 +53,7 @@ class PastExtensions:
         self._workspace = Path(header.workspace)
         self._revisions: dict[str, dict[str, _Past]] = {}
         self._receipts: dict[str, list[r.Receipt]] = {}
-        lifecycle = Lifecycle(session, PublicKey(header.key))
+        self._lifecycle = lifecycle = Lifecycle(session, PublicKey(header.key))
         with contextlib.suppress(SaysoError):  # The verification beside it names the line.
             for event in sorted(
                 [*self._events("extension"), *self._events("session/key-changed")], key=attrgetter("seq")
@@ -79,7 +79,7 @@ class PastExtensions:
         ]
 
     def revision(self, extension: str, revision: str) -> dict[str, Any]:
-        """One revision as a person would review it, against the revision before."""
+        """One revision as a person would review it, against the same baseline."""
         past = self._revisions.get(extension, {}).get(revision)
         if past is None:
             raise SaysoError(Code.NOT_FOUND, f"this session has no revision {extension[:80]} {revision[:80]}")
@@ -95,9 +95,9 @@ class PastExtensions:
             return found | {"source": visible(source.decode()), "problem": error.message}
         baseline = None
         with contextlib.suppress(SaysoError):
-            baseline = self._subject(past.previous) if past.previous else None
-        author = past.revision.author
-        told = review(subject, baseline, status=past.status, author=author, workspace=self._workspace, sandbox=())
+            if other := baseline_of(past.revision, self._lifecycle):
+                baseline = self._subject(self._revisions[extension][other.target.revision])
+        told = in_words(subject, baseline, status=past.status, revision=past.revision, workspace=self._workspace)
         if past.status == Status.PENDING and not told.unresolved:
             ShownReviews(self._home).add(told.target, Shown(grants=told.grants, lock=told.lock))
         return found | {"source": told.source, "review": told}
@@ -107,7 +107,7 @@ class PastExtensions:
         revisions = self._revisions.setdefault(receipt.extension, {})
         if isinstance(receipt, r.Defined | r.Updated):
             revision = lifecycle.revision(receipt.extension, receipt.revision)
-            revisions[revision.target.revision] = _Past(revision, receipt.seq, next(reversed(revisions.values()), None))
+            revisions[revision.target.revision] = _Past(revision, receipt.seq)
         elif isinstance(receipt, r.Approved):
             revisions[receipt.revision or ""].approval = receipt
         elif isinstance(receipt, r.Removed):
