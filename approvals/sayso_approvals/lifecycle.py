@@ -56,6 +56,8 @@ class Lifecycle:
     def __init__(self, session: str, key: PublicKey) -> None:
         self.session = session
         self.extensions: dict[str, Extension] = {}
+        self.removed: dict[str, list[Revision]] = {}
+        """The revisions that each id had when it was removed. Reviews still compare with them."""
         self.intents: dict[str, r.IntentScheduled] = {}
         """The intents that still await their final receipt, in order."""
         self.refused: set[str] = set()
@@ -229,7 +231,8 @@ class Lifecycle:
             extension = self.extensions.setdefault(target.extension, Extension(target.extension))
             extension.revisions[target.revision] = Revision(target, receipt.actor)
         elif isinstance(receipt, r.Removed):
-            self.extensions.pop(receipt.extension, None)
+            if gone := self.extensions.pop(receipt.extension, None):
+                self.removed.setdefault(gone.id, []).extend(gone.revisions.values())
         elif isinstance(receipt, r.Denied) and receipt.blocks:
             self.missed.append(receipt)
         elif step := _step(receipt):

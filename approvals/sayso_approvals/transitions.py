@@ -4,6 +4,7 @@ A revision is born pending. Only a signed approval makes it approved, and only a
 the table does not list is refused.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -76,6 +77,11 @@ class Revision:
         if step is Step.REJECT and self.approval:
             review = f"Take the approval back with: {command('revoke', self.target)}"
         raise SaysoError(Code.WRONG_STATUS, f"{self.target} is {self.status}, so it cannot be {step}", review)
+
+    def last_approved(self, among: Iterable["Revision"]) -> "Revision | None":
+        """The other one of these revisions that was approved last, and still is."""
+        approved = [each for each in among if each.approval and each is not self]
+        return max(approved, key=lambda each: each.approval.seq if each.approval else 0, default=None)
 
 
 @dataclass

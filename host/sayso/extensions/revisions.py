@@ -103,12 +103,6 @@ class Revisions:
         named = {"extension": target.extension, "revision": target.revision, "hash": target.hash}
         self._journal.record(e.Resolved.model_validate(named | {"lock": lock.text}))
 
-    def last_approved(self, revision: Revision) -> Revision | None:
-        """The other revision of its extension that was approved last, and still is."""
-        others = self._lifecycle.extensions[revision.target.extension].revisions.values()
-        approved = [each for each in others if each.approval and each is not revision]
-        return max(approved, key=lambda each: each.approval.seq if each.approval else 0, default=None)
-
     def conflict(self, extension: str, manifest: Manifest) -> str | None:
         """Which of its names another running extension already owns."""
         for each in self._lifecycle.extensions.values():
@@ -126,7 +120,8 @@ class Revisions:
             for each in reversed(lifecycle.intents.values())
         ]
         for latest in map(lifecycle.revision, lifecycle.extensions):
-            for revision in filter(None, (latest, self.last_approved(latest))):
+            others = lifecycle.extension(latest.target.extension).revisions.values()
+            for revision in filter(None, (latest, latest.last_approved(others))):
                 state = "not running" if revision.approval else "not approved"
                 offers.append((str(revision.target), self.manifest_at_hand(revision.target), state))
         for subject, manifest, state in offers:
