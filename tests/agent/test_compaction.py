@@ -8,7 +8,6 @@ from driving import events
 from proof.effort import effort
 from sayso import Code, ModelError, Notice, Reply, SaysoError, Text, ToolResult, Usage, UserMessage
 from sayso.agent.compaction import choose_cut
-from sayso.providers.model import REFUSAL
 from sayso.providers.scripted import ScriptedModel, call
 
 
@@ -130,14 +129,37 @@ async def test_an_overflow_compacts_once(session, model):
 
 
 @pytest.mark.parametrize("earlier", [0, 2])
-async def test_a_prompt_that_can_never_fit_does_not_end_the_session(session, model, earlier):
+@pytest.mark.parametrize("words", [7000, 2_000_000], ids=["by the server's count", "by any count"])
+async def test_a_prompt_that_cannot_fit_is_handed_back_for_good(session, open_session, model, earlier, words):
     def limited(request):
-        return overflow(request) if sum(len(each.text) for each in request.messages) > 30_000 else "It fits."
+        return overflow(request) if sum(len(each.text) for each in request.messages) > 20_000 else "It fits."
 
     await chat(session, model, earlier)
     model.lines += [limited] * 4
-    assert (await session.prompt("word " * 20_000)).code == Code.MODEL_OVERFLOW
+    result = await session.prompt(paste := "log " * words)
+    assert (result.code, result.undelivered == (paste,)) == (Code.MODEL_OVERFLOW, True)
     assert (await session.prompt("Never mind.")).message == "It fits."
+    assert not any("log log" in text for text in (*model.asked, *(each.text for each in model.request.messages)))
+    assert words == 7000 or model.asked == []  # Nor is the history given up for it.
+
+    fork = await session.fork()
+    await session.close()
+    for again in (session.id, fork):
+        assert (await open_session(resume=again)).messages == session.messages
+
+
+async def test_a_huge_prompt_whose_turn_was_aborted_is_not_sent_with_the_next(session, model):
+    run = session.prompt("log " * 50_000)
+    session.abort()
+    await run
+    await chat(session, model, 1)
+    assert ([each.text for each in model.request.messages], model.asked) == (["question 0 word"], [])
+
+
+async def test_a_huge_prompt_that_a_server_cut_in_silence_is_summarised_in_a_few_requests(session, model):
+    await chat(session, model, 1, "log " * 250_000)
+    await chat(session, model, 1)
+    assert 1 <= len(model.asked) <= 3
 
 
 async def test_one_turn_of_long_results_is_compacted_between_its_steps(session, model, workspace):
@@ -163,7 +185,6 @@ async def test_a_transcript_that_is_too_long_is_summarised_in_pages(session, mod
     [
         Reply(parts=(Text(text=" \n"),)),
         Reply(parts=(Text(text="It began"),), truncated=True),
-        Reply(parts=(Text(text="I cannot help with that.", native=REFUSAL),)),
         ModelError(Code.MODEL_REJECTED, "no"),
     ],
 )

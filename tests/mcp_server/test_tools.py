@@ -64,6 +64,76 @@ async def call(client, name, /, failed=False, **arguments):
     return text
 
 
+async def test_hints_follow_from_the_approved_permissions_while_the_sandbox_enforces_them(connect):
+    cases = {
+        "pure": ({}, (True, False, False)),
+        "reads": ({"read": ["."]}, (True, False, False)),
+        "runs": ({"run": ["true"]}, (False, False, False)),
+        "writes": ({"write": ["."]}, (False, True, False)),
+        "stores": ({"store": True}, (False, True, False)),
+        "fetches": ({"network": ["api.example.com"]}, (False, True, True)),
+    }
+
+    async def hints(names, **settings):
+        async with connect(**settings) as (session, client):
+            for name in names:
+                await install(
+                    session, name, extension(f'@tool\ndef {name}() -> int:\n  "Do."\n  return 1', **cases[name][0])
+                )
+            listed = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+        return {name: (a.read_only_hint, a.destructive_hint, a.open_world_hint) for name, a in listed.items()}
+
+    found = await hints(cases)
+    assert {name: found[name] for name in cases} == {name: expected for name, (_, expected) in cases.items()}
+    assert [name for name in found if name.startswith("ext") and found[name][0]] == [
+        "extension_inspect",
+        "extension_list",
+    ]
+    assert found["extension_call"] == (await hints(["pure"], sandbox=False))["pure"] == (False, True, True)
+
+
+ECHO = '''
+@tool(input_schema={"type": "object", "properties": {"$value": {}, "tags": {"type": "array"}}})
+def echo(**given):
+    """Give it back."""
+    return given["$value"]
+'''
+
+REDACT = """
+@hook("tool_output")
+def redact(event):
+    return "[withheld]" if "private" in event["text"] else None
+"""
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+async def test_a_value_is_structured_content_as_far_as_its_text_may_be_seen(connect, mode):
+    async def structured(value):
+        direct = await client.call_tool("echo", {"value": value, "tags": None})
+        relayed = await client.call_tool("extension_call", {"tool": "echo", "arguments": {"$value": value}})
+        assert not direct.is_error and direct.structured_content == relayed.structured_content
+        return direct.structured_content
+
+    async with connect(mode, api_key="sk-0123456789") as (session, client):
+        await install(session, "echo", extension(ECHO + REDACT))
+        schema = (await client.list_tools()).tools[-1].input_schema
+        assert (list(schema["properties"]), schema["properties"]["tags"]["items"]) == (["value", "tags"], {})
+        assert await structured({"a": [1]}) == {"a": [1]}
+        assert [await structured(each) for each in ([1], 0)] == [{"result": [1]}, {"result": 0}]
+        assert "sk-0123456789" not in str(await structured({"key": "sk-0123456789"}))
+        for unstructured in ("[1]", {"a": "private"}, ["x" * 60_000]):
+            assert await structured(unstructured) is None
+        assert "KeyError" in await call(client, "extension_call", failed=True, tool="echo", arguments=None)
+
+
+async def test_the_author_is_warned_of_a_name_that_clients_would_drop(connect):
+    async with connect() as (_, client):
+        for length in (52, 53):
+            source = extension(f'@tool\ndef {"n" * length}() -> int:\n  "Do."\n  return 1')
+            said = await call(client, "extension_define", id=f"long{length}", source=source)
+            assert ("Shorten it to 52 characters" in said) == (length == 53)
+
+
 async def added(client):
     return [tool.name for tool in (await client.list_tools()).tools if not tool.name.startswith("extension_")]
 

@@ -1,10 +1,12 @@
 """What is sent back to a model."""
 
 import json
+import re
 
 import pytest
 
 from model_server import Call, call, chunk, raw, sse, status, thinking
+from sayso.providers.model import ModelError, Request
 from sayso.providers.transcript import Transcript
 from sayso.values.messages import Image, Reply, Text, ToolCall, ToolResult, UserMessage
 from sayso_approvals.errors import Code
@@ -103,10 +105,56 @@ async def test_every_image_of_a_result_and_of_a_message_is_sent(wire):
     assert (json.dumps(wire.sent).count(PICTURE.data), json.dumps(wire.sent).count(other.data)) == (1, 2)
 
 
-async def test_a_model_known_to_take_no_images_is_not_asked_about_one(connect):
-    wire = connect("openrouter:qwen/qwen3-coder")
-    wire.history += [UserMessage(text="What is this?", images=(PICTURE,))]
-    assert "takes no pictures" in (await wire.failure("A guess.")).message and wire.server.requests == []
+async def test_an_extension_cannot_ask_a_model_known_to_take_no_images_about_one(connect, server):
+    request = Request("", [UserMessage(text="What is this?", images=(PICTURE,))], max_tokens=100)
+    with pytest.raises(ModelError, match="takes no pictures"):
+        await anext(connect("openrouter:qwen/qwen3-coder").model.stream(request))
+    assert server.requests == []
+
+
+async def test_the_persons_picture_is_sent_beside_other_messages_and_a_refused_one_becomes_a_note(wire):
+    wire.history += [UserMessage(text="This.", images=(PICTURE,)), UserMessage(text="Well?")]
+    await wire.step(status(400, "image input is not supported"), "Oh.")
+    with_picture, without = map(json.dumps, wire.server.requests)
+    assert all(text in with_picture for text in ('"Hello."', '"This."', PICTURE.data, '"Well?"'))
+    assert PICTURE.data not in without and "left out" in without
+
+
+@pytest.mark.parametrize("name", ["local", "openrouter:mistralai/devstral-small", "vllm:anything"])
+@pytest.mark.parametrize("picture", [None, PICTURE])
+async def test_no_user_message_follows_a_tools_or_another(connect, name, picture):
+    wire = connect(name)
+    wire.history += [*read_of(text="Interrupted.", image=picture), UserMessage(text="Go on.")]
+    await wire.step("Hi.")
+    assert [each["role"] for each in wire.sent] == ["system", "user", "assistant", "tool", "assistant", "user"]
+    assert "Go on." in json.dumps(wire.sent[-1])
+
+
+def ids_in(wire):
+    pattern = r'"(?:tool_call_id|tool_use_id)": "(.*?)"|"function_call_output", "call_id": "(.*?)"'
+    return ["".join(found) for found in re.findall(pattern, json.dumps(wire.sent))]
+
+
+async def test_a_model_gets_its_own_ids_back_and_another_gets_plain_ones(wire, connect):
+    own = ["functions.read:0", "call_1__thought__" + "Zm9v+/=" * 20]
+    await wire.step([Call("read", "{}", each) for each in own])
+    await wire.step(Call("read", "{}", own[0]))
+    for model in (wire.model.name, "anthropic:claude-opus-4-8", "devstral-small"):
+        resumed = connect(model)
+        resumed.history = list(wire.history)
+        await resumed.step("Done.")
+        if model == wire.model.name:
+            assert ids_in(resumed) == [*own, "functions.read:2"]
+        else:
+            form = r"[A-Za-z0-9]{9}" if model == "devstral-small" else r"[\w-]{1,40}"
+            assert [bool(re.fullmatch(form, each)) for each in ids_in(resumed)] == [True] * 3
+
+
+async def test_a_mistral_model_gets_its_own_ids_back_whatever_their_length(connect):
+    wire = connect("devstral-small")
+    await wire.step(Call("read", "{}", "call_of_llama_server"))
+    await wire.step("Done.")
+    assert ids_in(wire) == ["call_of_llama_server"]
 
 
 async def test_a_model_known_to_take_no_images_gets_a_note(connect):

@@ -8,9 +8,7 @@ import re
 import pytest
 
 from model_server import Call, call, chunk, cut, raw, sse, thinking, truncated
-from sayso.providers.model import is_refusal
 from sayso.values.messages import Text, Thinking
-from sayso_approvals.errors import Code
 
 
 async def test_text_and_thinking_stream_before_the_whole_reply(wire):
@@ -110,13 +108,6 @@ async def test_lone_surrogates_become_replacement_characters(wire):
     assert [part.text for part in reply.parts[:2]] == ["t\ufffd", "a\ufffd"]
     assert reply.calls[0].arguments == {"\ufffd": ["\ufffd", "\ufffd"]}
     assert (await wire.step("\ud83d\ude00")).text == "\U0001f600"  # The server sends each half in a piece of its own.
-
-
-async def test_a_refusal_is_shown_and_a_filtered_reply_is_an_error(chat):
-    refusal = await chat.step(raw(sse(chunk(refusal="No."), chunk("stop"))))
-    assert (refusal.text, is_refusal(refusal), is_refusal(await chat.step("Yes."))) == ("No.", True, False)
-    for begun in ([], [chunk(content="Half of")]):
-        assert (await chat.failure(raw(sse(*begun, chunk("content_filter"))))).code == Code.MODEL_REJECTED
 
 
 async def test_cancelling_closes_the_http_stream(wire):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sayso.agent.asking import ask, with_retries
 from sayso.agent.compaction import compact
@@ -41,24 +41,30 @@ async def _heed_abort() -> None:
 class Agent:
     """Drives the turns of one session with a model."""
 
-    def __init__(self, scope: Scope, max_steps: int) -> None:
+    def __init__(self, scope: Scope, max_steps: int, record_model: Callable[[], None]) -> None:
         self.fixed_tokens = 0
         """A guess at what the system prompt and the tools took in the latest turn."""
         self._scope = scope
         self._max_steps = max_steps
+        self._record_model = record_model
         self._journal = scope.journal
         self._conversation = scope.journal.state.conversation
         self._tools: tuple[Sequence[ToolSpec], str, int] = ((), "", 0)
 
     async def run(self, turn: HostTurn, model: Model, prompt: str) -> Reply:
         """Go on until the model stops and nothing is queued, and return its last reply."""
+        self._record_model()
+        # An abort or a crash may have left one, which is not what the person is asking for now.
+        self._hand_back([each for each in self._oversized(model) if each.turn != turn.number])
         await turn.prepare(prompt)
         tools, steps = turn.tools, self._max_steps
         system, listed = self._stored(turn, tools)
         request = e.Requested(turn=turn.number, model=model.name, system=system, tools=listed)
         may_compact = True
         for _ in range(steps):
-            if may_compact and context_used(self._conversation, self.fixed_tokens) > COMPACT_AT * model.context_window:
+            full = context_used(self._conversation, self.fixed_tokens) > COMPACT_AT * model.context_window
+            # No summary makes room for an oversized prompt. It is still sent, since the window may be only a guess.
+            if may_compact and full and not self._oversized(model):
                 may_compact = await self._make_room(model)
             replied = await self._ask(model, turn, tools, request)
             await _heed_abort()
@@ -104,7 +110,7 @@ class Agent:
         async def attempt() -> e.Replied:
             seq, began = self._journal.record(request, sync=False).seq, time.monotonic()
             try:
-                reply = await ask(model, Request(turn.instructions, self._conversation.messages, tools), emit)
+                reply = await ask(model, Request(turn.instructions, conversation.messages, tools, effort=effort), emit)
             except ModelError as error:
                 message = self._scope.mask(error.message)
                 self._journal.record(e.RequestFailed(turn=request.turn, request=seq, code=error.code, message=message))
@@ -114,13 +120,34 @@ class Agent:
             replied = e.Replied(turn=request.turn, request=seq, message=reply, milliseconds=milliseconds)
             return self._journal.record(replied, sync=False)
 
-        emit = self._scope.emit
+        emit, conversation, chosen = self._scope.emit, self._conversation, self._journal.state.model
+        effort = chosen.effort if chosen else None
         try:
+            try:
+                return await with_retries(attempt, emit)
+            except ModelError as error:
+                mendable = error.code is Code.MODEL_OVERFLOW and not self._oversized(model)
+                if not (mendable and await compact(self._journal, model, "overflow", emit)):
+                    raise
             return await with_retries(attempt, emit)
         except ModelError as error:
-            if error.code is not Code.MODEL_OVERFLOW or not await compact(self._journal, model, "overflow", emit):
-                raise
-        return await with_retries(attempt, emit)
+            overflow = error.code is Code.MODEL_OVERFLOW
+            prompts = self._oversized(model) or [*conversation.prompts.values()] * overflow
+            self._hand_back(prompts)
+            turn.undelivered += [each.text for each in prompts if each.turn == turn.number and each.origin != "host"]
+            if overflow and prompts:
+                error.hint = "Send less, save the text to a file and name that, or choose a larger model with /model."
+            raise
+
+    def _oversized(self, model: Model) -> list[e.Prompted]:
+        """The unanswered prompts that would not fit even if there were no history."""
+        return [each for each in self._conversation.prompts.values() if estimate(each.text) > model.context_window]
+
+    def _hand_back(self, prompts: Sequence[e.Prompted]) -> None:
+        for prompt in prompts:
+            self._journal.record(e.Withdrawn(turn=self._journal.state.turn, withdrawn=prompt.seq))
+            size = f"{len(prompt.text):,} characters"
+            self._scope.emit(Notice(message=f"A message of {size} is too long, and is left out of the conversation."))
 
     def _deliver(self, kind: str) -> bool:
         """Move queued messages into the conversation: all steering at once, or one follow-up."""

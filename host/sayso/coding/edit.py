@@ -6,12 +6,15 @@ from pathlib import Path
 
 from sayso.coding import atomic, diff
 from sayso.coding.blocking import in_thread
+from sayso.coding.files import existing
+from sayso.coding.near import near_text
 from sayso.coding.reach import PATH_SCHEMA, Reach
 from sayso.coding.read import require_text
 from sayso.values.messages import ToolSpec
-from sayso.values.tool import Action, Effect, Output
+from sayso.values.tool import Action, Effect, Invocation, Output
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject
+from sayso_approvals.revision import digest
 from sayso_approvals.visible import well_formed
 
 SPEC = ToolSpec(
@@ -32,6 +35,8 @@ SPEC = ToolSpec(
     },
 )
 
+_CHANGED = "The file has changed since you last read it."
+
 
 def plan(reach: Reach, arguments: JsonObject) -> Action:
     """Plan a call of `edit`. It counts as reading too, since a match tells what the file holds."""
@@ -41,20 +46,33 @@ def plan(reach: Reach, arguments: JsonObject) -> Action:
     if old == new:
         message = "old_text and new_text are the same, line ends apart"
         raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message, "Put the changed text in new_text.")
-    return Action(in_thread(lambda cancelled: _edit(reach, path, old, new)), (reading, writing))
+
+    async def run(invocation: Invocation) -> Output:
+        known = invocation.seen.get(str(path))
+        return await in_thread(lambda cancelled: _edit(reach, path, old, new, known))(invocation)
+
+    return Action(run, (reading, writing))
 
 
-def _edit(reach: Reach, path: Path, old: bytes, new: bytes) -> Output:
+def _edit(reach: Reach, path: Path, old: bytes, new: bytes, known: str | None) -> Output:
     label = reach.label(path)
-    with reach.folder_of(path) as folder, reach.open(folder, path) as file:
+    with existing(reach, path) as (folder, file):
         before = file.read(atomic.MAX_FILE_BYTES + 1)
         if len(before) > atomic.MAX_FILE_BYTES:
             message = f"{label} is over edit's limit of {atomic.MAX_FILE_BYTES >> 20} MiB"
             raise SaysoError(Code.TOOL_FAILED, message, "Change it with bash.")
         require_text(before, label)
-        after, line = _splice(before, old, new, label)
+        changed = known not in (None, digest(before))
+        try:
+            after, line = _splice(before, old, new, label)
+        except SaysoError as error:
+            error.hint = f"{_CHANGED} {error.hint}" if changed else error.hint
+            raise
         atomic.replace(folder, path, after, file)
-    return Output(f"Edited {label} at line {line}.", diff=diff.unified(label, before, after))
+    text, change = f"Edited {label} at line {line}.", diff.unified(label, before, after)
+    if changed:  # An exact match loses nobody's work. The model has still not seen that work, so `write` stays refused.
+        return Output(f"{text} {_CHANGED} Those changes are kept: read it again.", diff=change)
+    return Output(text, diff=change, seen=(path, digest(after)))
 
 
 def _splice(data: bytes, old: bytes, new: bytes, label: str) -> tuple[bytes, int]:
@@ -88,11 +106,12 @@ def _find(text: bytes, old: bytes, label: str) -> int:
 def _why_missing(text: bytes, old: bytes) -> str:
     if b"\r" in text and b"\n" not in text:
         return "The file's lines end in a lone CR. Match within one line, or convert the file with bash and tr."
-    if old.translate(None, b" \t\r\n") in text.translate(None, b" \t\r\n"):
-        return "It differs in white space only: check tabs, indentation, line ends and blank lines."
     if not old.isascii() and not _is_utf8(text):
         return "The file is not UTF-8. Match only ASCII, or convert the file with bash and iconv."
-    return "Read the file again, and copy the text exactly."
+    advice = "Read the file again, and copy the text exactly."
+    if old.translate(None, b" \t\r\n") in text.translate(None, b" \t\r\n"):
+        advice = "It differs in white space only: check tabs, indentation, line ends and blank lines."
+    return f"{advice} {near_text(old.decode(), text.decode('utf-8-sig', 'replace')) or ''}".rstrip(" ")
 
 
 def _in_original(data: bytes, text: bytes, position: int) -> int:

@@ -3,10 +3,12 @@
 import codecs
 import os
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from sayso.coding.blocking import in_thread
+from sayso.coding.files import existing, version
 from sayso.coding.reach import PATH_SCHEMA, Reach
 from sayso.values.messages import MAX_IMAGE_BYTES, ToolSpec, image_in
 from sayso.values.tool import MAX_SHOWN_BYTES, MAX_SHOWN_LINES, Action, Effect, Output
@@ -54,17 +56,18 @@ def require_text(data: bytes, label: str) -> None:
 
 def _read(reach: Reach, path: Path, offset: int, limit: int, cancelled: threading.Event) -> Output:
     label = reach.label(path)
-    with reach.folder_of(path) as folder, reach.open(folder, path) as file:
+    with existing(reach, path) as (_, file):
+        seen = path, version(file)  # First, so that a change during the reading counts as one after it.
         start = file.read(8192)
         if image_in(start):
-            return _image(start + file.read(MAX_IMAGE_BYTES), label)
+            return replace(_image(start + file.read(MAX_IMAGE_BYTES), label), seen=seen)
         require_text(start, label)
         file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
         skipped = _skip(file, offset - 1, cancelled)
         if page := _page(file, offset, limit):
-            return Output(page)
+            return Output(page, seen=seen)
     if not skipped:
-        return Output("[The file is empty.]")
+        return Output("[The file is empty.]", seen=seen)
     message = f"offset {offset} is past the end of {label}, whose last line is {skipped}"
     raise SaysoError(Code.TOOL_FAILED, message, "Give a smaller offset.")
 

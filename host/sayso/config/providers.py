@@ -59,7 +59,9 @@ PROVIDERS: Mapping[str, Provider] = {
     "groq": Provider(("GROQ_API_KEY",), example="openai/gpt-oss-120b", extra=("groq", "groq"), takes_client=False),
     "mistral": Provider(("MISTRAL_API_KEY",), example="mistral-large-latest", extra=("mistral", "mistralai")),
     "xai": Provider(("XAI_API_KEY",), example="grok-4.7", extra=("xai", "xai_sdk"), takes_client=False),
-    "bedrock": Provider(("AWS_BEARER_TOKEN_BEDROCK",), _AWS, extra=("bedrock", "boto3"), needs_key=False, takes_client=False),
+    "bedrock": Provider(
+        ("AWS_BEARER_TOKEN_BEDROCK",), _AWS, extra=("bedrock", "boto3"), needs_key=False, takes_client=False
+    ),
     "cohere": Provider(("CO_API_KEY",), extra=("cohere", "cohere"), takes_client=False),
     "huggingface": Provider(("HF_TOKEN",), extra=("huggingface", "huggingface_hub"), takes_client=False),
     "alibaba": Provider(("ALIBABA_API_KEY", "DASHSCOPE_API_KEY")),

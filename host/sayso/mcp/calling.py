@@ -125,4 +125,4 @@ def _result(answer: Answer) -> types.CallToolResult:
     first, *asides = (types.TextContent(text=text) for text in answer.texts)
     images = (types.ImageContent(data=each.data, mime_type=each.media_type) for each in answer.images)
     content: list[Any] = [first, *images, *asides]
-    return types.CallToolResult(content=content, is_error=answer.failed)
+    return types.CallToolResult(content=content, structured_content=answer.value, is_error=answer.failed)

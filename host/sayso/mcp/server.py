@@ -15,9 +15,12 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Pro
 
 from sayso.disk.stdin import Stdin
 from sayso.mcp.calling import Calling
+from sayso.mcp.hints import hints
 from sayso.mcp.tools import Tools
 from sayso.mcp.wording import INSTRUCTIONS
 from sayso.values.messages import ToolSpec
+from sayso.values.portable import portable
+from sayso.values.tool import Effect
 
 _Context = ServerRequestContext[None]
 
@@ -79,7 +82,8 @@ class Connection:
                     await self._greeted.send_prompt_list_changed()
 
     async def _list_tools(self, ctx: _Context, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_tool(spec) for spec in self._tools.specs()])
+        effects = self._tools.effects()
+        return types.ListToolsResult(tools=[_tool(spec, effects.get(spec.name)) for spec in self._tools.specs()])
 
     def _prompts(self) -> dict[str, tuple[str, str]]:
         """Each prompt's origin and text. Extensions may share a prompt's name, and then the later ones qualify it."""
@@ -104,14 +108,9 @@ class Connection:
         return types.GetPromptResult(description=origin, messages=[message])
 
 
-def _tool(spec: ToolSpec) -> types.Tool:
-    """A parameter's schema may be `true` or `false`, but some clients then refuse the whole list."""
-    schema = dict(spec.input_schema)
-    if properties := schema.get("properties"):
-        schema["properties"] = {
-            name: {} if each is True else {"not": {}} if each is False else each for name, each in properties.items()
-        }
-    return types.Tool(name=spec.name, description=spec.description, input_schema=schema)
+def _tool(spec: ToolSpec, effects: set[Effect] | None) -> types.Tool:
+    schema, annotations = portable(spec.input_schema), hints(spec.name, effects)
+    return types.Tool(name=spec.name, description=spec.description, input_schema=schema, annotations=annotations)
 
 
 class _Input(Stdin, anyio.AsyncFile[str]):

@@ -1,5 +1,6 @@
 """A session as a set of tools for a client. One call is one turn, so its reply can say what really came of it."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +29,8 @@ class Answer:
     texts: Sequence[str]
     failed: bool
     images: Sequence[Image] = ()
+    value: JsonObject | None = None
+    """What the first text spells, if the tool returned a value."""
 
 
 class Listener(Protocol):
@@ -46,6 +49,7 @@ class Tools:
         """What the next answer is to mention."""
         self._view = SessionView(session)
         self.running = self._view.controls.running
+        self.effects = self._view.effects
         self._unheard = self._view.unheard
         self._latest = {receipt.extension: receipt.seq for receipt in self._unheard}
         self._listener: Listener | None = None
@@ -71,11 +75,14 @@ class Tools:
     async def call(self, name: str, arguments: JsonObject, listener: Listener) -> Answer:
         """Answer one call. A failure is an answer too, so that the model can read it."""
         try:
-            if name in _OWN and (problem := Schema(_OWN[name].input_schema).problem(arguments)):
-                message = f"the arguments of {name} are not valid: {problem}"
-                raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message, "Correct them.")
+            if name in _OWN:
+                schema = Schema(_OWN[name].input_schema)
+                if problem := schema.problem(arguments := schema.meant(arguments)):
+                    message = f"the arguments of {name} are not valid: {problem}"
+                    raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message, "Correct them.")
             if name == wording.LIST.name:
-                return self._answer(json.dumps(self._listing(), ensure_ascii=False))
+                listing = self._listing()
+                return replace(self._answer(json.dumps(listing, ensure_ascii=False)), value=listing)
             if name == wording.CALL.name:
                 name, arguments = arguments["tool"], arguments.get("arguments", {})
                 if name in wording.LIFECYCLE or name in _OWN:
@@ -94,6 +101,7 @@ class Tools:
             finally:
                 self._listener = None
             during = list(turn.receipts)
+            value = _structured(result.text) if self._view.returned_value else None
         outcomes, text, failed = turn.receipts[len(during) :], result.text, result.code is not None
         if intents := [receipt for receipt in during if isinstance(receipt, r.IntentScheduled)]:
             # The result speaks of what will happen when the turn ends, and by now that is known.
@@ -106,7 +114,7 @@ class Tools:
         for target in self.session.extensions.waiting():
             if target.extension == named or result.code == Code.TOOL_NOT_FOUND:
                 waiting[target] = None
-        return replace(self._answer(text, failed=failed, waiting=list(waiting)), images=result.images)
+        return replace(self._answer(text, failed=failed, waiting=list(waiting)), images=result.images, value=value)
 
     def _answer(self, text: str, *, failed: bool = False, waiting: Sequence[Target] = ()) -> Answer:
         lines = self._lines(self._unheard)
@@ -141,3 +149,11 @@ class Tools:
                 elif isinstance(receipt, r.Launch):
                     advice.append(wording.STARTED)
         return [*lines, *dict.fromkeys(advice)]
+
+
+def _structured(text: str) -> JsonObject | None:
+    """It is read back from the text, which has passed guards, masking and the limit on size. It must be an object."""
+    with contextlib.suppress(ValueError):
+        value, _ = json.JSONDecoder().raw_decode(text)
+        return value if isinstance(value, dict) else {"result": value}
+    return None

@@ -21,7 +21,9 @@ def alternating(messages: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
             reply = message
         elif role == "user" and previous == "tool":
             # A server that wants reasoning back wants the field on each of the assistant's messages.
-            fitted.append({"role": "assistant", "content": _BETWEEN} | ({_REASONING: ""} if _REASONING in reply else {}))
+            fitted.append(
+                {"role": "assistant", "content": _BETWEEN} | ({_REASONING: ""} if _REASONING in reply else {})
+            )
         elif role == "user" and previous == "user":
             message = message | {"content": [*_parts(fitted.pop()), *_parts(message)]}
         fitted.append(message)

@@ -38,7 +38,7 @@ def build(endpoint: Endpoint, max_tokens: int | None, http: httpx2.AsyncClient) 
     if families & {"OpenAIChatModel", "OpenAIResponsesModel"}:
         return _for_openai_sdk(model, settings, endpoint)
     if "AnthropicModel" in families:
-        _prepare_anthropic(model)
+        model = _for_anthropic_sdk(model)
     # Not for OpenAI, which refuses to summarise reasoning for an organisation that it has not verified.
     settings["thinking_summary"] = True
     return model, settings
@@ -107,9 +107,13 @@ def _send_as_it_is(resource: Any, history: str, fit: Callable[[Any], list[Any]])
     resource.create = quickly
 
 
-def _prepare_anthropic(model: Any) -> None:
+def _for_anthropic_sdk(model: Any) -> Model:
     from pydantic_ai.models.anthropic import AnthropicStaleThinkingBlockWarning
 
     # Starting an extension changes the tools, which makes earlier thinking stale. The library recovers by itself.
     warnings.filterwarnings("ignore", category=AnthropicStaleThinkingBlockWarning)
     _ = model.client.beta.messages  # The SDK imports a resource on first use, which would block the event loop.
+    # Ids from elsewhere are plain already, and other models behind this API need their own back unchanged.
+    profile = ModelProfile(restricts_tool_call_id_characters=False)
+    rebuilt: Model = type(model)(model.model_name, provider=model.provider, profile=profile)
+    return rebuilt

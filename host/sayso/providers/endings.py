@@ -18,7 +18,7 @@ EXPLANATION = "sayso_explanation"
 class Ending(Enum):
     """How a reply ended, with the words for it. Of several that one stream gives, the first here counts."""
 
-    REFUSED = r".*(refusal|filter(ed)?(?!: malformed)\b|safety|recitation|block|prohibited|guardrail|toxic).*|spii|sensitive"
+    REFUSED = r".*(refusal|content_filter|safety|recitation|block|prohibited|guardrail|toxic|spii|sensitive).*"
     FULL = r".*context_(window|length).*"
     FAILED = r".*(error|fail|abort|cancel|interrupt|time_?out|malformed|unexpected|overload|insufficient).*"
     UNKNOWN = r"(?!)"

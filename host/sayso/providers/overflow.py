@@ -19,11 +19,13 @@ _ANOTHER_CAUSE = re.compile(
 
 _NUMBER = r"(?<![\d,.])(\d{1,3}(?:,\d{3})+|\d+)(?!,?\d| *\+)"
 _LIMITS = (
-    rf"(?:\blimit|\bmaximum|\bmax|context (?:length|size|window)|n_ctx|at most)\b(?:(?!\bby\b)[^\d.,]){{0,30}}{_NUMBER}",
+    rf"(?:\blimit|\bmaximum|\bmax|context (?:length|size|window)|n_ctx|at most)\b"
+    rf"(?:(?!\bby\b)[^\d.,]){{0,30}}{_NUMBER}",
     rf"(?:>|<=|\[1,) *{_NUMBER}",
     rf"{_NUMBER}[ -](?:tokens?[ -])?(?:maximum|limit|context)",
 )
-_NO_WINDOW = re.compile(r"bytes|characters|string|per min|\btpm\b|payload|entity")
+# Some limits are of something else, and MiniMax ends its message with a code.
+_NO_WINDOW = re.compile(r"bytes|characters|string|per min|\btpm\b|payload|entity|\(2013\)")
 
 
 def says_too_large(said: str) -> bool:

@@ -155,7 +155,10 @@ class Transcript:
         text = _filled(message.text)
         if not (message.images and self._takes_images):
             return f"{text}\n{_IMAGE_NOTE}" if message.images else text
-        return [text, *(BinaryContent(base64.b64decode(each.data), media_type=each.media_type) for each in message.images)]
+        return [
+            text,
+            *(BinaryContent(base64.b64decode(each.data), media_type=each.media_type) for each in message.images),
+        ]
 
 
 def _joined(first: UserPromptPart, second: UserPromptPart) -> UserPromptPart:

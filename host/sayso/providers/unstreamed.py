@@ -2,7 +2,7 @@
 
 import codecs
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
@@ -18,12 +18,12 @@ RAN_OUT = "sayso-ran-out"
 async def expect_events(response: httpx2.Response) -> None:
     """A hook for the HTTP client. The body decides, because servers get the content type wrong either way."""
     if response.is_success:
-        read: Any = response.aiter_bytes
+        read = response.aiter_bytes
         chat = response.url.path.endswith("/chat/completions")
         response.aiter_bytes = lambda chunk_size=None: _events(read(chunk_size), chat)  # type: ignore[method-assign]
 
 
-async def _events(body: AsyncGenerator[bytes, None], chat: bool) -> AsyncIterator[bytes]:
+async def _events(body: AsyncGenerator[bytes, None], chat: bool) -> AsyncGenerator[bytes, None]:
     async with aclosing(body):
         start = b""
         while not start and (piece := await anext(body, None)) is not None:

@@ -63,10 +63,10 @@ class Schema:
         declared = {name for schema in schemas for name in schema.get("properties", ())}
         meant = {}
         for given, each in value.items():
-            name = own if (own := self._own_names.get(given)) in declared and own not in value else given
-            inner = _of_property(schemas, name)
+            own: str = self._own_names.get(given) or given
+            name = own if own in declared and own not in value else given
             if each is not None or name not in declared or not self._is_left_out(name, schemas):
-                meant[name] = self._meant(each, inner)
+                meant[name] = self._meant(each, _of_property(schemas, name))
         return meant
 
     def _is_left_out(self, name: str, schemas: list[JsonObject]) -> bool:
@@ -108,7 +108,9 @@ class Schema:
 
 
 def _of_item(schemas: list[JsonObject], index: int) -> list[Any]:
-    return [first[index] if index < len(first := each.get("prefixItems", ())) else each.get("items") for each in schemas]
+    return [
+        first[index] if index < len(first := each.get("prefixItems", ())) else each.get("items") for each in schemas
+    ]
 
 
 def _of_property(schemas: list[JsonObject], name: str) -> list[Any]:
