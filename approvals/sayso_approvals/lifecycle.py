@@ -6,11 +6,13 @@ before any code runs.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import InitVar, dataclass
 
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey, approval_statement
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.missed import MissedGuards
 from sayso_approvals.next_step import command
 from sayso_approvals.revision import Target, number
 from sayso_approvals.transitions import Extension, Revision, Status, Step
@@ -60,10 +62,9 @@ class Lifecycle:
         """The intents that still await their final receipt, in order."""
         self.refused: set[str] = set()
         """Hashes that were rejected or revoked. They outlast `remove`, so that no earlier consent can revive them."""
-        self.missed: list[r.Denied] = []
-        """Why guards that were counted on have not started. Tool calls wait for each, until the person decides."""
-        self.accounted: set[tuple[str, str | None]] = set()
-        """Each id and hash that has ever started here, or been missed. A pin asks for no more than that."""
+        self.missed = MissedGuards()
+        self.blocked: Callable[[Target], SaysoError | None] = lambda target: None
+        """Why these bytes may not run right now. A live session looks that up, and a reader of its ledger cannot."""
         self.in_turn = False
         self.key = key
         self.key_since = 0
@@ -109,9 +110,11 @@ class Lifecycle:
         """The latest revision of each extension, where nobody has decided about it yet."""
         return [revision for revision in map(self.revision, self.extensions) if revision.status is Status.PENDING]
 
-    def missed_guards(self, extension: str) -> list[r.Denied]:
-        """Those of `missed` that have this id."""
-        return [each for each in self.missed if each.extension == extension]
+    def undecided(self) -> list[Revision]:
+        """Those that wait, and those whose approval lapsed with a key. What the model waits for comes first."""
+        in_use = (each.current or self.revision(each.id) for each in self.extensions.values())
+        lapsed = [each for each in in_use if each.approval and each.approval.seq < self.key_since]
+        return sorted([*lapsed, *self.waiting()], key=lambda each: (not each.wanted, each.author == "host"))
 
     def next_revision(self, extension: str) -> str:
         """The name for a new revision. A number is never used twice, even if its intent failed."""
@@ -128,6 +131,8 @@ class Lifecycle:
     def permit(self, target: Target, actor: r.Actor, *, restart: bool = False) -> Permit:
         """Leave to start a revision at this actor's word, or to `restart` its worker. Raises unless the rules allow."""
         revision = self.exactly(target)
+        if refusal := self.blocked(target):
+            raise refusal
         revision.require(Step.RESTART if restart else Step.START)
         if not restart:
             self._require_between_turns(str(target))
@@ -203,7 +208,7 @@ class Lifecycle:
             raise SaysoError(Code.NOT_APPROVED, f"the approval of {receipt.subject} has a bad signature")
 
     def _check_removal(self, receipt: r.Removed) -> None:
-        if self.missed_guards(receipt.extension):
+        if self.missed.of(receipt.extension):
             if receipt.actor != "person":
                 raise SaysoError(Code.PERMISSION_DENIED, f"only the person gives up the guard {receipt.extension}")
             if receipt.extension not in self.extensions:
@@ -219,29 +224,29 @@ class Lifecycle:
             self._intent_count += 1
         elif receipt.intent:
             del self.intents[receipt.intent]
-        if isinstance(receipt, r.Launch) or (isinstance(receipt, r.Denied) and receipt.blocks):
-            self.accounted.add((receipt.extension, receipt.hash))
         if _reserves(receipt):
             self._numbers[receipt.extension] = number(receipt.revision or "")
 
         if isinstance(receipt, r.Defined | r.Updated):
             target = target_of(receipt)
             extension = self.extensions.setdefault(target.extension, Extension(target.extension))
-            extension.revisions[target.revision] = Revision(target, receipt.actor)
+            extension.revisions[target.revision] = Revision(target, receipt.actor, receipt.file)
         elif isinstance(receipt, r.Removed):
             self.extensions.pop(receipt.extension, None)
-        elif isinstance(receipt, r.Denied) and receipt.blocks:
-            self.missed.append(receipt)
         elif step := _step(receipt):
             self._apply_step(receipt, step)
-        self.missed = [each for each in self.missed if not _settles(receipt, each)]
+        if receipt.actor == "model" and isinstance(receipt, r.Defined | r.Updated | r.Denied):
+            known = self.extensions.get(receipt.extension)
+            if revision := known and known.revisions.get(receipt.revision or ""):
+                revision.wanted = True
+        self.missed.apply(receipt)
 
     def _apply_step(self, receipt: r.Receipt, step: Step) -> None:
         extension, revision = self.extensions[receipt.extension], self.exactly(target_of(receipt))
         revision.status = revision.require(step)
         match receipt:
             case r.Approved():
-                revision.approval = receipt
+                revision.approval, revision.wanted = receipt, False
                 self.refused.discard(revision.target.hash)
             case r.Rejected() | r.Revoked():
                 revision.approval, revision.refused_at = None, receipt.seq
@@ -259,16 +264,6 @@ def _step(receipt: r.Receipt) -> Step | None:
         case r.Stopped(resumable=True):
             return Step.SUSPEND
     return _STEPS.get(type(receipt))
-
-
-def _settles(receipt: r.Receipt, missed: r.Denied) -> bool:
-    """Whether the person gives up the guard that is missed, or starts it, another guard or something newer."""
-    if (receipt.extension, receipt.actor) != (missed.extension, "person"):
-        return False
-    if isinstance(receipt, r.Launch):
-        return receipt.guard or number(receipt.revision or "") >= number(missed.revision or "r0")
-    refuses = isinstance(receipt, r.Rejected | r.Revoked) and receipt.hash == missed.hash
-    return refuses or isinstance(receipt, r.Removed)
 
 
 def _reserves(receipt: r.Receipt) -> bool:

@@ -77,10 +77,13 @@ class Approved(Receipt):
     signers: tuple[Endorsement, ...] | None = None
     signature: str = ""
 
+    @property
+    def by(self) -> str:
+        """Who read it: its signers, or else the account."""
+        return ", ".join(each.person for each in self.signers or ()) or self.person
+
     def outcome(self) -> str:
-        if self.signers:
-            return f"approved by the signatures of {', '.join(each.person for each in self.signers)}"
-        return f"approved by {self.person} ({self.via})"
+        return f"approved by {self.by} ({self.via})"
 
 
 class Rejected(Receipt):

@@ -60,10 +60,19 @@ class Revision:
 
     target: Target
     author: r.Actor
+    file: str | None = None
+    """Where in the workspace the host found it, if it did."""
     status: Status = Status.PENDING
     approval: r.Approved | None = None
     refused_at: int = 0
     """The seq of its latest rejection or revocation."""
+    wanted: bool = False
+    """Whether the model wrote it or asked to run it, and it has not been approved since."""
+
+    @property
+    def origin(self) -> str:
+        """Who defined it, or else "workspace"."""
+        return "workspace" if self.file else self.author
 
     def require(self, step: Step) -> Status:
         """The status that `step` leads to. Raises if the table does not allow it."""

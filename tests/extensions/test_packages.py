@@ -11,7 +11,7 @@ from sayso.disk.home import Home
 from sayso.extensions.packages import Lock, Packages
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import digest
-from wheels import build_source_archive, build_wheel, local_index
+from wheels import NO_CONFIG, build_source_archive, build_wheel, local_index
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ async def test_only_the_persons_index_variables_steer_uv(home, index, tmp_path, 
 async def test_cancelling_ends_uv_and_leaves_nothing(home):
     connections = asyncio.Queue()
     server = await asyncio.start_server(lambda reader, writer: connections.put_nowait(writer), "127.0.0.1", 0)
-    environ = {"PIP_INDEX_URL": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/simple"}
+    environ = {"PIP_INDEX_URL": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/simple", **NO_CONFIG}
     task = asyncio.create_task(Packages(home, environ).resolve(["leaf"]))
     connection = await asyncio.wait_for(connections.get(), 60)
     [uv] = [child for child in psutil.Process().children() if child.name() == "uv"]

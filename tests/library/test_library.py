@@ -112,7 +112,7 @@ async def test_guarantee_2_adding_never_approves_and_never_overwrites(library, w
     assert (kept.approved, kept.origin) == (False, str(workspace / "greet.py"))
     assert (await add(library, ".", workspace)).extensions == (kept,)
     write(workspace, {"greet.py": CHANGED})
-    assert "sayso extension forget greet" in await refused(add(library, "greet.py", workspace), Code.NAME_CONFLICT)
+    assert [each.hash for each in (await add(library, "greet.py", workspace)).updates] == [digest(CHANGED)]
     assert library.entries() == [kept]
 
 

@@ -1,7 +1,7 @@
 """Read, write and remove pins: approvals that the person gave ahead of time, in config.toml."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,16 +52,17 @@ def write_pin(home: Home, pin: Pin) -> None:
             pins.append(table)
 
 
-def unpin(home: Home, *, hash: str | None = None, extension: str | None = None) -> bool:
-    """Remove, for every workspace, the pins that match all that is given. Return whether there were any."""
+def unpin(home: Home, *, apart_from: Container[str] = (), **fields: str | None) -> bool:
+    """Remove the pins that have all the given `fields`, `apart_from` some workspaces. Return whether there were any."""
     from tomlkit.items import AoT
 
-    wanted = {key: value for key, value in (("hash", hash), ("extension", extension)) if value is not None}
+    wanted = {key: value for key, value in fields.items() if value is not None}
     if not wanted or not home.config.exists():
         return False
     with edit_config(home) as document:
         pins = document.get("pins", [])
         matches = [index for index, each in enumerate(pins) if all(each[key] == wanted[key] for key in wanted)]
+        matches = [index for index in matches if pins[index]["workspace"] not in apart_from]
         if isinstance(pins, AoT):
             document.body[:] = [entry for key, item in document.body for entry in _without(matches, key, item)]
         else:

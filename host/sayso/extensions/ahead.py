@@ -1,26 +1,27 @@
-"""Approvals given ahead of time, by `--approve` or a pin. Each becomes this session's own, with its own receipt."""
+"""Approvals given ahead of time, by `--approve`, a pin or signatures. Each gets this session's own receipt."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from sayso.extensions.approval import Approvals
-from sayso.extensions.packages import Packages
+from sayso.extensions.packages import Lock, Packages
 from sayso.extensions.project_code import beyond_the_shell
 from sayso.extensions.receipts import HOST, PERSON
 from sayso.extensions.review import narrower
 from sayso.extensions.revisions import Revisions
-from sayso.extensions.runtime.guards import Guards
+from sayso.extensions.runtime.expected import ExpectedGuards
 from sayso.extensions.runtime.running_set import RunningSet
 from sayso.extensions.scope import Scope
 from sayso.extensions.shown import ShownReviews
 from sayso.ledger.events import FORMAT
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.manifest import Manifest
 from sayso_approvals.next_step import command
 from sayso_approvals.permissions import Grants
-from sayso_approvals.receipts import Launch
+from sayso_approvals.receipts import Endorsement, Launch
 from sayso_approvals.record import Event
 from sayso_approvals.review import Subject
 from sayso_approvals.revision import Target, check_hash, check_id
@@ -38,6 +39,9 @@ class Terms:
     seen: Grants | None = None
     """What it would have been granted when they looked."""
     format: int = FORMAT
+    signers: tuple[Endorsement, ...] | None = None
+    lock: Lock | None = None
+    """The packages that the signers saw. Without it, they are those that this person last approved."""
 
 
 class Fate(Enum):
@@ -67,12 +71,18 @@ class Unmet:
         return f"--approve {self.extension}@{self.hash} {fate}."
 
 
+async def _unsigned(extension: str, hash: str, manifest: Manifest) -> None:
+    return None
+
+
 @dataclass(frozen=True)
 class Given:
     """The ids and hashes that were approved ahead of time. `pin` reads a pin afresh, since it can be taken back."""
 
     flags: tuple[tuple[str, str], ...]
     pin: Callable[[str, str], Terms | None]
+    signed: Callable[[str, str, Manifest], Awaitable[Terms | None]] = _unsigned
+    """What signatures allow. It raises NOT_APPROVED if they do not suffice, and another code if it cannot tell."""
 
     def covers(self, extension: str, hash: str) -> bool:
         """Whether these bytes need no review."""
@@ -101,7 +111,7 @@ class Ahead:
         packages: Packages,
         approvals: Approvals,
         running: RunningSet,
-        guards: Guards,
+        expected: ExpectedGuards,
     ) -> None:
         self._scope = scope
         self._lifecycle = scope.lifecycle
@@ -110,7 +120,7 @@ class Ahead:
         self._packages = packages
         self._approvals = approvals
         self._running = running
-        self._guards = guards
+        self._expected = expected
         self._unmet = dict.fromkeys(given.flags)
         scope.journal.listeners.append(self._note_start)
 
@@ -137,7 +147,7 @@ class Ahead:
         await self.start(revision)
         named = [each for each in self._given.flags if each[0] == revision.target.extension]
         if named and not any(self._lifecycle.with_hash(*each) for each in named) and revision.status is Status.PENDING:
-            self._guards.changed(revision.target)
+            self._expected.changed(revision.target)
 
     async def resume(self) -> None:
         """Act on `--approve` for the revisions that a resumed or forked session has already."""
@@ -145,24 +155,16 @@ class Ahead:
         for named in self._given.flags:
             if revision := self._lifecycle.with_hash(*named):
                 await self.start(revision)
-        for missed in filter(before.__contains__, self._lifecycle.missed):
-            self._guards.warn(missed)
-        # A crash may have cut a start short.
-        for revision in self._lifecycle.revisions(Status.PENDING, Status.APPROVED):
-            target, via = revision.target, revision.approval and revision.approval.via
-            if via == "--approve" and target.extension not in self._scope.journal.state.launches:
-                with contextlib.suppress(SaysoError):  # If its source cannot be read, it counts as a guard.
-                    await self._revisions.load(target)
-                self._guards.not_started(target)
+        await self._expected.after_resume(before)
 
     async def start(self, revision: Revision, limit: Limit = contextlib.nullcontext) -> None:
-        """Approve and run a revision, if the person named its id and hash. A guard that does not start is missed."""
+        """Approve and run a revision, if it was approved ahead of time. A guard that does not start is missed."""
         target = revision.target
         if _runs(revision):
             return
         counted_on = True
         try:
-            if (terms := self._terms(target)) is None:
+            if (terms := self._terms(target) or await self._signed(target)) is None:
                 counted_on = False
                 return
             async with limit():
@@ -175,7 +177,12 @@ class Ahead:
                 self._scope.tell(f"{target} was approved ahead of time, but did not start: {error} ({error.code})")
         finally:  # Also when it is cancelled.
             if counted_on and not _runs(revision) and not self._scope.journal.needs_repair:
-                self._guards.not_started(target)
+                self._expected.not_started(target)
+
+    async def expect(self, target: Target) -> None:
+        """Start nothing, and miss this guard if signatures approve it."""
+        if await self._signed(target):
+            self._expected.not_started(target)
 
     def _terms(self, target: Target) -> Terms | None:
         if (target.extension, target.hash) not in self._given.flags:
@@ -184,21 +191,33 @@ class Ahead:
         shown = reviews.get(target) or reviews.of_file(self._scope.workspace, target.hash)
         return Terms("--approve", shown.grants if shown else None)
 
+    async def _signed(self, target: Target) -> Terms | None:
+        """Anyone can put a signature beside a file, so one that does not count makes no guard to be missed."""
+        manifest = self._revisions.manifest_at_hand(target)
+        try:
+            return await self._given.signed(target.extension, target.hash, manifest) if manifest else None
+        except SaysoError as error:
+            self._scope.receipts.setback(target, HOST, error)
+            self._scope.tell(f"{target} has signatures, but did not start: {error} ({error.code})")
+            if error.code is not Code.NOT_APPROVED:  # They might have counted.
+                self._expected.not_started(target)
+            return None
+
     async def _approve(self, revision: Revision, terms: Terms) -> None:
         target = revision.target
         with self._scope.receipts.attempt(target, HOST):
             if target.hash in self._lifecycle.refused:
                 message = f"the bytes of {target} were rejected or revoked in this session"
                 raise SaysoError(Code.NOT_APPROVED, message, f"Review it with: {command('inspect', target)}")
-            self._guards.require_no_replacement(revision)
+            self._expected.require_no_replacement(revision)
             if revision.approval and revision.approval.seq > self._lifecycle.key_since:
                 return
-            if (await self._revisions.load(target)).dependencies and not self.recall_lock(target):
+            if (await self._revisions.load(target)).dependencies and not self.recall_lock(target, terms.lock):
                 message = f"the packages of {target} have never been reviewed"
                 raise SaysoError(Code.NOT_RESOLVED, message, f"Do that once, with: {command('resolve', target)}")
             subject = await self._approvals.check_unseen(target, terms.seen)
             format = self._format(subject, terms)
-        self._approvals.sign(subject, terms.via, format)
+        self._approvals.sign(subject, terms.via, format, terms.signers)
 
     def _format(self, subject: Subject, terms: Terms) -> int:
         """The format whose powers can be granted unseen. Programs of format 1 are installed, and have no network."""
@@ -212,9 +231,9 @@ class Ahead:
         self._scope.tell(" ".join([f"{subject.target}: {risk}.", *narrower(subject, ""), hint]))
         return 1
 
-    def recall_lock(self, target: Target) -> bool:
-        """Give a revision the lock with which its source was last approved, and say whether there is one."""
-        lock = self._packages.reviewed(target.hash)
+    def recall_lock(self, target: Target, signed: Lock | None = None) -> bool:
+        """Give a revision the `signed` lock, or that of its source's last approval. Say whether there is one."""
+        lock = signed or self._packages.reviewed(target.hash)
         if lock and lock != self._revisions.lock(target):
             self._revisions.set_lock(target, lock)
         return lock is not None

@@ -57,13 +57,17 @@ class Approvals:
             revision.approval if format_of(revision.approval) >= format or revision.status is Status.RUNNING else None
         )
 
-    def sign(self, subject: Subject, via: str, format: int = FORMAT) -> r.Approved:
+    def sign(
+        self, subject: Subject, via: str, format: int = FORMAT, signers: tuple[r.Endorsement, ...] | None = None
+    ) -> r.Approved:
         """Approve what a check returned, with the powers of this format. It does not start."""
         grants = subject.grants if format > 1 else Grants(read=subject.grants.read, write=subject.grants.write)
-        details = {"person": _person(), "via": via, "grants": grants, "lock": subject.lock}
+        details = {"person": account(), "via": via, "grants": grants, "lock": subject.lock, "signers": signers}
         return self._scope.journal.approve(self._scope.receipts.draft(r.Approved, subject.target, PERSON, **details))
 
     async def _approvable(self, target: Target) -> Subject:
+        if refusal := self._scope.lifecycle.blocked(target):
+            raise refusal
         await self._revisions.load(target)
         subject = self._revisions.subject(target)
         if subject.unresolved:
@@ -75,8 +79,9 @@ class Approvals:
         escapes = subject.manifest.permissions.escapes(subject.grants, self._scope.workspace)
         if escapes and not links_seen:
             raise _read_again(subject, f"a symbolic link leads {next(iter(escapes))} out of the workspace")
-        if seen and seen.changes(subject.grants):
-            raise _read_again(subject, f"the paths or programs of {subject.target} have changed since its review")
+        if seen and (changes := seen.changes(subject.grants)):
+            why = f"the paths or programs of {subject.target} have changed since its review"
+            raise _read_again(subject, f"{why}: it would get {', '.join(changes)}")
 
     def _require_grantable(self, subject: Subject) -> None:
         if not all(map(str.isprintable, (*subject.grants.paths, *(subject.grants.powers or ())))):
@@ -113,8 +118,8 @@ def _read_again(subject: Subject, why: str) -> SaysoError:
     return SaysoError(Code.GRANT_MOVED, why, f"Review it with: {command('inspect', subject.target)}")
 
 
-def _person() -> str:
-    """The account that approves. Unlike $USER, it cannot be set to someone else's."""
+def account() -> str:
+    """The account that decides. Unlike $USER, it cannot be set to someone else's."""
     try:
         return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

@@ -4,12 +4,13 @@ import re
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from sayso.disk.files import replace_file
+from sayso.disk.holding import held
 from sayso.disk.home import Home, private_folder
 from sayso.extensions.own_programs import run_to_end
 from sayso_approvals.errors import Code, SaysoError
@@ -47,35 +48,48 @@ class Lock:
         """Each package as name==version."""
         return tuple(re.findall(r"^\S+", self.text, re.MULTILINE))
 
+    def is_part_of(self, other: "Lock") -> bool:
+        """Whether it has the same packages, and no wheel that `other` lacks. An index may gain wheels of a version."""
+        pairs = zip(_LOCKED.findall(self.text), _LOCKED.findall(other.text), strict=True)
+        return self.packages == other.packages and all({*own.split()} <= {*theirs.split()} for own, theirs in pairs)
+
 
 class Packages:
-    """The packages of one person, shared by all their sessions."""
+    """The packages of one person, shared by all their sessions. Only `usable` files may name their index."""
 
-    def __init__(self, home: Home, environ: Mapping[str, str]) -> None:
+    def __init__(self, home: Home, environ: Mapping[str, str], usable: Callable[[Path], bool] = lambda _: True) -> None:
         self._home = home
+        self._given = environ
+        self._usable = usable
+        self._in_use = ExitStack()
         self._environ = {ours: environ[pips] for pips, ours in _FROM_PIP.items() if environ.get(pips)}
         if links := environ.get("PIP_FIND_LINKS", "").split():
             self._environ["UV_FIND_LINKS"] = ",".join(links)
         self._environ |= {name: value for name, value in environ.items() if value and _PASSED_ON.fullmatch(name)}
-        no_index = environ.get("UV_NO_INDEX") or environ.get("PIP_NO_INDEX", "")  # uv itself has only the flag.
-        self._options = ["--no-index"] if no_index.lower() in ("1", "true", "yes", "on") else []
 
-    async def resolve(self, dependencies: Sequence[str]) -> Lock:
-        """Choose a version of every package that `dependencies` need. This contacts the person's index."""
+    def close(self) -> None:
+        """Let go of the installed packages, which may then be cleaned up."""
+        self._in_use.close()
+
+    async def resolve(self, dependencies: Sequence[str], within: Lock | None = None) -> Lock:
+        """Ask the person's index for every package that `dependencies` need, in the versions `within` a lock if any."""
         for entry in dependencies:
             if not names_a_package(entry):
                 raise _failed(f"{entry[:80]!r} is not a package name", "URLs and paths are refused: write name>=1.0.")
         with self._working_folder() as folder:
             arguments = ["compile", "--generate-hashes", "--no-header", "--no-annotate"]
+            if within:
+                (folder / "versions.txt").write_text("\n".join(within.packages), encoding="utf-8")
+                arguments.append("--constraints=versions.txt")
             text = await self._uv(folder, arguments, "\n".join(dependencies), "resolved")
-        return _checked(Lock(text))
+        return checked_lock(Lock(text))
 
     async def install(self, lock: Lock) -> Path:
         """A folder that holds exactly the packages of `lock`. It exists only once it is complete."""
         # One lock lists the wheels for every Python, and two of them may share this cache.
-        target = self._home.packages / f"{_checked(lock).hash}-{sysconfig.get_config_var('SOABI')}"
-        if target.is_dir():
-            return target
+        target = self._home.packages / f"{checked_lock(lock).hash}-{sysconfig.get_config_var('SOABI')}"
+        with _on_disk(), suppress(FileNotFoundError):
+            return self._in_use.enter_context(held(target, create=False))
         with self._working_folder() as folder:
             staged = private_folder(folder / "packages")
             arguments = ["install", "--require-hashes", "--no-deps", "--link-mode=copy", f"--target={staged}"]
@@ -86,7 +100,7 @@ class Packages:
             except OSError:
                 if not target.is_dir():  # Otherwise another process got there first, with the same files.
                     raise
-        return target
+            return self._in_use.enter_context(held(target, create=False))
 
     def remember(self, source_hash: str, lock: Lock) -> None:
         """Note that the person reviewed and approved `lock` together with this source."""
@@ -101,7 +115,7 @@ class Packages:
     def reviewed(self, source_hash: str) -> Lock | None:
         """The lock that was last approved with this source, if there is one that can be read."""
         try:
-            return _checked(Lock(self._lock_file(source_hash).read_bytes().decode()))
+            return checked_lock(Lock(self._lock_file(source_hash).read_bytes().decode()))
         except (OSError, ValueError, SaysoError):
             return None
 
@@ -114,14 +128,22 @@ class Packages:
             yield Path(folder)
 
     async def _uv(self, folder: Path, arguments: Sequence[str], requirements: str, outcome: str) -> str:
+        import tomlkit
         from uv import find_uv_bin
 
+        from sayso.extensions.indexes import index_settings, is_yes
+
+        settings, cert = index_settings(self._given, self._usable)
+        if is_yes(self._given.get("UV_NO_INDEX") or self._given.get("PIP_NO_INDEX", "")):  # uv has no such variable.
+            settings["no-index"] = True
+        (folder / "uv.toml").write_text(tomlkit.dumps(settings), encoding="utf-8")
         (folder / "requirements.txt").write_text(requirements, encoding="utf-8")
-        command = [find_uv_bin(), "pip", *arguments, "requirements.txt", *self._options]
-        command += ["--no-config", "--no-sources", "--only-binary=:all:", "--no-python-downloads", "--color=never"]
-        command += [f"--python={sys.executable}", f"--cache-dir={private_folder(self._home.cache / 'uv')}"]
+        environ = ({"SSL_CERT_FILE": cert} if cert else {}) | self._environ
+        command = [find_uv_bin(), "pip", *arguments, "requirements.txt", "--config-file=uv.toml", "--no-sources"]
+        command += ["--only-binary=:all:", "--no-python-downloads", "--color=never", f"--python={sys.executable}"]
         try:
-            done = await run_to_end(command, folder, self._environ, _SECONDS)
+            with held(self._home.downloads) as cache:
+                done = await run_to_end([*command, f"--cache-dir={cache}"], folder, environ, _SECONDS)
         except TimeoutError:
             raise _failed(f"the packages were not {outcome} within {_SECONDS} s", "Check the connection.") from None
         if done.returncode:
@@ -131,7 +153,8 @@ class Packages:
         return done.stdout.decode(errors="replace")
 
 
-def _checked(lock: Lock) -> Lock:
+def checked_lock(lock: Lock) -> Lock:
+    """`lock`, if it holds nothing but versions and hashes."""
     if rest := _LOCKED.sub("", lock.text):
         message = f"the lock holds {rest.split(chr(10))[0][:80]!r}, which is not a version with its hashes"
         raise _failed(message, "Use only packages that an index offers as wheels, with hashes.")

@@ -1,6 +1,8 @@
 """The library on disk: a source file and a note for each kept extension. Nothing here approves or runs one.
 
-Keeping changes up to three files, and must happen whole or not at all. So it is first written down as one record.
+An extension is kept for every workspace, or for one alone, where it hides any other with its id.
+
+Keeping changes several files, and must happen whole or not at all. So it is first written down as one record.
 It counts from the moment at which its pin is in config.toml, or at once if it has none. Readers lay a record that
 counts over the files, and the next writer finishes or drops it. One lock orders them all.
 """
@@ -10,10 +12,9 @@ import errno
 import fcntl
 import io
 import os
-import stat
 import tokenize
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ from sayso.config.pins import read_pins, unpin, write_pin
 from sayso.config.settings import Pin
 from sayso.disk.files import locked, replace_file
 from sayso.disk.home import Home, private_folder
+from sayso.library.files import on_disk, read_regular
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Value
 from sayso_approvals.revision import MAX_SOURCE_BYTES, check_id, digest
@@ -38,6 +40,8 @@ class Kept:
     approved: bool
     format: int
     """The format whose powers they approved."""
+    workspace: str | None = None
+    """The only workspace in which it is offered, if it is not for all."""
 
     @property
     def purpose(self) -> str:
@@ -56,6 +60,7 @@ class _Note(Value):
     origin: str = ""
     approved: str | None = None
     format: int = 1
+    workspace: str | None = None
 
 
 class _Keeping(Value):
@@ -65,6 +70,11 @@ class _Keeping(Value):
     source: str
     note: _Note
     pin: Pin | None = None
+    moved_from: tuple[str | None, ...] = ()
+    """The workspace, or None for all, under which it is no longer kept."""
+
+
+_Key = tuple[str, str | None]
 
 
 class Library:
@@ -72,7 +82,6 @@ class Library:
 
     def __init__(self, home: Home) -> None:
         self.home = home
-        self._folder = home.library / "extensions"
         self._record = home.library / "keeping.json"
 
     def entries(self) -> list[Kept]:
@@ -92,43 +101,70 @@ class Library:
         *,
         approved: int | None,
         pin: Pin | None = None,
-        may_replace: Callable[[Kept, tuple[Pin, ...]], None] = lambda kept, pins: None,
+        workspace: str | None = None,
+        alone: bool = False,
+        may_replace: Callable[[Kept, list[Pin]], None] = lambda kept, pins: None,
     ) -> None:
-        """Keep a revision and its `pin`, unless `may_replace` raises. `approved` is the format of its approval."""
-        with self._changing():
-            before = self._entries().get(check_id(extension))
-            same = before is not None and before.source == source
-            if before and not same:
-                may_replace(before, read_pins(self.home))
-            origin = before.origin if before and same else "a session"
-            note = _Note(origin=origin, approved=digest(source) if approved else None, format=approved or 1)
-            self._change(_Keeping(extension=extension, source=source.decode(), note=note, pin=pin))
+        """Keep a revision of a `workspace`, for all or for that `alone`. `approved` is the format of its approval.
 
-    def add(self, extension: str, source: bytes, origin: str) -> Kept:
-        """Keep a valid source from elsewhere, unless other bytes have its id."""
+        `may_replace` can refuse, given other bytes and the pins that would lose them.
+        """
         with self._changing():
-            if (kept := self._entries().get(extension)) is None:
-                note = _Note(origin=origin.encode(errors="replace").decode())
+            entries, pins = self._entries(), read_pins(self.home)
+            key, other = (check_id(extension), workspace if alone else None), (extension, None if alone else workspace)
+            note = _Note(approved=digest(source) if approved else None, format=approved or 1, workspace=key[1])
+            same = [each for each in map(entries.get, (key, other)) if each and each.source == source]
+            after = entries | {key: _kept(extension, source, note)}
+            # What it was kept as before goes, unless that is another version or is pinned in another workspace.
+            pinned_elsewhere = any(
+                each.workspace != workspace for each in pins_of(entries.get(other), entries.values(), pins)
+            )
+            moved = (
+                other != key and other in entries and (not alone or (entries[other] in same and not pinned_elsewhere))
+            )
+            if moved:
+                del after[other]
+            for kept in entries.values():
+                lost = [
+                    each for each in pins_of(kept, entries.values(), pins) if not _has_its_bytes(each, after.values())
+                ]
+                may_replace(kept, lost)
+            note = note.model_copy(update={"origin": same[0].origin if same else "a session"})
+            moved_from = (other[1],) * moved
+            self._change(
+                _Keeping(extension=extension, source=source.decode(), note=note, pin=pin, moved_from=moved_from)
+            )
+
+    def add(
+        self, extension: str, source: bytes, origin: str, workspace: str | None = None, over: str | None = None
+    ) -> Kept:
+        """Keep a valid source from elsewhere, and return what then has its id. It replaces only the hash `over`."""
+        with self._changing():
+            kept = self._entries().get((extension, workspace))
+            if kept is None or kept.hash == over:
+                note = _Note(origin=origin.encode(errors="replace").decode(), workspace=workspace)
                 self._change(_Keeping(extension=extension, source=source.decode(), note=note))
                 return _kept(extension, source, note)
-        if kept.source != source:
-            hint = f"To replace it, first run: sayso extension forget {extension}"
-            raise SaysoError(Code.NAME_CONFLICT, f"a different {extension} is already kept", hint)
         return kept
 
-    def forget(self, extension: str) -> None:
-        """Delete a kept extension and its pins. The pins go first, so that none is left without its bytes."""
+    def forget(self, extension: str, workspace: str | None = None) -> None:
+        """Delete what a workspace is offered under an id, and its pins. They go first, so that none lacks its bytes."""
         with self._changing(finish=False):
+            own: list[str] = []
             try:
                 self._finish()
+                own = [each for id, each in self._entries() if id == extension and each]
             finally:
-                unpinned = unpin(self.home, extension=extension)
+                place = workspace if workspace in own else None
+                unpinned = unpin(self.home, extension=extension, workspace=place, apart_from=() if place else own)
             entries = self._entries()
-            if extension in entries:
-                for path in self._files(extension):
-                    path.unlink(missing_ok=True)
+            if (extension, place) in entries:
+                self._delete(extension, place)
+            elif own and not unpinned:
+                message = f"{extension} is kept only for {', '.join(own)}"
+                raise SaysoError(Code.NOT_FOUND, message, "Name the workspace with --workspace.")
             elif not unpinned:
-                known = ", ".join(entries)
+                known = ", ".join(dict.fromkeys(id for id, _ in entries))
                 hint = f"It has: {known}." if known else "It is empty. Keep an extension with: /extension keep ID"
                 raise SaysoError(Code.NOT_FOUND, f"the library has no extension {extension[:80]!r}", hint)
 
@@ -151,12 +187,16 @@ class Library:
     def _mark(self, hash: str, approved: str | None = None, format: int = 1) -> None:
         for kept in self._entries().values():
             if kept.hash == hash:
-                note = _Note(origin=kept.origin, approved=approved, format=format)
-                replace_file(self._files(kept.id)[1], note.model_dump_json().encode())
+                self._write_note(
+                    kept.id, _Note(origin=kept.origin, approved=approved, format=format, workspace=kept.workspace)
+                )
+
+    def _write_note(self, extension: str, note: _Note) -> None:
+        replace_file(self._files(extension, note.workspace)[1], note.model_dump_json(exclude_none=True).encode())
 
     def _change(self, keeping: _Keeping) -> None:
-        if not os.access(private_folder(self._folder), os.W_OK):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(self._folder))
+        if not os.access(folder := private_folder(self._folder(keeping.note.workspace)), os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
         replace_file(self._record, keeping.model_dump_json().encode())
         try:
             if keeping.pin:
@@ -169,10 +209,15 @@ class Library:
 
     def _finish(self) -> None:
         if keeping := self._counting():
-            source, note = self._files(keeping.extension)
-            replace_file(source, keeping.source.encode())
-            replace_file(note, keeping.note.model_dump_json().encode())
+            replace_file(self._files(keeping.extension, keeping.note.workspace)[0], keeping.source.encode())
+            self._write_note(keeping.extension, keeping.note)
+            for workspace in keeping.moved_from:
+                self._delete(keeping.extension, workspace)
         self._record.unlink(missing_ok=True)
+
+    def _delete(self, extension: str, workspace: str | None) -> None:
+        for path in self._files(extension, workspace):
+            path.unlink(missing_ok=True)
 
     def _counting(self) -> _Keeping | None:
         try:
@@ -181,18 +226,26 @@ class Library:
             return None
         return keeping if keeping.pin is None or keeping.pin in read_pins(self.home) else None
 
-    def _entries(self) -> dict[str, Kept]:
+    def _entries(self) -> dict[_Key, Kept]:
         entries = {}
-        for extension in (path.stem for path in self._folder.glob("*.py")):
+        for path in (*self._folder(None).glob("*.py"), *self.home.library.glob("workspaces/*/*.py")):
             with suppress(OSError, SaysoError):
-                source, note = self._files(extension)
-                entries[extension] = _kept(extension, read_regular(source, MAX_SOURCE_BYTES), _read_note(note))
+                note = _read_note(path.with_suffix(".json"))
+                if path == self._files(path.stem, note.workspace)[0]:  # A lost note must not offer it everywhere.
+                    entries[path.stem, note.workspace] = _kept(path.stem, read_regular(path, MAX_SOURCE_BYTES), note)
         if keeping := self._counting():
-            entries[keeping.extension] = _kept(keeping.extension, keeping.source.encode(), keeping.note)
-        return dict(sorted(entries.items()))
+            extension, note = keeping.extension, keeping.note
+            entries[extension, note.workspace] = _kept(extension, keeping.source.encode(), note)
+            for workspace in keeping.moved_from:
+                entries.pop((extension, workspace), None)
+        return dict(sorted(entries.items(), key=lambda entry: (entry[0][0], entry[0][1] or "")))
 
-    def _files(self, extension: str) -> tuple[Path, Path]:
-        return self._folder / f"{check_id(extension)}.py", self._folder / f"{extension}.json"
+    def _folder(self, workspace: str | None) -> Path:
+        return self.home.library / (f"workspaces/{digest(os.fsencode(workspace))}" if workspace else "extensions")
+
+    def _files(self, extension: str, workspace: str | None) -> tuple[Path, Path]:
+        source = self._folder(workspace) / f"{check_id(extension)}.py"
+        return source, source.with_suffix(".json")
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -208,7 +261,25 @@ class Library:
 
 
 def _kept(extension: str, source: bytes, note: _Note) -> Kept:
-    return Kept(extension, digest(source), source, note.origin, note.approved == digest(source), note.format)
+    hash = digest(source)
+    return Kept(extension, hash, source, note.origin, note.approved == hash, note.format, note.workspace)
+
+
+def offered(entries: Iterable[Kept], workspace: str) -> dict[str, Kept]:
+    """What a workspace gets under each id."""
+    shared_first = sorted(entries, key=lambda kept: (kept.id, kept.workspace is not None))
+    return {kept.id: kept for kept in shared_first if kept.workspace in (None, workspace)}
+
+
+def pins_of(kept: Kept | None, entries: Collection[Kept], pins: Iterable[Pin]) -> list[Pin]:
+    """The pins that start this very entry."""
+    named = (pin for pin in pins if kept and (pin.extension, pin.hash) == (kept.id, kept.hash))
+    return [pin for pin in named if offered(entries, pin.workspace).get(pin.extension) == kept]
+
+
+def _has_its_bytes(pin: Pin, entries: Iterable[Kept]) -> bool:
+    kept = offered(entries, pin.workspace).get(pin.extension)
+    return kept is not None and kept.hash == pin.hash
 
 
 def _read_note(path: Path) -> _Note:
@@ -216,21 +287,3 @@ def _read_note(path: Path) -> _Note:
         return _Note.model_validate_json(path.read_bytes())
     except (OSError, ValueError):
         return _Note()
-
-
-def read_regular(path: Path, most: int) -> bytes:
-    """A regular file's content, cut off one byte past `most`."""
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:
-        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise SaysoError(Code.FILE_UNREADABLE, f"{path} is not a regular file", "Name a file or a folder.")
-        return file.read(most + 1)
-
-
-@contextmanager
-def on_disk() -> Iterator[None]:
-    """Give an OSError a code and a next step."""
-    try:
-        yield
-    except OSError as error:
-        message = f"{error.filename or 'the library'}: {error.strerror or error}"
-        raise SaysoError(Code.FILE_UNREADABLE, message, "Check the path, its permissions and the free space.") from None

@@ -1,5 +1,6 @@
 """Everything that a person can do with a session's extensions. No model tool, worker or hook can reach this."""
 
+import asyncio
 import contextlib
 import copy
 import os
@@ -20,10 +21,12 @@ from sayso.extensions.shown import ShownReviews
 from sayso.ledger.events import FORMAT
 from sayso.ledger.gate import Gate
 from sayso.library.kept import KeptExtensions
+from sayso.session import blocking
 from sayso.values.tool import Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Manifest
+from sayso_approvals.next_step import command
 from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target, check_hash
@@ -195,12 +198,12 @@ class Extensions:
         async with self._command():
             await self._core.running.remove(extension, PERSON)
 
-    async def keep(self, extension: str, *, always: bool = False) -> Target:
-        """Save the running revision, or else the latest, for later sessions. `always` pins it in this workspace."""
+    async def keep(self, extension: str, *, always: bool = False, here: bool = False) -> Target:
+        """Save the running revision, or else the latest, for later sessions, or only those `here`. `always` pins it."""
         async with self._command():
             found = self._lifecycle.extension(extension).current or self._lifecycle.revision(extension)
             await self._core.revisions.load(found.target)
-            self._kept.keep(found, always=always)
+            self._kept.keep(found, always=always, here=here)
         return found.target
 
     async def call(self, tool: str, arguments: JsonObject | None = None) -> Any:
@@ -246,6 +249,30 @@ class Controls(Extensions):
                     found.add((each.target.extension, each.target.revision))
         return found
 
+    def undecided(self) -> list[tuple[Target, bool]]:
+        """Each revision that needs a decision, in order of urgency, and whether the model is waiting for it."""
+        return [(each.target, each.wanted) for each in self._lifecycle.undecided()]
+
+    def is_undecided(self, target: Target) -> bool:
+        """Whether a revision is pending, or its approval has lapsed with a key."""
+        return self.status(target) is Status.PENDING or target in dict(self.undecided())
+
+    async def beyond_this_session(self, target: Target) -> tuple[dict[Target, str], bool]:
+        """Where else these bytes run, with each workspace, and whether signatures may start them in a new session."""
+        found = await asyncio.to_thread(blocking.running, self._scope.home, target.hash)
+        return {each: place for each, place in found.items() if each != target}, self._kept.is_signed(target)
+
+    def absent_command(self, name: str) -> SaysoError | None:
+        """Why a slash command cannot be used yet, if an extension from the library or the workspace has it."""
+        for revision in map(self._lifecycle.revision, self._lifecycle.extensions):
+            manifest = self._core.revisions.manifest_at_hand(target := revision.target)
+            if revision.author == "host" and manifest and any(each.name == name for each in manifest.commands):
+                code, state, step = (Code.NOT_APPROVED, "is not approved in this session", "inspect")
+                if revision.approval:
+                    code, state, step = Code.NOT_RUNNING, "is not running", "run"
+                return SaysoError(code, f"/{name} belongs to {target}, which {state}", f"Next: {command(step, target)}")
+        return None
+
     def status(self, target: Target) -> Status | None:
         """Where a revision stands, unless it has been removed."""
         found = self._lifecycle.with_hash(target.extension, target.hash)
@@ -274,10 +301,10 @@ class Controls(Extensions):
         stores = self._scope.stores
         return {extension: stores.size(extension)} if extension else stores.sizes()
 
-    async def perform(self, command: str, args: str) -> tuple[str, Any, list[str]]:
+    async def perform(self, name: str, args: str) -> tuple[str, Any, list[str]]:
         """Run an extension's slash command. Return the extension, the value, and its follow-up messages."""
         async with self._command():
-            return await self._core.running.command(command, args)
+            return await self._core.running.command(name, args)
 
 
 def _view(revision: Revision) -> RevisionView:

@@ -72,7 +72,15 @@ async def _reject(extensions: Controls, id: str, revision: str, why: str = "") -
 
 async def _revoke(extensions: Controls, id: str, revision: str) -> Outcome:
     await extensions.revoke(id, revision)
-    return Outcome(f"Revoked {id} {revision}. It is not running, and needs a new approval.")
+    [view] = (view for view in extensions.inspect() if view.id == id)
+    [hash] = (each.hash for each in view.revisions if each.revision == revision)
+    elsewhere, signed = await extensions.beyond_this_session(Target(extensions.session, id, revision, hash))
+    lines = [f"Revoked {id} {revision}. It is not running, and needs a new approval."]
+    lines += [f"Those bytes still run as {each} in session {each.session}, in {at}" for each, at in elsewhere.items()]
+    lines += ["They are signed in this workspace, so a new session may start them."] * signed
+    lines += [f"To stop them everywhere: sayso extension block {hash}"] * bool(elsewhere or signed)
+    running = [_named(each) | {"session": each.session, "workspace": at} for each, at in elsewhere.items()]
+    return Outcome("\n".join(lines), {"running": running} if running else None)
 
 
 async def _run(extensions: Controls, id: str, revision: str) -> Outcome:
@@ -110,11 +118,16 @@ async def _restore(extensions: Controls) -> Outcome:
 
 
 async def _keep(extensions: Controls, *words: str) -> Outcome:
-    ids, always = [word for word in words if word != "--always"], "--always" in words
+    ids, always, here = (
+        [each for each in words if each not in ("--always", "--here")],
+        "--always" in words,
+        "--here" in words,
+    )
     if len(ids) != 1:
-        raise SaysoError(Code.USAGE, "wrong arguments for /extension keep", "Write: /extension keep ID [--always]")
-    target = await extensions.keep(ids[0], always=always)
-    later = "It will start in every new session of this workspace." if always else "Later sessions will offer it."
+        raise SaysoError(Code.USAGE, "wrong arguments for /extension keep", f"Write: {COMMANDS['keep'].usage}")
+    target = await extensions.keep(ids[0], always=always, here=here)
+    later = "Later sessions of this workspace will offer it." if here else "Later sessions will offer it."
+    later = "It will start in every new session of this workspace." if always else later
     return Outcome(f"Kept {target}. {later}", _named(target))
 
 
@@ -165,7 +178,12 @@ COMMANDS: dict[str, Command] = {
         ("call", "TOOL [JSON]", "Call an extension's tool yourself.", _call),
         ("logs", "ID", "Show what an extension has printed.", _logs),
         ("store", "[ID] [--clear]", "Show the size of what extensions have stored here, or empty one store.", _store),
-        ("keep", "ID [--always]", "Save it for later sessions; --always also pins it in this workspace.", _keep),
+        (
+            "keep",
+            "ID [--always] [--here]",
+            "Save it for later sessions, or only those --here; --always pins it.",
+            _keep,
+        ),
     )
 }
 

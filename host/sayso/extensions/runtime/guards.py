@@ -10,8 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sayso.extensions.power import Phase
-from sayso.extensions.receipts import HOST
-from sayso.extensions.revisions import Revisions
+from sayso.extensions.runtime.expected import MAYBE_A_GUARD, ways_out
 from sayso.extensions.runtime.running_set import RunningSet
 from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
@@ -20,24 +19,17 @@ from sayso.values.tool import Invocation, Output, Use
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Hook
 from sayso_approvals.next_step import command
-from sayso_approvals.receipts import Denied
-from sayso_approvals.revision import Target, digest
-from sayso_approvals.transitions import Revision
+from sayso_approvals.revision import digest
 
 MAX_SAVED_BYTES = 8 * 1024 * 1024
-_MAYBE_A_GUARD = Code.HASH_MISMATCH
-"""The code of a block for bytes that are gone, so that nobody can tell whether they were a guard."""
 
 
 class Guards:
     """The checks on one session's calls. `approved_ahead` says whether an id and a hash need no review."""
 
-    def __init__(
-        self, scope: Scope, revisions: Revisions, running: RunningSet, approved_ahead: Callable[[str, str], bool]
-    ) -> None:
+    def __init__(self, scope: Scope, running: RunningSet, approved_ahead: Callable[[str, str], bool]) -> None:
         self._scope = scope
         self._lifecycle = scope.lifecycle
-        self._revisions = revisions
         self._running = running
         self._approved_ahead = approved_ahead
 
@@ -46,6 +38,9 @@ class Guards:
         scope = self._scope
         if any(use.path for use in uses) and (moved := scope.moved()):
             return moved
+        if refusal := self._running.blocked_tool(call.name):
+            self._decided(call, refusal.message, "denied", "block")
+            return refusal
         verdict = scope.policy.judge(call.name, uses)
         what = verdict.what
         if verdict.action == "deny":
@@ -73,10 +68,12 @@ class Guards:
             running = self._running.by_id.get(extension.id)
             if extension.guard and (running is None or running.fault):
                 ways = f"{command('restore')}, or {command('stop', extension.id)}"
-                return extension.id, f"it guards tool calls and is not running. The person must decide: {ways}"
+                blocked = extension.current and self._lifecycle.blocked(extension.current.target)
+                why = f": {blocked.message}" if blocked else ""
+                return extension.id, f"it guards tool calls and is not running{why}. The person must decide: {ways}"
         for missed in self._lifecycle.missed:
-            if missed.code != _MAYBE_A_GUARD or not self._is_harmless(call):
-                return missed.extension, f"{missed.message}. The person must decide: {_ways_out(missed)}"
+            if missed.code != MAYBE_A_GUARD or not self._is_harmless(call):
+                return missed.extension, f"{missed.message}. The person must decide: {ways_out(missed)}"
         return None
 
     def _is_harmless(self, call: ToolCall) -> bool:
@@ -161,44 +158,6 @@ class Guards:
         fields = {"turn": journal.state.open_turn, "tool_call": call.id, "tool": call.name, "what": what}
         journal.record(e.Decided.model_validate(fields | {"decision": decision, "by": by}), sync=False)
 
-    def require_no_replacement(self, revision: Revision) -> None:
-        """Raise if starting what the model wrote, with nobody looking, would put it in the place of a guard."""
-        target = revision.target
-        if revision.author == "model" and revision is not self._lifecycle.extension(target.extension).current:
-            self._lifecycle.require_unguarded(target.extension)
-            missed = self._lifecycle.missed_guards(target.extension)
-            awaited = {each.hash: each.subject for each in missed if each.code != _MAYBE_A_GUARD}
-            if awaited and target.hash not in awaited:
-                message = f"it would take the place of the guard {min(awaited.values())}"
-                raise SaysoError(Code.PERMISSION_DENIED, message, f"Review it with: {command('inspect', target)}")
-
-    def not_started(self, target: Target) -> None:
-        """A revision did not start. That matters if it may be a guard, unless another of its revisions still guards."""
-        if target.hash in self._lifecycle.refused or self._lifecycle.extension(target.extension).guard:
-            return
-        if (manifest := self._revisions.manifest_at_hand(target)) is None or manifest.guards:
-            self._block(target, target.hash, Code.NOT_RUNNING, "it is to guard tool calls and has not started")
-
-    def changed(self, target: Target) -> None:
-        """A file is not what was approved ahead of time under its id."""
-        why = "it does not have the hash given to --approve, which may be a guard's"
-        self._block(target, target.hash, _MAYBE_A_GUARD, why)
-
-    def gone(self, extension: str, hash: str, why: str, *, surely_a_guard: bool) -> None:
-        """The bytes that were counted on under this id cannot be had."""
-        if hash not in self._lifecycle.refused:
-            self._block(extension, hash, Code.NOT_RUNNING if surely_a_guard else _MAYBE_A_GUARD, why)
-
-    def warn(self, missed: Denied) -> None:
-        """Tell the person what the calls are waiting for."""
-        news = f"The model's tool calls wait for {missed.subject}: {missed.message}."
-        self._scope.tell(f"{news} Decide with: {_ways_out(missed)}")
-
-    def _block(self, about: Target | str, hash: str, code: Code, why: str) -> None:
-        receipt = self._scope.receipts.draft(Denied, about, HOST, code=code, message=why, blocks=True)
-        if not any(each.subject == receipt.subject for each in self._lifecycle.missed):
-            self.warn(self._scope.journal.record(receipt.model_copy(update={"hash": hash})))
-
 
 def _take(path: Path) -> str | None:
     """Delete a file, so that no abort or crash leaves it unchecked. Return its text, if a hook could take that."""
@@ -207,8 +166,3 @@ def _take(path: Path) -> str | None:
         data = file.read(MAX_SAVED_BYTES + 1)
         return data.decode(errors="replace") if len(data) <= MAX_SAVED_BYTES else None
     return None
-
-
-def _ways_out(missed: Denied) -> str:
-    start = f"{command('inspect', missed.subject)} and run it" if missed.revision else "/extension define FILE"
-    return f"{start}, or {command('remove', missed.extension)}"

@@ -47,6 +47,12 @@ class RunningSet:
         """The tools of all running revisions."""
         return [tool for each in self.by_id.values() for tool in each.tools]
 
+    def blocked_tool(self, name: str) -> SaysoError | None:
+        """The refusal of a tool whose revision is blocked. It stays among the tools until the turn ends."""
+        self._scope.blocks.enforce()
+        blocked = (each for each in self.by_id.values() if each.blocked)
+        return next((each.blocked for each in blocked if any(tool.spec.name == name for tool in each.tools)), None)
+
     def prompt(self) -> str:
         """The prompts of all running revisions."""
         prompts = ((each.target, prompt) for each in self.by_id.values() for prompt in each.manifest.prompts)
@@ -133,7 +139,7 @@ class RunningSet:
         with self._receipts.attempt(extension, cause):
             if cause.actor == "model":
                 self._lifecycle.require_unguarded(extension)
-            if not self._lifecycle.missed_guards(extension):
+            if not self._lifecycle.missed.of(extension):
                 self._lifecycle.extension(extension)
         if found and found.current:
             await self.stop(extension, cause.aside, "removed")
@@ -156,7 +162,7 @@ class RunningSet:
         """Stop everything, in a way that `restore` can undo. The workers end even if no receipt can be written."""
         async with contextlib.AsyncExitStack() as stack:  # In reverse order.
             stack.callback(self._scope.gateway.close)
-            stack.push_async_callback(self._launcher.workers.aclose)
+            stack.push_async_callback(self._launcher.close)
             stack.callback(self.by_id.clear)
             stack.push_async_callback(lambda: asyncio.gather(*(each.stop() for each in self.by_id.values())))
             if not self._scope.journal.needs_repair:
