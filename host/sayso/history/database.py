@@ -22,9 +22,10 @@ T = TypeVar("T")
 SPAN = 1 << 32
 """An event's id is its session's `base` plus its seq, and bases lie this far apart: a session is one range of ids."""
 
-# Whoever changes the tables, or what goes into them, changes this name too.
+# Whoever changes a table, or what goes into it, changes this name too. A new table only raises `_VERSION`.
 _FILE = "history-1.sqlite"
-_TABLES = """
+_VERSION = 2
+_TABLES = f"""
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS sessions (
@@ -41,7 +42,15 @@ CREATE TABLE IF NOT EXISTS links (id INTEGER, relation TEXT, other INTEGER, PRIM
 CREATE TABLE IF NOT EXISTS texts (id INTEGER PRIMARY KEY, text TEXT);
 CREATE VIRTUAL TABLE IF NOT EXISTS trigrams USING fts5 (
     text, content = texts, content_rowid = id, tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0);
-PRAGMA user_version = 1;
+CREATE TABLE IF NOT EXISTS audited (
+    id TEXT PRIMARY KEY, stamp TEXT, workspace TEXT, created TEXT, keys TEXT, lines INTEGER, sealed INTEGER,
+    problem TEXT);
+CREATE TABLE IF NOT EXISTS entries (
+    session TEXT, seq INTEGER, time TEXT, type TEXT, actor TEXT, extension TEXT, hash TEXT, denial INTEGER,
+    call INTEGER, host TEXT, program TEXT, text TEXT, json TEXT);
+CREATE INDEX IF NOT EXISTS entries_by_session ON entries (session);
+CREATE INDEX IF NOT EXISTS entries_by_hash ON entries (hash);
+PRAGMA user_version = {_VERSION};
 COMMIT;
 """
 _PATIENCE_SECONDS = 300
@@ -70,7 +79,7 @@ class Database:
                     elif not self._closed.is_set():
                         if rebuilt or name.startswith(_CONTENDED + _NOT_ITS_FAULT):
                             raise
-                        self._discard()
+                        self.discard()
                         rebuilt = True
         except (sqlite3.DatabaseError, OSError) as error:
             hint = "Check that the disk has room. The folder is only a cache, and can be deleted."
@@ -89,11 +98,12 @@ class Database:
             connection.row_factory = sqlite3.Row
             connection.set_progress_handler(self._closed.is_set, 10_000)
             connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY")
-            if not connection.execute("PRAGMA user_version").fetchone()[0]:
+            if connection.execute("PRAGMA user_version").fetchone()[0] < _VERSION:
                 connection.executescript(_TABLES)
             return work(connection)
 
-    def _discard(self) -> None:
+    def discard(self) -> None:
+        """Delete the index. The next query builds it again."""
         with self._held(fcntl.LOCK_EX):  # SQLite's files must not be unlinked under another connection.
             for suffix in ("-wal", "-shm", ""):
                 (self._folder / (_FILE + suffix)).unlink(missing_ok=True)

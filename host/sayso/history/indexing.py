@@ -5,10 +5,10 @@ they are the same, reading goes on behind them, and if not, the session is index
 """
 
 import contextlib
+import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from typing import BinaryIO
 
@@ -71,10 +71,11 @@ def header_of(store: Store, session: str) -> e.Header | None:
 
 
 class Indexer:
-    """Indexes the sessions of one workspace, or of all."""
+    """Indexes the sessions of one workspace, or of all. With `gaps` their seqs may skip, as those of receipts do."""
 
-    def __init__(self, store: Store, workspace: str | None) -> None:
+    def __init__(self, store: Store, workspace: str | None, *, gaps: bool = False) -> None:
         self._store = store
+        self._gaps = gaps
         self._workspace = workspace
         self._foreign: set[str] = set()
 
@@ -84,14 +85,13 @@ class Indexer:
         present = set(self._store.ids())
         for session in known.keys() - present:
             self._forget(db, session)
-        folders = (str(self._store.home.sessions), str(self._store.home.seals))
         for session in sorted(present if only is None else present & {only}):
             row = known.get(session)
             if not (row and row["workspace"] == self._workspace) and self._is_foreign(session):
                 continue
-            stamp = _stamp([f"{folders[0]}/{session}.jsonl", f"{folders[1]}/{session}"])
+            stamp = stamp_of(self._store, session)
             if not (row and stamp and row["stamp"] == stamp):
-                _Pass(db, self._store, session).run(stamp)
+                _Pass(db, self._store, session, self._gaps).run(stamp)
 
     def _is_foreign(self, session: str) -> bool:
         if self._workspace is not None and session not in self._foreign:
@@ -107,10 +107,13 @@ class Indexer:
         db.execute("COMMIT")
 
 
-def _stamp(paths: Iterable[str]) -> str:
-    """What changes whenever these files do. It is empty just after a write: the next could fall in the same tick."""
+def stamp_of(store: Store, session: str) -> str:
+    """What changes whenever a ledger or its outside seal does, since no program can set a file's ctime.
+
+    It is empty just after a write: the next could fall in the same tick.
+    """
     parts = []
-    for path in paths:
+    for path in (f"{store.home.sessions}/{session}.jsonl", f"{store.home.seals}/{session}"):
         with contextlib.suppress(OSError):
             status = os.lstat(path)
             if abs(time.time_ns() - status.st_ctime_ns) < _SETTLED_NANOSECONDS:
@@ -131,8 +134,9 @@ def _erase(db: sqlite3.Connection, base: int) -> None:
 class _Pass:
     """One reading of one ledger, a batch to a transaction, so that an interrupted first search is not wasted."""
 
-    def __init__(self, db: sqlite3.Connection, store: Store, session: str) -> None:
+    def __init__(self, db: sqlite3.Connection, store: Store, session: str, gaps: bool) -> None:
         self._db = db
+        self._gaps = gaps
         self._store = store
         self._row = Indexed(0, session)
         self._hasher = blake3()
@@ -197,13 +201,13 @@ class _Pass:
         file.seek(start)
         try:
             for line in scan(file, Position(row.seq, row.offset, row.chain)):
-                event = parse(line, row.seq)
+                event = parse(line, json.loads(line)["seq"] if self._gaps else row.seq)
                 self._summarise(event)
                 self._insert(event, len(line))
                 if text := fold(words(event, echoes=False)):
                     texts.append((row.base + event.seq, text))
                 self._hasher.update(line)
-                row.seq, row.offset, row.chain = row.seq + 1, row.offset + len(line), chain_of(line)
+                row.seq, row.offset, row.chain = event.seq + 1, row.offset + len(line), chain_of(line)
                 if row.offset - start > _BATCH_BYTES:
                     return True
             return False

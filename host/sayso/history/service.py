@@ -38,11 +38,12 @@ _UNTOLD: dict[str, Any] = {"hits": {"__all__": {"marks"}}}
 class History:
     """The sessions of one workspace, or with None of all. The typed methods block, and any thread may call them."""
 
-    def __init__(self, store: Store, workspace: Path | None = None) -> None:
+    def __init__(self, store: Store, workspace: Path | None = None, *, gaps: bool = False) -> None:
         self._store = store
         self._workspace = None if workspace is None else str(workspace)
+        self._gaps = gaps
         self._database = Database(store.home.index)
-        self._indexer = Indexer(store, self._workspace)
+        self._indexer = Indexer(store, self._workspace, gaps=gaps)
 
     def search(self, query: Search) -> Hits:
         """A page of the events that hold some text."""
@@ -93,7 +94,7 @@ class History:
     def _ask(self, session: str | None, question: Callable[[Snapshot], T]) -> T:
         def work(db: sqlite3.Connection) -> T:
             self._indexer.catch_up(db, session)
-            with Snapshot(db, self._store, self._workspace) as snapshot:
+            with Snapshot(db, self._store, self._workspace, gaps=self._gaps) as snapshot:
                 return question(snapshot)
 
         return self._database.run(work)

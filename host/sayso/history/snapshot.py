@@ -56,8 +56,9 @@ def no_session(session: str) -> SaysoError:
 class Snapshot(contextlib.ExitStack):
     """The sessions of one workspace, or of all, while the `with` block lasts."""
 
-    def __init__(self, db: sqlite3.Connection, store: Store, workspace: str | None) -> None:
+    def __init__(self, db: sqlite3.Connection, store: Store, workspace: str | None, *, gaps: bool) -> None:
         super().__init__()
+        self._gaps = gaps
         self.db = db
         self._store = store
         self._workspace = workspace
@@ -76,6 +77,8 @@ class Snapshot(contextlib.ExitStack):
         name, seq = Citation.parse(citation)
         session = self.session(name)
         if seq < session.seq:
+            if self._gaps and not self.ids("SELECT id FROM events WHERE id = ?", [session.base + seq]):
+                raise SaysoError(Code.NOT_FOUND, f"line {seq + 1} is no receipt, so this export leaves it out")
             return session, session.base + seq
         if session.problem and is_too_new(session.problem):
             raise SaysoError(Code.LEDGER_TOO_NEW, f"session {name} is too new: {session.problem}", "Upgrade sayso.")

@@ -1,12 +1,27 @@
 """The events that answer who asked, who allowed it, what ran and how it ended, in words and as JSON."""
 
+import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from sayso.ledger import events as e
+from sayso.ledger.extracts import origin_in, program_in
+from sayso.ledger.rows import Row
+from sayso.values.messages import ToolCall, ToolResult
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey
 from sayso_approvals.record import Event, JsonObject
+from sayso_approvals.revision import digest
+
+_CALLS = {"bash": "command", "job_stop": "id", "write": "path", "edit": "path"}
+"""The built-in tools that run or change something, each with the argument that says what."""
+_WIDER = ("background", "network", "hosts", "read", "write")
+"""The arguments with which a command asks for more than the usual."""
+_CALL_TYPES = (e.ToolStarted,)
+"""What the entries of the shell's commands and of changes to files are made from."""
+_OTHER_TYPES = (r.Receipt, e.OfWorker, e.ToolFinished, e.PromptAdded, e.Resolved, e.Decided, e.Repaired, e.KeyChanged)
+TYPES = [name for name, kind in e.TYPES.items() if issubclass(kind, _OTHER_TYPES) or issubclass(kind, _CALL_TYPES)]
+"""The types that an entry can have."""
 
 
 @dataclass(frozen=True)
@@ -19,13 +34,22 @@ class Entry:
     text: str
     details: tuple[str, ...] = ()
     revision: str | None = None
-    """The revision, where the event itself does not name it."""
+    hash: str | None = None
+    more: JsonObject = field(default_factory=dict)
+    """What scripts get beside the event's own fields: a `host`, a `program`, or the `code` of a call."""
 
-    def as_json(self, session: str) -> JsonObject:
-        """The event as scripts get it, with whose it is."""
-        known = {"session": session, "extension": self.extension, "revision": self.revision, "actor": self.actor}
-        fields = receipt_object(self.event)
-        return fields | {name: value for name, value in known.items() if fields.get(name) is None}
+    def row(self, session: str) -> Row:
+        """The entry without its event."""
+        event, more = self.event, self.more
+        whose = {"session": session, "extension": self.extension, "revision": self.revision, "hash": self.hash}
+        fields = receipt_object(event)
+        known = whose | {"actor": self.actor} | more
+        fields |= {name: value for name, value in known.items() if fields.get(name) is None}
+        denial = isinstance(event, r.Denied | r.Blocked) or fields.get("decision") == "denied"
+        call = isinstance(event, _CALL_TYPES) and self.extension is None
+        about = (self.actor, self.extension, self.hash, denial, call, more.get("host"), more.get("program"))
+        text = "\n".join([self.text, *self.details])
+        return Row(session, event.seq, event.time, event.type, *about, text, json.dumps(fields))
 
 
 def receipt_object(receipt: Event) -> JsonObject:
@@ -35,49 +59,140 @@ def receipt_object(receipt: Event) -> JsonObject:
 
 
 def timeline(events: Iterable[Event]) -> Iterator[Entry]:
-    """The entries for a session's events, in order."""
-    asked = ""
-    calls: dict[int | None, e.ToolStarted] = {}
+    """The entries for a session's events, in order. That of a call comes with its result."""
+    reader = _Reader()
     for event in events:
+        reader.note(event)
+        if entry := reader.entry(event):
+            yield reader.with_hash(entry)
+    yield from (reader.with_hash(reader.ran(call, None)) for call in reader.running.values())
+
+
+class _Reader:
+    """Remembers of earlier events what later entries need."""
+
+    def __init__(self) -> None:
+        self.running: dict[int | None, e.ToolStarted] = {}
+        self._asked = ""
+        self._calls: dict[str, ToolCall] = {}
+        self._hashes: dict[tuple[str | None, str | None], str | None] = {}
+        self._started: dict[str | None, str | None] = {}
+        self._locks: dict[str, str] = {}
+        self._old_sources: dict[str | None, str] = {}
+        self._header: e.Header
+
+    def note(self, event: Event) -> None:
         match event:
+            case e.Header():
+                self._header = event
             case e.Prompted() if event.origin != "host":  # The host only tells the model to go on with its task.
                 sender = "" if event.origin == "person" else f"({event.origin.replace(':', ' ')}) "
-                asked = sender + " ".join(event.text[:400].split())[:100]
+                self._asked = sender + _line(event.text[:400])[:100]
+            case e.Replied():
+                self._calls = {call.id: call for call in event.message.calls}
+            case e.ToolStarted(extension=str()):
+                self.running[event.seq] = event
+            case e.ToolStarted() if event.tool in _CALLS:
+                call = self._calls.get(event.tool_call) if event.reply is not None else None
+                given = call.arguments if call else event.arguments or {}
+                shown = {name: given[name] for name in (_CALLS[event.tool], *_WIDER) if given.get(name)}
+                self.running[event.seq] = event.model_copy(update={"arguments": shown})
+            case r.Defined() | r.Updated():
+                self._hashes[event.extension, event.revision] = event.hash
+            case r.Launch():
+                self._started[event.extension] = event.revision
+            case e.Resolved():
+                self._locks[digest(event.lock.encode())] = event.lock
+            case e.SourceStored() if self._header.format == 1:
+                self._old_sources[event.hash] = event.text
+
+    def with_hash(self, entry: Entry) -> Entry:
+        """Most events name only a revision, and a guard's denial not even that."""
+        fields, extension = vars(entry.event), entry.extension
+        guard = self._started.get(extension) if isinstance(entry.event, e.Decided) else None
+        revision = entry.revision or fields.get("revision") or guard
+        return replace(entry, revision=revision, hash=fields.get("hash") or self._hashes.get((extension, revision)))
+
+    def entry(self, event: Event) -> Entry | None:
+        match event:
             case r.Receipt():
                 first, *rest = f"{event.subject} {event.outcome()}".split("\n")
-                yield Entry(event, event.actor, event.extension, first, (*rest, *_details(event, asked)))
-            case e.ToolStarted(extension=str()):
-                calls[event.seq] = event
-            case e.ToolFinished() if call := calls.pop(event.started, None):
-                yield _ran(event, call, event.result.code or "ok")
-            case e.PowerUsed():
-                text = f"{event.extension} {event.revision} used {event.power}: {' '.join(event.detail.split())}"
-                yield Entry(event, "person" if event.power == "command" else "worker", event.extension, text)
-            case e.ModelUsed():
-                yield Entry(event, "worker", event.extension, f"{event.extension} {event.revision} {spending(event)}")
-            case e.ProgramStarted():
-                text = f"{event.extension} {event.revision} used run: {' '.join(event.command.split())}"
-                yield Entry(event, "worker", event.extension, text)
-            case e.Reached() | e.Traffic():
-                yield Entry(event, "worker", event.extension, f"{event.extension} {event.revision} {network(event)}")
-            case e.PromptAdded():
-                text = f"{event.extension} {event.revision} added to the prompt: {' '.join(event.text.split())[:200]}"
-                yield Entry(event, "worker", event.extension, text)
+                return Entry(event, event.actor, event.extension, first, (*rest, *self._details(event)))
+            case e.ToolFinished() if call := self.running.pop(event.started, None):
+                return self.ran(call, event)
             case e.Resolved():
-                packages = [line.split()[0] for line in event.lock.splitlines() if line[:1].strip()]
-                text = f"{event.extension} {event.revision} resolved to {', '.join(packages)}"
-                yield Entry(event, "person", event.extension, text)
+                text = f"{event.extension} {event.revision} resolved to {_packages(event.lock)}"
+                return Entry(event, "person", event.extension, text)
             case e.Decided():
-                yield _decision(event)
+                return _decision(event)
             case e.Repaired():
-                text = (
-                    f"repaired after an interruption: {event.unsealed} lines were unsealed, {event.dropped} bytes torn"
-                )
-                yield Entry(event, "host", None, text)
+                counts = f"{event.unsealed} lines were unsealed, {event.dropped} bytes torn"
+                return Entry(event, "host", None, f"repaired after an interruption: {counts}")
             case e.KeyChanged():
                 text = f"the signing key changed to {PublicKey(event.key).fingerprint}: earlier approvals start nothing"
-                yield Entry(event, "host", None, text)
-    yield from (_ran(call, call, "no result is recorded") for call in calls.values())
+                return Entry(event, "host", None, text)
+        return _use(event)
+
+    def ran(self, call: e.ToolStarted, end: e.ToolFinished | None) -> Entry:
+        actor, ending = "model" if call.turn else "person", end.result.code or "ok" if end else "no result is recorded"
+        if call.extension:
+            text = f"{call.extension} {call.revision} ran {call.tool}: {ending}"
+            return Entry(end or call, actor, call.extension, text, revision=call.revision)
+        given = dict(call.arguments or {})
+        text = f"{call.tool} ({ending}{_changed(end.result) if end else ''}): {given.pop(_CALLS[call.tool], '')}"
+        details = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in given.items()]
+        if self._header.parent and call.time < self._header.time:
+            details.append(f"in {self._header.parent.session}, before this fork")
+        return Entry(call, actor, None, text, tuple(details), more={"code": end.result.code if end else "NO_RESULT"})
+
+    def _details(self, receipt: r.Receipt) -> Iterator[str]:
+        if isinstance(receipt, r.Defined | r.Updated | r.Approved | r.Blocked):
+            yield f"hash {receipt.hash}"
+        if isinstance(receipt, r.Defined | r.Updated) and receipt.file:
+            yield f"from {receipt.file}"
+        if isinstance(receipt, r.Approved):
+            yield from self._granted(receipt)
+        if isinstance(receipt, r.Launch):
+            yield f"under the approval on line {receipt.approval + 1}" + ", as a guard" * receipt.guard
+        if isinstance(receipt, r.IntentScheduled) and self._asked:
+            yield f"in turn {receipt.turn}, for: {self._asked}"
+
+    def _granted(self, approval: r.Approved) -> Iterator[str]:
+        grants = approval.grants
+        yield from (f"read {path}" for path in grants.read)
+        yield from (f"write {path}" for path in grants.write)
+        yield from (each.replace(":", " ", 1).strip() for each in grants.powers or ())
+        if grants.powers is None and approval.hash in self._old_sources:  # Format 1 bound the rest by the hash alone.
+            from sayso_approvals.reading.block import declared_in
+
+            for key, value in declared_in(self._old_sources[approval.hash]).items():
+                if value and key not in ("read", "write"):
+                    yield f"{key} {json.dumps(value, ensure_ascii=False, default=str)}"
+        if approval.lock:
+            yield f"packages {_packages(self._locks.get(approval.lock, ''))} (lock {approval.lock})"
+        yield from (f"signed by {each.person} with {each.key}" for each in approval.signers or ())
+
+
+def _use(event: Event) -> Entry | None:
+    actor, more = "worker", {}
+    match event:
+        case e.PowerUsed():
+            actor, deed = "person" if event.power == "command" else actor, f"used {event.power}: {_line(event.detail)}"
+            if event.power == "http":
+                more = {"host": origin_in(event.detail)}
+            elif event.power == "run":
+                more = {"program": program_in(event.detail)}
+        case e.ModelUsed():
+            deed = spending(event)
+        case e.ProgramStarted():
+            deed, more = f"used run: {_line(event.command)}", {"program": program_in(event.command)}
+        case e.Reached() | e.Traffic():
+            deed, more = network(event), {"host": event.endpoint}
+        case e.PromptAdded():
+            deed = f"added to the prompt: {_line(event.text)[:200]}"
+        case _:
+            return None
+    return Entry(event, actor, event.extension, f"{event.extension} {event.revision} {deed}", more=more)
 
 
 def network(event: e.Reached | e.Traffic) -> str:
@@ -97,28 +212,24 @@ def spending(event: e.ModelUsed) -> str:
     return f"asked {event.model}: {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
 
 
-def _ran(event: Event, call: e.ToolStarted, ending: str) -> Entry:
-    text = f"{call.extension} {call.revision} ran {call.tool}: {ending}"
-    return Entry(event, "model" if call.turn else "person", call.extension, text, revision=call.revision)
-
-
-def _details(receipt: r.Receipt, asked: str) -> Iterator[str]:
-    if isinstance(receipt, r.Defined | r.Updated | r.Approved):
-        yield f"hash {receipt.hash}"
-    if isinstance(receipt, r.Approved):
-        yield from (f"read {path}" for path in receipt.grants.read)
-        yield from (f"write {path}" for path in receipt.grants.write)
-        yield from (each.replace(":", " ", 1).strip() for each in receipt.grants.powers or ())
-    if isinstance(receipt, r.Launch):
-        yield f"under the approval on line {receipt.approval + 1}"
-    if isinstance(receipt, r.IntentScheduled) and asked:
-        yield f"in turn {receipt.turn}, for: {asked}"
-
-
 def _decision(event: e.Decided) -> Entry:
     if event.by.startswith("extension:"):
         guard = event.by.removeprefix("extension:")
-        return Entry(event, "worker", guard, f"{guard} blocked {event.tool}: {' '.join(event.what.split())}")
-    answer = {"once": "allowed once", "session": "allowed for the session", "denied": "denied"}[event.decision]
-    why = {"rule": " by a rule", "nobody": ", with nobody to ask"}.get(event.by, "")
+        return Entry(event, "worker", guard, f"{guard} blocked {event.tool}: {_line(event.what)}")
+    answer = {"once": "allowed once", "session": "allowed for the session"}.get(event.decision, event.decision)
+    why = {"rule": " by a rule", "nobody": ", with nobody to ask", "block": " by a block"}.get(event.by, "")
     return Entry(event, "person" if event.by == "person" else "host", None, f"{event.tool} {answer}{why}: {event.what}")
+
+
+def _changed(result: ToolResult) -> str:
+    hunks = (result.diff or "").partition("\n@@")[2]
+    added, removed = hunks.count("\n+"), hunks.count("\n-")
+    return f", +{added} -{removed}" if hunks else ""
+
+
+def _packages(lock: str) -> str:
+    return ", ".join(line.split()[0] for line in lock.splitlines() if line[:1].strip())
+
+
+def _line(text: str) -> str:
+    return " ".join(text.split())

@@ -8,7 +8,7 @@ from sayso.ledger import events as e
 from sayso.ledger.lines import START, Damage, Position, chain_of, parse, scan
 from sayso.ledger.shadowing import every_line, unshadowed
 from sayso.ledger.state import State
-from sayso_approvals.approval import PublicKey
+from sayso_approvals.approval import PublicKey, Statement
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.record import Event
 
@@ -47,8 +47,8 @@ class Verifier:
         A `quick` reading skips what a compaction has shadowed, so its Damage may name a later line than the first.
         """
         choose = unshadowed if quick else every_line
-        for at, line, changes_state in choose(scan(lines), self._anchor.seq if self._anchor else None):
-            event = parse(line, at.seq)
+        for at, stored, changes_state in choose(scan(lines), self._anchor.seq if self._anchor else None):
+            event, line = self._read(stored, at)
             self._check(event, line, at)
             if isinstance(event, e.Header):
                 self.state = State(event, line)
@@ -56,7 +56,7 @@ class Verifier:
                 self.state.apply(event, at.offset, line)
             if isinstance(event, e.Seal):
                 self.seal = line
-            self.position = at.after(line)
+            self.position = at.after(stored)
             yield event
         self._check_end()
 
@@ -64,6 +64,13 @@ class Verifier:
         """Check all the lines."""
         deque(self.events(lines, quick=quick), maxlen=0)
         return self
+
+    def _read(self, line: bytes, at: Position) -> tuple[Event, bytes]:
+        """The event on a line, and the line as the state is to have it."""
+        return parse(line, at.seq), line
+
+    def _sealed(self, seal: e.Seal, at: Position) -> Statement:
+        return self.state.seal_statement(at.seq, at.chain)
 
     def _check(self, event: Event, line: bytes, at: Position) -> None:
         if isinstance(event, e.Header | e.KeyChanged):
@@ -74,7 +81,7 @@ class Verifier:
         if isinstance(event, e.Header):
             return
         state = self.state
-        if isinstance(event, e.Seal) and not state.key.signed(state.seal_statement(at.seq, at.chain), event.signature):
+        if isinstance(event, e.Seal) and not state.key.signed(self._sealed(event, at), event.signature):
             raise Damage(at.seq + 1, f"the seal does not match: something after line {self._signed} was rewritten")
         try:
             state.check(event)

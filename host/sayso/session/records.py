@@ -4,42 +4,28 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from sayso.disk.home import Home
 from sayso.ledger import listing
 from sayso.ledger.audit import Entry, timeline
-from sayso.ledger.export import export, verify_file
+from sayso.ledger.export import ExportFile, export
 from sayso.ledger.listing import Summary
+from sayso.ledger.rows import Filter
 from sayso.ledger.store import Store
+from sayso.session.verification import Verification, verification
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.record import Event
 
 if TYPE_CHECKING:
     from sayso.history import History
+    from sayso.history.audits import Findings
     from sayso.history.pi import Imported
+    from sayso.history.sending import Record, Sender
+    from sayso.history.whereabouts import Whereabouts
     from sayso.session.past import PastExtensions
-
-
-@dataclass(frozen=True)
-class SigningKey:
-    """A key that signs a ledger from `line` on, and what this home knows of it."""
-
-    fingerprint: str
-    line: int
-    standing: Literal["present", "earlier", "unknown", "no key here"]
-
-
-@dataclass(frozen=True)
-class Verification:
-    """A ledger that passed."""
-
-    session: str
-    lines: int
-    sealed: int
-    keys: tuple[SigningKey, ...]
 
 
 class Records:
@@ -83,37 +69,50 @@ class Records:
             return found[0].id
         raise SaysoError(Code.SESSION_NOT_FOUND, "there is no session yet", "Begin one with: sayso")
 
-    def timeline(self, session: str, trusted: Collection[str] = ()) -> Iterator[Entry]:
-        """What a session's extensions did, verified as it is read."""
-        return timeline(self._store.events(session, trusted))
+    def events(self, subject: str, trusted: Collection[str] = ()) -> Iterator[Event]:
+        """The events of a session, or of the file that `subject` names, verified as they are read."""
+        if subject not in self._store and (os.path.lexists(subject) or re.search("[./]", subject)):
+            return ExportFile(self._store, Path(subject), trusted).events()
+        return self._store.events(subject, trusted)
 
-    def verify(self, subject: str, trusted: Collection[str] = ()) -> Verification:
-        """Check a session, or the file that `subject` names. Raises at the first bad line."""
-        is_file = subject not in self._store and (os.path.lexists(subject) or re.search("[./]", subject))
-        verified = verify_file(self._store, Path(subject), trusted) if is_file else self._store.verify(subject, trusted)
-        state = verified.state
-        keys = (self._described(key.fingerprint, seq + 1) for seq, key in state.keys.items())
-        return Verification(state.header.id, verified.position.seq, state.sealed + 1, tuple(keys))
+    def timeline(self, subject: str, trusted: Collection[str] = ()) -> Iterator[Entry]:
+        """What the extensions and the shell of a session or a file did."""
+        return timeline(self.events(subject, trusted))
 
-    def _described(self, fingerprint: str, line: int) -> SigningKey:
-        if not (signer := self._store.keys.present()):
-            return SigningKey(fingerprint, line, "no key here")
-        if fingerprint == signer.public.fingerprint:
-            return SigningKey(fingerprint, line, "present")
-        return SigningKey(fingerprint, line, "earlier" if fingerprint in self._store.keys.fingerprints() else "unknown")
+    def verify(self, subject: str, trusted: Collection[str] = (), seals: Collection[str] = ()) -> Verification:
+        """Check a session or a file, which must hold the seals with these signatures. Raises at the first bad line."""
+        return verification(self.events(subject, trusted), self._store.keys, seals)
+
+    def audit(self, wanted: Filter, trusted: Collection[str] = ()) -> "Findings":
+        """The rows of all sessions that pass a filter, and which of those sessions verify."""
+        from sayso.history.audits import audit
+
+        return audit(self._store, wanted, trusted)
+
+    def whereabouts(self, hash: str, trusted: Collection[str] = ()) -> "Whereabouts":
+        """Who approved the code whose hash begins so, where it ran, and which hosts and programs it used."""
+        from sayso.history.whereabouts import whereabouts
+
+        return whereabouts(self.audit(Filter(hash=hash), trusted))
+
+    def sender(self, address: str, deliver: "Callable[[Sequence[Record]], None]") -> "Sender":
+        """What hands the receipts and seals of all sessions to one collector."""
+        from sayso.history.sending import Sender
+
+        return Sender(self._store, address, deliver)
 
     def trust(self, fingerprint: str) -> None:
         """Count a key that signed one of these sessions as an earlier key of this home."""
         self._store.trust(fingerprint)
 
-    def export(self, session: str, path: Path) -> list[str]:
+    def export(self, session: str, path: Path, *, receipts_only: bool = False) -> list[str]:
         """Write a session to a new file, whole or not at all. Return the fingerprints of the keys that signed it."""
         verified = self._store.verify(session)
         try:
             with contextlib.ExitStack() as undo:
                 with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                     undo.callback(path.unlink)
-                    export(self._store, verified, file)
+                    export(self._store, verified, file, receipts_only=receipts_only)
                 undo.pop_all()
         except OSError as error:
             message = f"cannot write {path}: {error.strerror}"

@@ -14,6 +14,7 @@ from sayso.history import History
 from sayso.history.queries import Citation, Listing, Search, Trace, Window
 from sayso.history.snapshot import Found
 from sayso.ledger import events as e
+from sayso.session.exported import Exported
 from sayso.session.records import Records
 from sayso_approvals.errors import Code, SaysoError
 
@@ -81,7 +82,12 @@ class Api:
         return _json(_row(found, with_record=False) | more)
 
     def _overview(self, request: Request) -> Response:
-        return _json(self._history.overview(request.path_params["session"]))
+        return _json(self._figures(request.path_params["session"]))
+
+    def _figures(self, session: str) -> dict[str, Any]:
+        export = self._records.verified if isinstance(self._records, Exported) else None
+        kind = {"export": "receipts" if export.receipts_only else "whole"} if export else {}
+        return dict(self._history.overview(session)) | kind
 
     def _lineage(self, request: Request) -> Response:
         return _json(self._history.lineage(request.path_params["session"]))
@@ -95,7 +101,7 @@ class Api:
             return _json({"ok": False, "message": error.message, "hint": error.hint})
         key, lines = verified.keys[-1], verified.lines
         found = {"lines": lines, "unsealed": lines - verified.sealed, "key": key.fingerprint, "standing": key.standing}
-        return _json({"ok": True} | found)
+        return _json({"ok": True, "receipts_only": verified.receipts_only} | found)
 
     def _extensions(self, request: Request) -> Response:
         return _json(self._records.extensions(self._history, request.path_params["session"]).extensions())
@@ -117,7 +123,7 @@ class Api:
             while not self._stopping():
                 status = self._records.ledger(session).lstat()
                 if seen != (seen := (status.st_size, status.st_ctime_ns)):
-                    yield b"data: %b\n\n" % to_json(await asyncio.to_thread(self._history.overview, session))
+                    yield b"data: %b\n\n" % to_json(await asyncio.to_thread(self._figures, session))
                 await asyncio.sleep(_POLL_SECONDS)
 
 
