@@ -14,6 +14,8 @@ CLOSING = b'{"type":"export"'
 SINCE_2 = ("session/upgraded", "session/key-changed", "session/refusals", "program/started")
 NETWORK = ("network/reached", "network/traffic")
 USES = (*NETWORK, "model/used", "extension/blocked")
+EVIDENCE = ("session", "session/upgraded", "session/key-changed", "session/refusals", "source/stored")
+EVIDENCE += ("packages/resolved", "network/reached")
 STEPS = {
     "approved": dict.fromkeys(["pending", "rejected", "revoked", "approved"], "approved") | {"suspended": "suspended"},
     "rejected": {"pending": "rejected"},
@@ -43,8 +45,18 @@ def approval_statement(line):
     return "sayso/approval", *named, *paths, *powers, *itertools.chain(*signers)
 
 
-def is_evidence(kind):
-    return kind.startswith("extension/") or kind in ("session", "source/stored", "packages/resolved", *SINCE_2)
+def extract(line):
+    """What the chain of receipts covers of a line, or None."""
+    kind, kept = line["type"], {name: value for name, value in line.items() if name not in ("chain", "receipts_only")}
+    if kind == "broker/used" and line["power"] == "http":
+        kept["detail"] = re.search(r"[a-z]+://[^/\s]+", line["detail"])[0]
+    elif kind == "program/started" or (kind == "broker/used" and line["power"] == "run"):
+        kept |= {name: line[name].split(" ")[0] for name in ("detail", "command") if name in line}
+    elif not (kind.startswith("extension/") or kind in EVIDENCE or line.get("decision") == "denied"):
+        return None
+    if kind != "extension/blocked":
+        kept |= {name: "[withheld]" for name in ("message", "hint", "reason", "what") if line.get(name)}
+    return json.dumps(kept, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def first_bad_line(data, anchor=None):
@@ -58,7 +70,8 @@ def first_bad_line(data, anchor=None):
             if anchor is None and line.startswith(CLOSING):
                 closing = json.loads(line)
                 assert (closing["seq"], closing["chain"], seq + 1) == (seq - 1, reader.chain, len(lines))
-                reader.signed(closing, "sayso/export", reader.header["id"], seq - 1, reader.chain)
+                purpose = "sayso/receipts" if reader.header.get("receipts_only") else "sayso/export"
+                reader.signed(closing, purpose, reader.header["id"], seq - 1, reader.chain)
             else:
                 reader.take(line, seq)
                 assert seq != wanted["seq"] or reader.chain == wanted["chain"]
@@ -85,7 +98,11 @@ class Reader:
         assert raw.startswith(b'{"type":"') and self.fits(raw, self.chain.encode())
         line = json.loads(raw)
         kind = line["type"]
-        assert line["seq"] == seq and (kind == "session") == (seq == 0)
+        assert (kind == "session") == (seq == 0)
+        if seq and self.header.get("receipts_only"):
+            assert line["seq"] > self.last["seq"] and (kind == "seal" or extract(line) == raw[:-77] + b"}")
+            seq = line["seq"]
+        assert line["seq"] == seq
         assert kind not in ("seal", "turn/started") or not self.intents  # Rule 5.
         if kind == "session":
             assert line["format"] in (1, 2)
@@ -100,7 +117,8 @@ class Reader:
             elif kind == "extension/blocked":
                 self.receipt("blocked", line)
         elif kind == "seal":
-            self.signed(line, "sayso/seal", self.header["id"], seq, self.chain, *[self.evidence] * (self.format > 1))
+            previous = line.get("previous", self.chain)
+            self.signed(line, "sayso/seal", self.header["id"], seq, previous, *[self.evidence] * (self.format > 1))
             self.sealed = True
         elif kind in ("turn/started", "turn/ended"):
             self.in_turn = kind == "turn/started"
@@ -113,8 +131,9 @@ class Reader:
         elif kind.startswith("extension/"):
             self.receipt(kind.removeprefix("extension/"), line)
         self.chain = line["chain"]
-        if is_evidence(kind):
-            self.evidence = blake3(self.evidence.encode() + raw).hexdigest()
+        if covered := extract(line):
+            self.evidence = blake3(self.evidence.encode() + covered).hexdigest()
+        self.last = line
 
     def receipt(self, kind, line):
         name = line["extension"]

@@ -14,7 +14,7 @@ from ledger.forging import chained, facts, forge, parsed, split
 from ledger.story import KEY
 from proof.effort import effort
 from sayso import SaysoError, Session
-from sayso.cli.audit import entry_text
+from sayso.cli.timelines import row_text
 from sayso.ledger import events as e
 from sayso.ledger.audit import timeline
 from sayso.ledger.fork import fork
@@ -47,7 +47,7 @@ def read_every_way(data):
     """Return the verdicts of the full verifier and of the quick replay."""
     with contextlib.suppress(SaysoError):
         for entry in timeline(Verifier(None, None).events(io.BytesIO(data))):
-            entry_text(entry)
+            row_text(entry.row(""))
     with contextlib.suppress(SaysoError):
         fork(io.BytesIO(data), SIGNER, "/workspace")
     full = outcome(lambda: Verifier([SIGNER.public.fingerprint], None).run(io.BytesIO(data)))

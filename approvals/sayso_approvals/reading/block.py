@@ -52,6 +52,14 @@ def read_block(text: str, reserved: Reserved) -> tuple[Block | None, list[Proble
     return Block(permissions, tuple(table.get("dependencies", ()))), []
 
 
+def declared_in(text: str) -> JsonObject:
+    """The `[tool.sayso]` table as it is written, unchecked. A block that cannot be read declares nothing."""
+    try:
+        return dict(tomllib.loads(_uncomment([line.rstrip() for line in text.split("\n")]))["tool"]["sayso"])
+    except (Problem, ValueError, TypeError, KeyError, RecursionError):
+        return {}
+
+
 def _uncomment(lines: list[str]) -> str:
     """The block as TOML, padded so that its line numbers are those of the file."""
     starts = [index for index, line in enumerate(lines) if line == _OPEN]

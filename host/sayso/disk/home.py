@@ -54,7 +54,7 @@ class Home:
         """The ledgers."""
         return self.state / "sessions"
 
-    @property
+    @cached_property
     def seals(self) -> Path:
         """A copy of each ledger's latest seal."""
         return self.state / "seals"
@@ -83,6 +83,11 @@ class Home:
     def index(self) -> Path:
         """The search index, which can be deleted."""
         return self.state / "index"
+
+    @property
+    def sent(self) -> Path:
+        """How far each ledger has been sent, one file a collector."""
+        return self.state / "sent"
 
     @property
     def skills(self) -> Path:

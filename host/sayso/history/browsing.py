@@ -22,7 +22,9 @@ class Page(NamedTuple):
 def window(snapshot: Snapshot, query: Window, characters: int) -> Surroundings:
     """So many characters of the cited event, and the beginning of each neighbour."""
     session, key = snapshot.locate(query.citation)
-    keys = range(max(key - query.before, session.base), min(key + query.after + 1, session.base + session.seq))
+    side = "SELECT id FROM events WHERE id BETWEEN ? AND ? ORDER BY id {} LIMIT ?"
+    keys = snapshot.ids(side.format("DESC"), (session.base, key - 1, query.before))[::-1]
+    keys += [key, *snapshot.ids(side.format("ASC"), (key + 1, session.base + SPAN - 1, query.after))]
     events = (
         snapshot.get(each).excerpt(*(characters, query.offset) if each == key else (characters // _NEIGHBOUR_SHARE,))
         for each in keys

@@ -280,7 +280,7 @@ class ModelUsed(OfWorker):
 class Reached(OfWorker):
     """A worker or its program is about to reach an endpoint for the first time, or to send a `secret` there."""
 
-    __since__ = 2
+    __traits__, __since__ = Trait.LASTING | Trait.EVIDENCE, 2
     type: Literal["network/reached"] = "network/reached"
     endpoint: str
     secret: str | None = None
@@ -289,7 +289,7 @@ class Reached(OfWorker):
 class ProgramStarted(OfWorker):
     """A worker's `subprocess` is about to start a program. That can happen between calls, or as it is imported."""
 
-    __since__ = 2
+    __traits__, __since__ = Trait.LASTING | Trait.EVIDENCE, 2
     type: Literal["program/started"] = "program/started"
     command: str
 

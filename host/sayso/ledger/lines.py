@@ -62,8 +62,12 @@ def kind_of(line: bytes) -> bytes:
 
 def encode(event: Event, previous: bytes) -> bytes:
     """The line for `event`."""
-    body = event.__pydantic_serializer__.to_json(event, exclude_none=True)[:-1]
-    return body + _closing(previous, body)
+    return chained(event.__pydantic_serializer__.to_json(event, exclude_none=True), previous)
+
+
+def chained(json_object: bytes, previous: bytes) -> bytes:
+    """The line for a JSON object."""
+    return json_object[:-1] + _closing(previous, json_object[:-1])
 
 
 def _closing(previous: bytes, body: bytes) -> bytes:

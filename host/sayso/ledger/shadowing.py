@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from sayso.ledger import events as e
+from sayso.ledger.extracts import MAY_BE_EVIDENCE, is_evidence
 from sayso.ledger.lines import START, Position, kind_of, parse
 from sayso_approvals.receipts import Receipt
 from sayso_approvals.record import Event, Trait
@@ -59,7 +60,7 @@ def unshadowed(lines: Iterable[bytes], anchored: int | None) -> Iterator[Chosen]
             seal = entry
             while passing and passing[0][0] < needed:
                 passing.popleft()
-        elif kind in _PASSING:
+        elif kind in _PASSING and not (kind in MAY_BE_EVIDENCE and is_evidence(line)):
             passing.append(entry)
             if kind in _TURN_EDGES:
                 edge = entry

@@ -11,10 +11,11 @@ const TONES = {
 const toneOf = (word) => TONES[word.replace("extension/", "")] ?? "system";
 
 async function verification(session) {
-  const { ok, lines, unsealed, key, standing, message, hint } = await get(["sessions", session, "verification"]);
+  const found = await get(["sessions", session, "verification"]);
+  const { ok, lines, unsealed, key, standing, message, hint } = found;
   if (!ok) return notice("bad", "Not verified", `${message}. ${hint ?? ""}`);
   const tail = unsealed ? ` The last ${count(unsealed, "line")} had no seal yet.` : "";
-  const fit = `${count(lines, "line")} fit the chain, the rules and key ${key}.${tail}`;
+  const fit = `${found.receipts_only ? "The receipts of " : ""}${count(lines, "line")} fit the chain, the rules and key ${key}.${tail}`;
   if (standing === "present") return notice("good", "Verified", fit);
   return notice("warn", "Verified with a key that this machine does not hold", fit);
 }

@@ -17,11 +17,13 @@ const TABS = new Map([
   ["lineage", lineageTab],
 ]);
 
-function heading({ id, title, workspace, events, turns, usage, problem }) {
+function heading({ id, title, workspace, events, turns, usage, problem, export: exported }) {
+  const figures = exported === "receipts" ? [] : [count(turns, "turn"), count(events, "event"), tokens(usage)];
+  title ||= exported === "receipts" ? "Receipts only" : "";
   document.title = `${title || id} · sayso`;
   return [
     h("h1", title || "Untitled"),
-    facts(h("code", id), workspace, count(turns, "turn"), count(events, "event"), tokens(usage)),
+    facts(h("code", id), workspace, ...figures, exported && "from an export"),
     problem && notice("bad", "This ledger is damaged", problem),
   ];
 }
@@ -47,6 +49,11 @@ export function sessionView(route) {
 
   function changed(overview) {
     fill(head, heading(overview));
+    live.hidden = Boolean(overview.export);
+    if (overview.export === "receipts") {
+      links.get("chat").remove();
+      if (tabName === "chat") location.replace(links.get("extensions").href);
+    }
     if (known && (overview.events < known.events || overview.problem !== known.problem)) {
       tabName = null; // What is shown may no longer be in the ledger.
       update(route);
