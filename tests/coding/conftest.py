@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 
 from sayso.coding import CodingTools, Instructions
+from sayso.coding.jobs import Jobs
 from sayso.config.policy import Policy
 from sayso.config.shell import Shell
 from sayso.disk.home import Home
@@ -20,7 +21,8 @@ class Bench:
         shell = Shell(**{key: options.pop(key) for key in Shell.model_fields if key in options})
         sandbox = Sandbox(home, hide=shell.hide, workspace=workspace, **options)
         policy = Policy((), workspace, sandboxed=sandbox.enabled)
-        self.coding = CodingTools(workspace, sandbox, gateway, home, "s1", environ, (), policy, shell, checkout)
+        jobs = Jobs(scope=None)  # They need a ledger, and are tested in sessions.
+        self.coding = CodingTools(workspace, sandbox, gateway, home, "s1", environ, (), policy, shell, jobs, checkout)
 
     def plan(self, name, /, **arguments):
         [tool] = [tool for tool in self.coding.tools if tool.spec.name == name]

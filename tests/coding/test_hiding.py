@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from powers import evaluator, failure
 from sayso.coding.checkout import Addition
 from sayso.sandbox import view
 from sayso.sandbox.hiding import Hiding
@@ -162,3 +163,20 @@ async def test_java_has_a_home_and_a_temporary_folder_either_way(bench, workspac
     } }""")
     result = await bench()("bash", command="java -Xshare:auto -XX:TieredStopAtLevel=1 A.java")
     assert result.code is None, result.text
+
+
+async def test_guarantee_4_what_is_hidden_is_closed_to_a_worker_and_its_programs(
+    open_session, sayso_home, workspace, namespace
+):
+    (sayso_home / "config.toml").write_text(f'[workspaces."{workspace}".shell]\nhide = ["**/.env"]')
+    do = await evaluator(await open_session(), read=["."], run=["cat"])
+    plant(workspace, "open")
+    assert await do("open('open').read()") == "hunter2\n"
+    for _ in range(2):  # It appears after the worker has started, and then an editor replaces it.
+        plant(workspace, "api/new")
+        (workspace / "api/new").rename(workspace / "api/.env")
+        error = await failure(do("open('api/.env').read()"))
+        assert ("hidden by the person" if namespace else "cannot be hidden") in str(error)
+    if namespace:
+        assert "Permission denied" in await do("repr(ctx.run(['cat', 'api/.env']))")
+        assert await do("open('open').read()") == "hunter2\n"

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from sayso.coding.capture import Capture
 from sayso.coding.commands import Command, Request, Shell, exit_words
+from sayso.coding.jobs import Jobs
 from sayso.values.messages import ToolSpec
-from sayso.values.tool import Action, Effect, Invocation, Output, Use
+from sayso.values.tool import SHELL, Action, Effect, Invocation, Output, Use
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject
 from sayso_approvals.visible import well_formed
@@ -23,9 +24,9 @@ SPEC = ToolSpec(
     name="bash",
     description=(
         "Run a bash command and get its output and exit status. Each call starts afresh in the workspace, with no "
-        "input, and background processes end with it. A sandbox lets it write only the workspace, $HOME and $TMPDIR "
-        "(use that, not /tmp). Long output is cut, and kept in a file that the result names. It can start servers on "
-        "localhost and reach those. Any other host or local service needs hosts."
+        "input, and all its processes end with it. A sandbox lets it write only the workspace, $HOME and $TMPDIR, and "
+        "read the system too. Long output is cut, and kept in a file that the result names. It can reach the servers "
+        "that your commands and jobs start on localhost. Anything more needs hosts, read or write."
     ),
     input_schema={
         "type": "object",
@@ -36,6 +37,10 @@ SPEC = ToolSpec(
                 "exclusiveMinimum": 0,
                 "maximum": _MAX_SECONDS,
                 "description": f"In seconds. Default {_DEFAULT_SECONDS}.",
+            },
+            "background": {
+                "type": "boolean",
+                "description": "Start it as a job, with no timeout: for a server, a watcher or a long build. Use no &.",
             },
             "hosts": {
                 "type": "array",
@@ -59,7 +64,7 @@ SPEC = ToolSpec(
 )
 
 
-def plan(shell: Shell, arguments: JsonObject) -> Action:
+def plan(shell: Shell, jobs: Jobs, arguments: JsonObject) -> Action:
     """Plan a call of `bash`. Nobody can tell what a command will touch, so it uses all that it could."""
     line, confined = well_formed(arguments["command"]), shell.sandbox.enabled
     if "\0" in line:
@@ -77,8 +82,10 @@ def plan(shell: Shell, arguments: JsonObject) -> Action:
     uses += [Use(Effect.READ, use.path) for use in uses[3:] if use.effect is Effect.WRITE]  # Writing includes reading.
     limited = shell.network.uses(request.hosts)
     uses += [Use(Effect.NETWORK, confined=False)] if request.network else limited
+    if arguments.get("background"):
+        return Action(partial(jobs.start, Command(shell, request), uses), tuple(uses), lane=SHELL)
     seconds = arguments.get("timeout") or _DEFAULT_SECONDS
-    return Action(partial(_run, Command(shell, request), Capture(shell.output), seconds), tuple(uses))
+    return Action(partial(_run, Command(shell, request), Capture(shell.output), seconds), tuple(uses), lane=SHELL)
 
 
 async def _run(command: Command, capture: Capture, seconds: float, invocation: Invocation) -> Output:
@@ -97,7 +104,8 @@ async def _run(command: Command, capture: Capture, seconds: float, invocation: I
             status = await command.run(invocation, output, start_clock)
         ending, code = exit_words(status), Code.TOOL_FAILED if status else None
     except TimeoutError:
-        ending, code = f"Stopped after {seconds:g} seconds; timeout can be up to {_MAX_SECONDS}.", Code.TOOL_TIMEOUT
+        ending = f"Stopped after {seconds:g} seconds; timeout can be up to {_MAX_SECONDS}, and background has none."
+        code = Code.TOOL_TIMEOUT
     except SaysoError as error:
         if error.code is not Code.LIMIT_EXCEEDED:
             raise
@@ -105,7 +113,7 @@ async def _run(command: Command, capture: Capture, seconds: float, invocation: I
     finally:
         progress.stop()
         text = capture.finish()
-    return command.report(text, ending, code)
+    return command.report(text, ending, code, failed=code is Code.TOOL_FAILED)
 
 
 class _Progress:

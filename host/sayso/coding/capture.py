@@ -46,7 +46,7 @@ class Capture:
 
     def latest(self) -> str:
         """The last few lines so far."""
-        return "\n".join(self._tail[-4096:].decode(errors="replace").splitlines()[-20:])
+        return last_lines(self._tail[-4096:])
 
     def finish(self) -> str:
         """Close the file, and return all the output or else its two ends around a notice of where the rest is."""
@@ -92,6 +92,11 @@ class Capture:
                     self._file.close()
                 with suppress(OSError):
                     self._path.unlink()
+
+
+def last_lines(output: bytes | bytearray) -> str:
+    """The end of some output, to show to the person."""
+    return "\n".join(output.decode(errors="replace").splitlines()[-20:])
 
 
 def _make_room(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The four coding tools of one session."""
+"""The coding tools of one session."""
 
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -8,6 +8,8 @@ from sayso.coding import bash, edit, read, write
 from sayso.coding.checkout import Checkout
 from sayso.coding.commands import Shell
 from sayso.coding.git_identity import furnish
+from sayso.coding.job_tools import job_tools
+from sayso.coding.jobs import Jobs
 from sayso.coding.reach import Reach
 from sayso.coding.shell_caches import ShellCaches
 from sayso.coding.shell_grants import ShellGrants
@@ -22,7 +24,7 @@ from sayso.values.tool import Effect, Tool, Use
 
 
 class CodingTools:
-    """read, write, edit and bash, all behind one boundary."""
+    """read, write, edit, and bash with its jobs, all behind one boundary."""
 
     def __init__(
         self,
@@ -35,10 +37,12 @@ class CodingTools:
         keys: Collection[str],
         policy: Policy,
         settings: config.Shell,
+        jobs: Jobs,
         checkout: Checkout | None = None,
     ) -> None:
         self._workspace = workspace = workspace.resolve()
         self._sandbox = sandbox
+        self._hosts = settings.hosts
         self._grants = grants = ShellGrants(workspace, sandbox.boundary, policy, settings)
         furnishing = checkout.furnish if checkout else partial(furnish, sandbox, workspace, environ)
         self._shell_home = own = ShellHome(home.scratch / f"{session}.shell", ShellCaches(home, workspace), furnishing)
@@ -62,7 +66,8 @@ class CodingTools:
             Tool(read.SPEC, partial(read.plan, reach)),
             Tool(write.SPEC, partial(write.plan, reach)),
             Tool(edit.SPEC, partial(edit.plan, reach)),
-            Tool(bash.SPEC, partial(bash.plan, shell)),
+            Tool(bash.SPEC, partial(bash.plan, shell, jobs)),
+            *job_tools(jobs),
         ]
 
     def notes(self) -> list[str]:
@@ -72,11 +77,10 @@ class CodingTools:
     def prompt(self) -> str:
         """The same for the model, whose shell would otherwise meet a bare "Permission denied". Usually nothing."""
         limits = self._sandbox.boundary.limits(Access(write=(self._workspace,)))
-        return (
-            "\n".join(["# Limits of this workspace", *limits, "Where bash cannot create a file, try write."])
-            if limits
-            else ""
-        )
+        lines = ["# Limits of this workspace", *limits, "Where bash cannot create a file, try write."] * bool(limits)
+        granted = [f"- {use.effect}: {use.path}" for use in self._grants.configured]
+        granted += [f"- hosts: {', '.join(hosts)}" for hosts in [self._hosts] if hosts]
+        return "\n".join(lines + ["# Beyond the workspace, these need no question", *granted] * bool(granted))
 
     def close(self) -> None:
         """Remove the shell's private home and temporary folder."""

@@ -1,5 +1,6 @@
 """Run one command line in the sandbox, with the folders, variables and network that it may have."""
 
+import contextlib
 import signal
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -57,7 +58,10 @@ class Command:
         self._tally = Tally()
         self._access = Access()
         self._environ: dict[str, str] = {}
-        self._remarks: list[str] = []
+        self._supervisor = 0
+        self.line = request.line
+        self.remarks: list[str] = []
+        """What its next report is to say."""
 
     async def run(
         self, invocation: Invocation, output: Callable[[bytes], None], started: Callable[[], None] = lambda: None
@@ -78,7 +82,7 @@ class Command:
         except OSError as error:
             message = f"cannot make the shell's folder {error.filename}: {error.strerror}"
             raise SaysoError(Code.TOOL_FAILED, message, "sayso's cache folder must be writable.") from error
-        self._remarks += addition.remarks
+        self.remarks += addition.remarks
         self._access = Access(
             read=(*paths(granted, Effect.READ), *addition.read),
             write=tuple(dict.fromkeys((workspace, *paths(granted, Effect.WRITE), *addition.write))),
@@ -96,6 +100,11 @@ class Command:
             "SHELL": str(bash),  # Otherwise bash looks it up, and tries sockets for that.
         }
         masking = MaskedStream(shell.keys)
+
+        def begin(supervisor: int) -> None:
+            self._supervisor = supervisor
+            started()
+
         try:
             return await shell.sandbox.run(
                 [str(bash), "-c", _MERGE_STREAMS, str(bash), request.line],
@@ -104,18 +113,40 @@ class Command:
                 environ=self._environ,
                 output=lambda _, chunk: output(masking.feed(chunk)),
                 network=gate or True,
-                started=started,
+                started=begin,
             )
         finally:
             output(masking.held)
 
-    def report(self, text: str, ending: str, code: Code | None) -> Output:
+    def ask_to_end(self) -> None:
+        """Send SIGTERM to each of its processes, while `run` has not returned."""
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            for process in reversed(psutil.Process(self._supervisor).children(recursive=True)):
+                with contextlib.suppress(psutil.Error):
+                    process.terminate()
+
+    def report(self, text: str, ending: str, code: Code | None = None, *, failed: bool = False) -> Output:
         """Its output since the last report, then what the sandbox refused meanwhile, and `ending`."""
-        remarks, self._remarks = self._remarks, []
+        remarks = [*self.remarks, *self._denials(text, failed)]
         remarks += shell_network.explain(self._tally.take()[1], self._request.hosts)
+        self.remarks.clear()
         if text and not text.endswith("\n"):
             text += "\n"
         return Output(text + "\n".join(f"[{inert(line)}]" for line in (*remarks, ending)), code)
+
+    def _denials(self, text: str, failed: bool) -> list[str]:
+        from sayso.coding import shell_denials
+
+        shell, workspace, remarks = self._shell, self._shell.reach.workspace, []
+        if shell.sandbox.enabled and (failed or shell_denials.may_explain(text)):
+            seen = shell.sandbox.program_view(self._access, workspace)
+            denials = shell_denials.Denials(self.line, workspace, self._environ["HOME"], seen.rules, shell.grants)
+            asked = {effect: paths(self._request.paths, effect) for effect in (Effect.READ, Effect.WRITE)}
+            remarks = denials.explain(text, asked, failed=failed, own_tmp=seen.has_own_tmp())
+        withheld = shell.variables.grantable().keys() - self._environ.keys() if failed else set()
+        return remarks + shell_denials.withheld_variables(text, withheld) if withheld else remarks
 
 
 def exit_words(status: int) -> str:

@@ -24,12 +24,12 @@ class ShellGrants:
         self._policy = policy
         writable = [str(workspace), *(os.path.realpath(self._spelled(name)) for name in settings.write)]
         entries = [(Effect.READ, name) for name in settings.read] + [(Effect.WRITE, name) for name in settings.write]
-        self._configured = [use for entry in entries if (use := self._configure(*entry, writable))]
-        boundary.lent.update(paths(self._configured, Effect.WRITE))
+        self.configured = [use for entry in entries if (use := self._configure(*entry, writable))]
+        boundary.lent.update(paths(self.configured, Effect.WRITE))
 
     def standing(self) -> list[Use]:
         """What every command gets: what is configured, and what the person has allowed for the session."""
-        return [*self._configured, *(use for use in self._policy.allowed_for_session(SHELL) if _is_further(use))]
+        return [*self.configured, *(use for use in self._policy.allowed_for_session(SHELL) if _is_further(use))]
 
     def request(self, effect: Effect, name: str) -> Use:
         """What it amounts to if a call asks for a path. Refuses what no answer could open."""
@@ -53,13 +53,17 @@ class ShellGrants:
 
     def never(self, effect: Effect, path: Path) -> str:
         """Why no grant opens a resolved path, or else nothing."""
-        if self._boundary.hiding and self._boundary.hiding.covers(path):
+        if self.is_hidden(path):
             return f"{path} is hidden by the person, and no grant opens it"
         try:
             self._boundary.check(Access(write=(path,)) if effect is Effect.WRITE else Access(read=(path,)))
         except SaysoError as error:
             return error.message.removesuffix(".")
         return ""
+
+    def is_hidden(self, path: Path) -> bool:
+        """Whether the person hides a resolved path."""
+        return bool(self._boundary.hiding and self._boundary.hiding.covers(path))
 
     def _configure(self, effect: Effect, name: str, writable: Sequence[str]) -> Use | None:
         *links, path = route(self._spelled(name))

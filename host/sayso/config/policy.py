@@ -18,6 +18,7 @@ from pydantic import Field, model_validator
 from sayso.config import globs
 from sayso.values.tool import CODING_TOOLS, SHELL, Effect, Use
 from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint, Entry, Origin
+from sayso_approvals.errors import SaysoError
 from sayso_approvals.permissions import real_path
 from sayso_approvals.record import Value
 from sayso_approvals.visible import visible
@@ -94,7 +95,7 @@ class Policy:
         sandboxed: bool,
         save: Callable[[Sequence[Use]], None] | None = None,
     ) -> None:
-        self.save = save
+        self._save = save
         self._rules = tuple(rules)
         self._workspace = Path(os.path.realpath(workspace))
         self._sandboxed = sandboxed
@@ -110,7 +111,7 @@ class Policy:
             return Verdict("ask", tuple(uses), "run a command without a sandbox", hint, once_only=True)
         if asked := [each for each in findings if each.action == "ask" and (tool, each.use) not in self._remembered]:
             grants = all(not each.rule and each.use and (each.use.path or each.use.host) for each in asked)
-            can_be_saved = grants and tool == SHELL and self.save is not None
+            can_be_saved = grants and tool == SHELL and self._save is not None
             hint = _how_to_allow(tool, asked)
             return Verdict("ask", _uses(asked), self._words(tool, asked), hint, can_be_saved=can_be_saved)
         return Verdict("allow", (), "", "")
@@ -119,6 +120,15 @@ class Policy:
         """Ask no more about exactly these uses by this tool. A denial stands."""
         if verdict.action == "ask":
             self._remembered |= {(tool, use): None for use in _each(verdict.uses)}
+
+    def allow_always(self, verdict: Verdict) -> SaysoError | None:
+        """Keep a verdict that `can_be_saved` for later sessions. If that fails, return why."""
+        assert self._save is not None
+        try:
+            self._save(verdict.uses)
+        except SaysoError as error:
+            return error
+        return None
 
     def allowed_for_session(self, tool: str) -> list[Use]:
         """The uses that `allow_for_session` was given."""

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from sayso.config import globs
 from sayso.config.providers import KEY_VARIABLES
 from sayso_approvals.endpoints import Entry
+from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Value
 
 
@@ -75,6 +76,14 @@ def together(shells: Iterable[Shell]) -> Shell:
     """All that any of them holds."""
     tables = [dict(shell) for shell in shells]
     return Shell(**{key: (*{each: 0 for table in tables for each in table[key]},) for key in Shell.model_fields})
+
+
+def with_folders(shell: Shell, folders: Iterable[Path]) -> Shell:
+    """`shell` with what `--add-dir` names, from the current folder."""
+    for folder in (added := [os.path.expanduser(folder) for folder in folders]):
+        if not os.path.isdir(folder):
+            raise SaysoError(Code.USAGE, f"--add-dir {folder}: there is no such folder", "Check the path, or make it.")
+    return together([shell, Shell(write=tuple(str(Path(folder).absolute()) for folder in added))])
 
 
 def for_workspace(everywhere: Shell, workspaces: Mapping[str, Workspace], workspace: Path) -> Shell:

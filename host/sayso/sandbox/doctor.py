@@ -43,7 +43,7 @@ class Finding(NamedTuple):
 
 
 async def examine(sandbox: Sandbox) -> list[Finding]:
-    """First whether the sandbox works at all, and if it does, whether sockets do, and one finding for each trial."""
+    """First whether the sandbox works at all, and if it does, whether sockets and mounts do, and each trial."""
     if not sandbox.enabled:
         return [Finding("Sandbox", False, "It is turned off by --no-sandbox.")]
     try:
@@ -63,7 +63,14 @@ async def examine(sandbox: Sandbox) -> list[Finding]:
     sockets = Finding("Sockets", True, "They reach declared endpoints, through the gateway.")
     if refusals := {worker[DECLARED], program[DECLARED]} - {ALLOWED}:
         sockets = Finding("Sockets", False, f"They reach nothing here ({refusals.pop()}). ctx.http still works.")
-    return [Finding("Sandbox", True, sandbox.name), sockets, *findings]
+    return [Finding("Sandbox", True, sandbox.name), sockets, _mounts(sandbox), *findings]
+
+
+def _mounts(sandbox: Sandbox) -> Finding:
+    if obstacle := sandbox.why_no_namespace():
+        limits = "Commands cannot use /tmp, and nothing is started that could reach a file in hide."
+        return Finding("Mounts", False, f"None: {obstacle}. {limits}")
+    return Finding("Mounts", True, "A mount namespace keeps hide, and gives commands a private /tmp.")
 
 
 async def attempt(subject: Subject, abi: int | None) -> dict[str, str]:

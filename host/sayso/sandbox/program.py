@@ -90,12 +90,14 @@ class Supervisor(asyncio.SubprocessProtocol):
         stdin: bytes,
         output: Callable[[int, bytes], None],
         watches: Sequence[Watch],
-        wiring: Wiring | None = None,
+        wiring: Wiring | None,
+        started: Callable[[int], None],
     ) -> int:
         """Run `plan`. However this ends, also if `output` raises, the program and its descendants have ended."""
         self._output = output
         watching = []
         try:
+            started(self.pid)
             if stdin:
                 pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
                 pipe.write(stdin)

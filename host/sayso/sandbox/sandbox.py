@@ -81,6 +81,10 @@ class Sandbox:
         """Whether a worker can see a file that the person hides, as it can if that is newer than the worker."""
         return bool(self._view(access, confinement["kernel"]).showing(pid))
 
+    def program_view(self, access: Access, cwd: Path) -> view.View:
+        """What a program with these grants can open."""
+        return self._view(access, self._backend.for_program((), access, cwd, False))
+
     def _view(self, access: Access, kernel: KernelPlan) -> view.View:
         return view.View(access, self._backend.opened(kernel), self.boundary.hiding, self.why_no_namespace)
 
@@ -100,7 +104,7 @@ class Sandbox:
         stdin: bytes = b"",
         budget: Budget = _ORDINARY,
         wiring: Wiring | None = None,
-        started: Callable[[], None] = lambda: None,
+        started: Callable[[int], None] = lambda supervisor: None,
     ) -> int:
         """Run a program confined, and return its exit status, which is negative for a signal.
 
@@ -108,7 +112,7 @@ class Sandbox:
         descendant outlives the call or the host. As in a shell, a program that cannot be started gives 126 or 127.
         One that overruns its `budget` is killed, and this raises LIMIT_EXCEEDED. Its `network` is nothing, everything,
         or what a gate lets through. With `wiring` it has a worker's descriptors, in place of `stdin` and `output`.
-        `started` is called once nothing stands in its way.
+        `started` gets the id of its supervisor just before it starts, and can prevent that by raising.
         """
         self.require()
         kernel = self._backend.for_program(argv, access, cwd, network)
@@ -125,8 +129,9 @@ class Sandbox:
         async with gate.line(drain=True) if gate else contextlib.nullcontext() as line:
             spare = None if stdin else await self._take_spare()
             supervisor = spare or await Supervisor.start(piped=bool(stdin))
-            started()
-            status = await supervisor.run(plan, line, stdin, output, [budget.overrun, *[seen.keep] * hides], wiring)
+            status = await supervisor.run(
+                plan, line, stdin, output, [budget.overrun, *[seen.keep] * hides], wiring, started
+            )
         if self._spares == []:
             with contextlib.suppress(OSError):  # The next program will meet the same error, and report it.
                 self._spares.append(await Supervisor.start())

@@ -38,7 +38,7 @@ class View:
         self, access: Access, rules: Sequence[Rule], hiding: "Hiding | None", obstacle: Callable[[], str]
     ) -> None:
         self._access = access
-        self._rules = rules
+        self.rules = rules
         self._hiding = hiding
         self._obstacle = obstacle
 
@@ -52,6 +52,10 @@ class View:
                 raise _not_kept(hidden[0], obstacle, "Nothing was started")
             return None
         return self._taking_away(hidden, [str(path) for path in access.read_only]) | {"tmp": self._tmp()}
+
+    def has_own_tmp(self) -> bool:
+        """Whether its /tmp is the private one."""
+        return self._tmp() is not None and not self._obstacle()
 
     def showing(self, pid: int) -> list[str]:
         """What should be hidden from this process, and is not. A file that was made or replaced has no cover."""
@@ -73,7 +77,7 @@ class View:
     def _hidden(self) -> list[str]:
         if not self._hiding or not (found := self._hiding.find((*self._access.read, *self._access.write))):
             return []
-        opened = [os.fsdecode(path) for path, rights in self._rules if rights != linux.LIST]
+        opened = [os.fsdecode(path) for path, rights in self.rules if rights != linux.LIST]
         return [path for path in found if inside(path, opened) or any(inside(root, [path]) for root in opened)]
 
     def _taking_away(self, hidden: list[str], read_only: list[str]) -> dict[str, Any]:
@@ -87,7 +91,7 @@ class View:
         if self._access.tmp is None:
             return None
         tmp, kept = os.fsencode(TMP), dict[bytes, bool]()
-        for path, rights in sorted(self._rules, key=lambda rule: (rule[0], not rule[1] & linux.WRITE)):
+        for path, rights in sorted(self.rules, key=lambda rule: (rule[0], not rule[1] & linux.WRITE)):
             if path == tmp or (path.startswith(tmp + b"/") and rights == linux.LIST):
                 return None  # It is granted itself, or holds a folder that is granted entry by entry.
             writes = bool(rights & linux.WRITE)
