@@ -57,7 +57,9 @@ server.serve_forever()
 async def test_the_model_hears_once_of_an_end_in_its_turn_or_with_the_next(session, model, workspace):
     session.subscribe(lambda update: "The job j1" in getattr(update, "message", "") and (workspace / "seen").touch())
     lines = [job(f"{until('one')}; exit 3"), job(f"{until('two')}; echo built"), job("exit 4")]
-    await outcomes(session, *lines, call("job_output", id="j3", wait=60), call("bash", command=f"touch one; {until('seen')}"))
+    await outcomes(
+        session, *lines, call("job_output", id="j3", wait=60), call("bash", command=f"touch one; {until('seen')}")
+    )
     assert re.search(r'- j1 "until .*": Exit status 3\.', model.request.messages[-1].text)
     (workspace / "two").touch()
     await soon(lambda: any("The job j2" in each for each in notices(session)))
@@ -70,7 +72,9 @@ async def test_the_model_hears_once_of_an_end_in_its_turn_or_with_the_next(sessi
 async def test_long_output_is_bounded_masked_and_kept_only_once_it_is_read(open_session):
     session = await open_session({"api_key": "sk-0123456789"})
     both = [job("echo sk-0123456789; seq 100000"), job("seq 100000; touch done")]
-    *_, result, _ = await outcomes(session, *both, call("job_output", id="j1", wait=60), call("bash", command=until("done")))
+    *_, result, _ = await outcomes(
+        session, *both, call("job_output", id="j1", wait=60), call("bash", command=until("done"))
+    )
     assert len(result.text) < 50_000 and result.text.endswith("100000\n[Job j1 has ended. Exit status 0.]")
     saved = Path(re.search(r"All of it is in (.*)]", result.text)[1])
     assert saved.read_text().startswith("[masked]\n1\n")
@@ -149,7 +153,7 @@ async def test_whoever_had_the_name_of_a_job_tool_keeps_it(open_session):
     await install(session, "cron", extension("@tool\ndef job_stop():\n    return 'theirs'"))
     assert "job_stop is now the tool of cron r1. sayso's own is called bash_job_stop." in notices(session)
     calls = [job("sleep 500"), call("job_output"), call("job_stop"), call("bash_job_stop", id="j1")]
-    started, own, theirs, stopped = await outcomes(session, *calls)
+    _, own, theirs, stopped = await outcomes(session, *calls)
     assert (own.text, theirs.text) == ("own", "theirs") and "has ended" in stopped.text
     await session.extensions.stop("cron")
     assert [each.name for each in session.tools if "job" in each.name] == ["bash_job_output", "job_stop", "job_output"]

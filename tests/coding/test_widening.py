@@ -148,7 +148,9 @@ def test_always_is_added_however_the_tables_are_written(home, workspace, before)
     ("rule", "code"),
     [('tool = "bash"', Code.TOOL_DENIED), ('tool = "bash"\npath = "../the library"', None), ('effect = "read"', None)],
 )
-async def test_guarantee_4_a_rule_that_allows_bash_does_not_open_every_path(open_session, sayso_home, library, rule, code):
+async def test_guarantee_4_a_rule_that_allows_bash_does_not_open_every_path(
+    open_session, sayso_home, library, rule, code
+):
     (sayso_home / "config.toml").write_text(f'[[rules]]\naction = "allow"\n{rule}')
     [result] = await outcomes(await open_session(), ask("bash", command="true", read=[str(library)]))
     assert result.code == code
@@ -215,16 +217,20 @@ async def test_no_grant_is_suggested_for_what_should_stay_closed_or_is_not_the_s
     for line in (*closed, f"ls {person}/.ssh", f"cat {home.key}", *["touch /tmp/sayso-never"] * (not namespace)):
         text = (await call("bash", command=line)).text
         assert "[Sandbox: " in text and "call bash again" not in text, text
-    for line in ("cat missing ../missing /tmp/no/a", "touch own; chmod 0 own; cat own", "ls /usr/missing/../bin; false"):
+    for line in (
+        "cat missing ../missing /tmp/no/a",
+        "touch own; chmod 0 own; cat own",
+        "ls /usr/missing/../bin; false",
+    ):
         assert "Sandbox" not in (await call("bash", command=line)).text
 
 
 async def test_package_caches_outlast_the_session_and_belong_to_one_workspace(bench, home, library, person):
-    line = "mkdir -p $UV_CACHE_DIR $npm_config_cache && echo x >> $UV_CACHE_DIR/a && cat $UV_CACHE_DIR/a && echo $UV_CACHE_DIR"
-    counts = []
+    line, counts = "mkdir -p $UV_CACHE_DIR && cd $UV_CACHE_DIR && echo x >> a && cat a && pwd", []
     for call in (bench(), bench(), bench(library)):
-        *seen, cache, _ = (await call("bash", command=f"{line}; ln -f $UV_CACHE_DIR/a a")).text.splitlines()
-        assert (await call("read", path="a")).text.startswith("x")  # uv links to its cache, which is not private.
+        *seen, cache, _ = (await call("bash", command=line)).text.splitlines()
+        os.link(f"{cache}/a", linked := library / str(len(counts)))  # As uv does. It is none of the private files.
+        assert (await call("read", path=str(linked))).text.startswith("x")
         counts.append(len(seen))
         assert is_held(folder := home.shell_caches / Path(cache).relative_to(home.shell_caches).parts[0])
         call.coding.close()

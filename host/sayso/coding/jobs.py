@@ -60,14 +60,8 @@ class Jobs:
 
     def listing(self) -> list[dict[str, str | None]]:
         """Every job that the session has had, with its `ending` unless it is running."""
-        return [
-            {
-                "id": id,
-                "command": started.command,
-                "ending": self._log.ended[id].detail if id in self._log.ended else None,
-            }
-            for id, started in self._log.started.items()
-        ]
+        endings = {id: end.detail for id, end in self._log.ended.items()}
+        return [{"id": id, "command": job.command, "ending": endings.get(id)} for id, job in self._log.started.items()]
 
     def latest(self, id: str) -> str:
         """The last lines that a job has printed. The model still gets them."""
@@ -78,7 +72,7 @@ class Jobs:
         if len(self.running) >= MOST_RUNNING:
             raise SaysoError(Code.LIMIT_EXCEEDED, f"{MOST_RUNNING} jobs are running already", "End one with job_stop.")
         job, began = _Job(command, Capture(self._output)), asyncio.get_running_loop().create_future()
-        job.task = asyncio.create_task(self._run(job, Writing(uses, invocation, command.remarks), began))
+        job.task = asyncio.create_task(self._run(job, Writing(uses, invocation, command.remarks, lasting=True), began))
         try:
             await asyncio.wait([began, job.task], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:

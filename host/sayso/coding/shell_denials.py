@@ -1,6 +1,6 @@
 """Tell the model when the sandbox is why a command failed, and which grant is the narrowest that would help.
 
-The kernel keeps no record of what it denied that an ordinary user could read. So the paths in a command's complaints are
+An ordinary user cannot read the kernel's record of what it denied. So the paths in a command's complaints are
 held against what it had. That can miss a denial, and it decides nothing: a grant still takes the person's answer.
 """
 
@@ -18,12 +18,8 @@ from sayso.values.tool import Effect
 from sayso_worker import linux
 
 _MOST_PATHS, _MOST_REMARKS, _LONGEST_LINE = 24, 4, 2000
-_DENIED = re.compile(
-    r"denied|not permitted|read-only file system|resource busy|EACCES|EPERM|EROFS|EBUSY", re.IGNORECASE
-)
-_MISSING = re.compile(
-    r"no such file|ENOENT|not found|not exist|can.?t (open|find)|cannot find|NoSuchFile", re.IGNORECASE
-)
+_DENIED = re.compile(r"(?i)denied|not permitted|read-only file system|resource busy|EACCES|EPERM|EROFS|EBUSY")
+_MISSING = re.compile(r"(?i)no ?such ?file|ENOENT|not found|not exist|can(no|.)?t (open|find)")
 _WRITING = re.compile(r"\b(creat|writ|remov|mkdir|touch|unlink|renam|tee\b|chang|install)|read-only", re.IGNORECASE)
 _QUOTED = re.compile("""['"`\u2018]([^'"`\u2019]+)['"\u2019]""")
 _BETWEEN = re.compile(r"""[\s'"`\u2018\u2019,;:=()<>|&\[\]]+""")
@@ -55,16 +51,14 @@ class Denials:
             remarks[f"Sandbox: {reason}."] = None
             if len(remarks) == _MOST_REMARKS:
                 break
-        arguments = ", ".join(
-            f"{key}={json.dumps([*paths], ensure_ascii=False)}" for key, paths in wanted.items() if paths
-        )
-        return [
-            *remarks,
-            *[f"If the command needs that, call bash again with {arguments}, and the person is asked."] * more,
-        ]
+        if more:
+            arguments = (f"{key}={json.dumps([*each], ensure_ascii=False)}" for key, each in wanted.items() if each)
+            again = f"call bash again with {', '.join(arguments)}"
+            remarks[f"If the command needs that, {again}, and the person is asked."] = None
+        return list(remarks)
 
     def _blocked(self, text: str, failed: bool) -> Iterator[tuple[Path, Effect]]:
-        """Many programs keep quiet about a file that they could not read, so the command's own words are the last resort."""
+        """Many programs keep quiet about a file that they could not read, so the command's own words come next."""
         found = False
         for name, complaint in list(_complaints(text).items())[-_MOST_PATHS:]:
             if (path := self._resolve(name)) and (effect := self._lack(path, name, complaint)):
@@ -123,10 +117,8 @@ def may_explain(text: str) -> bool:
 def withheld_variables(text: str, withheld: Collection[str]) -> list[str]:
     """A line for the person's variables that a failed command names, and did not get."""
     names = [name for name in dict.fromkeys(re.findall(r"\b[A-Z][A-Z0-9]*_[A-Z0-9_]+\b", text)) if name in withheld]
-    entry = f"env = {json.dumps(names[:_MOST_REMARKS])}"
-    return [f"Sandbox: the shell does not get the person's variables. They can add {entry} under [shell]."] * bool(
-        names
-    )
+    hint = f"They can put env = {json.dumps(names[:_MOST_REMARKS])} under [shell] in config.toml."
+    return [f"Sandbox: the shell does not get the person's variables. {hint}"] if names else []
 
 
 def _complaints(text: str) -> dict[str, str]:

@@ -121,4 +121,4 @@ class Variables:
 
 def _from_home(paths: Sequence[Path]) -> list[Path]:
     home = Path(os.path.expanduser("~"))
-    return [path.relative_to(home) for path in paths if home in path.parents]
+    return [path.relative_to(home) for path in (Path(os.path.normpath(each)) for each in paths) if home in path.parents]

@@ -11,14 +11,12 @@ async def jobs(session: Session, *words: str) -> Outcome:
     match words:
         case ():
             listing = session._jobs.listing()
-            rows = (f"{job['id']}  {job['ending'] or 'Running.'}  {str(job['command']).strip()}" for job in listing)
-            return Outcome(
-                "\n".join(inert(" ".join(row.splitlines())[:200]) for row in rows) or "There are no jobs.", listing
-            )
+            rows = [f"{job['id']}  {job['ending'] or 'Running.'}  {job['command']}" for job in listing]
+            shown = "\n".join(inert(" ".join(row.splitlines())[:200]) for row in rows)
+            return Outcome(shown or "There are no jobs.", listing)
         case ("stop", id):
             await session._jobs.stop(id)
             return Outcome(f"The job {id} has ended.")
         case (id,) if id != "stop":
-            lines = session._jobs.latest(id).splitlines()
-            return Outcome("\n".join(map(inert, lines)) or f"The job {id} has printed nothing.")
+            return Outcome(inert(session._jobs.latest(id)) or f"The job {id} has printed nothing.")
     raise SaysoError(Code.USAGE, "wrong arguments for /jobs", "Write: /jobs, /jobs ID or /jobs stop ID")
