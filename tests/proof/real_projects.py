@@ -169,7 +169,9 @@ def person(tmp_path, monkeypatch, index, sayso_home):
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
     names = ["PIP_*", "npm_config_*", "VENDOR_URL", "DATABASE_URL", "NODE_ENV"]
-    (sayso_home / "config.toml").write_text(f'[shell]\nhosts = ["{index}"]\nenv = {json.dumps(names)}\nhide = ["**/.env"]')
+    (sayso_home / "config.toml").write_text(
+        f'[shell]\nhosts = ["{index}"]\nenv = {json.dumps(names)}\nhide = ["**/.env"]'
+    )
 
 
 @pytest.mark.parametrize("mounts", [True, False], ids=["namespace", "no namespace"])
