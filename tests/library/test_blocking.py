@@ -105,7 +105,9 @@ async def test_guarantee_2_a_block_beats_every_approval_until_it_is_lifted(team,
 
 
 async def test_guarantee_2_a_block_ends_code_that_is_still_starting(session, workspace):
-    source = extension('import time\nopen("out/importing", "w").close()\ntime.sleep(600)\nprompt("a", "b")', write=["out/"])
+    source = extension(
+        'import time\nopen("out/importing", "w").close()\ntime.sleep(600)\nprompt("a", "b")', write=["out/"]
+    )
     starting = asyncio.create_task(install(session, "slow", source))
     await soon((workspace / "out/importing").exists)
     block(session.settings.home, digest(source.encode()), "")

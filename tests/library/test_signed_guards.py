@@ -26,7 +26,8 @@ async def guarded(session):
 async def file(team, open_session):
     team.trust("ada")
     await team.sign(file := team.put("guard", GUARD), "ada")
-    assert await guarded(session := await open_session())
+    session = await open_session()
+    assert await guarded(session)
     await session.close()
     return file
 
@@ -37,7 +38,8 @@ async def test_guarantee_2_a_signed_guard_that_is_spoiled_blocks_until_the_perso
 ):
     DAMAGE[damage](file, team)
     assert not await writes(await open_session(in_memory=True))
-    assert not await writes(session := await open_session())
+    session = await open_session()
+    assert not await writes(session)
     await session.extensions.remove("guard")
     assert await writes(session)
 
