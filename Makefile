@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests start Python hundreds of times, and without cached bytecode each start compiles sayso anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench docs oldest packaging packages fuzz gates
+.PHONY: demo test lint bench docs oldest packaging packages projects fuzz gates
 
 demo: $(VENV)/.installed
 	$(BIN)/sayso demo
@@ -35,6 +35,9 @@ packaging: $(VENV)/.installed
 
 packages: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/proof/popular_packages.py tests/proof/published_servers.py
+
+projects: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/proof/real_projects.py
 
 fuzz: $(VENV)/.installed-fuzz
 	PYTHONPATH=tests MALLOC_ARENA_MAX=1 $(BIN)/python -m proof.full_size

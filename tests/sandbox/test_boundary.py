@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sayso.sandbox import Sandbox, filters
+from sayso.sandbox import Sandbox, filters, view
 from sayso.sandbox.doctor import attempt, examine
 from sayso.sandbox.network import Network
 from sayso.sandbox.trials import ALLOWED, DECLARED, GRANTED
@@ -121,9 +121,10 @@ def test_the_manual_has_the_same_table():
 
 
 async def test_the_doctor_reports_the_table(sandbox):
-    first, sockets, *findings = await examine(sandbox)
+    first, sockets, mounts, *findings = await examine(sandbox)
     assert first == ("Sandbox", True, f"landlock-{ABIS[-1]}+seccomp")
     assert sockets[:2] == ("Sockets", True)
+    assert mounts[:2] == ("Mounts", not view.refusal())
     expected = {action: not {YES, WITHOUT_NETWORK} & {*row} for action, row in TABLE.items()}
     del expected[GRANTED], expected[DECLARED]
     assert {finding.name: finding.enforced for finding in findings} == expected

@@ -4,7 +4,7 @@ import graphlib
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from sayso.values.tool import Tool
@@ -67,14 +67,16 @@ class Components:
             hint = "Only an existing part can be replaced, and a model is changed with /model."
             raise SaysoError(Code.COMPONENT_INVALID, f"the component {new.name} cannot be replaced", hint)
         ordered = _ordered([new if each is old else each for each in self._components])
-        require_distinct("tool", (name for each in ordered for name in _tool_names(each)))
+        require_distinct(
+            "tool", (tool.spec.name for tool in _named([tool for each in ordered for tool in each.tools()]))
+        )
         await new.start()
         self._components, self._started = ordered, list(ordered)
         await old.dispose()
 
     def tools(self) -> list[Tool]:
         """All tools, in a stable order."""
-        return [tool for component in self._components for tool in component.tools()]
+        return _named([tool for component in self._components for tool in component.tools()])
 
     def prompt(self) -> str:
         """The system prompt."""
@@ -92,6 +94,18 @@ def require_distinct(what: str, names: Iterable[str]) -> None:
     """Raise if a name comes twice."""
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise SaysoError(Code.COMPONENT_INVALID, f"more than one {what} is named {twice[0]}", "Rename one.")
+
+
+def _named(tools: list[Tool]) -> list[Tool]:
+    """A name that sayso began to use later stays with whoever had it."""
+    taken = {tool.spec.name for tool in tools if not tool.other_name}
+    renamed = (
+        replace(tool, spec=tool.spec.model_copy(update={"name": tool.other_name}))
+        if tool.other_name and tool.spec.name in taken
+        else tool
+        for tool in tools
+    )
+    return [tool for tool in renamed if not (tool.other_name and tool.spec.name in taken)]
 
 
 def _tool_names(component: Component) -> list[str]:

@@ -128,6 +128,8 @@ class HostTurn:
         self.number = state.turn + 1
         events: list[Event] = [e.TurnStarted(turn=self.number)]
         events += [e.Briefed(turn=self.number, text=self.briefing)] if self.briefing else []
+        events += (ended := state.jobs.briefing(self.number))
+        self.briefing = "\n".join(filter(None, [self.briefing, *(each.text for each in ended)]))
         events += [] if prompt is None else [e.Prompted(turn=self.number, text=prompt, origin=origin)]
         for event in events:
             journal.record(event, sync=event is events[-1])
@@ -140,6 +142,11 @@ class HostTurn:
         """Hear the `turn_start` hooks."""
         if added := await self.hooks.turn_start(self.number, prompt):
             self.instructions = f"{self.system}\n\n{added}"
+
+    def tell_of_jobs(self) -> None:
+        """Between two steps: tell the model of the jobs that have ended meanwhile."""
+        for event in self._journal.state.jobs.briefing(self.number):
+            self._journal.record(event, sync=False)
 
     def _collect(self, event: Event) -> None:
         if isinstance(event, r.Receipt):

@@ -104,6 +104,7 @@ class _Main(click.Group):
 @click.option("-p", "--prompt", metavar="PROMPT", help="Handle one prompt or command, and exit.")
 @click.option("--extension", "files", metavar="FILE", multiple=True, type=PATH, help="Define this file. Repeatable.")
 @click.option("--approve", metavar="ID@HASH", multiple=True, help="Approve and run these bytes. Repeatable.")
+@click.option("--add-dir", metavar="PATH", multiple=True, type=PATH, help="Let the model change this too. Repeatable.")
 @click.option("--env-file", metavar="FILE", type=PATH, help="Read keys and secrets from this file.")
 @click.option("--no-sandbox", is_flag=True, help="Run approved code with all of your permissions.")
 @click.version_option(package_name="sayso", message="sayso %(version)s")

@@ -25,11 +25,13 @@ _REPEAT_SECONDS = 1
 def settings(**flags: Any) -> "Settings":
     """The settings, with the flags that came before the subcommand, and then `flags`."""
     from sayso.config.settings import load_settings
+    from sayso.config.shell import with_folders
 
     root = click.get_current_context().find_root().params
     given = {"model": root.get("model"), "base_url": root.get("base_url"), "env_file": root.get("env_file")}
     given |= {"sandbox": False} if root.get("no_sandbox") else {}
-    return load_settings(os.environ, **given | {name: value for name, value in flags.items() if value is not None})
+    loaded = load_settings(os.environ, **given | {name: value for name, value in flags.items() if value is not None})
+    return loaded.model_copy(update={"shell": with_folders(loaded.shell, root.get("add_dir") or ())})
 
 
 def records() -> "Records":
@@ -45,6 +47,8 @@ def resume_command(session: str, *, restore: bool) -> str:
     words = ["sayso", "--resume", session, *["--restore"] * restore]
     for name in ("model", "base_url", "env_file"):
         words += [f"--{name.replace('_', '-')}", str(root[name])] if root.get(name) else []
+    for folder in root.get("add_dir") or ():
+        words += ["--add-dir", str(folder)]
     return shlex.join(words)
 
 

@@ -28,11 +28,11 @@ def doctor(ctx: click.Context, as_json: bool) -> None:
         say(f"System   {platform.system()} {platform.release()}, Python {platform.python_version()}")
         say(f"Settings {settings.home.config}\nState    {settings.home.state}\nModel    {model}")
         say(f"Sandbox  {works.detail}")
-        for sockets in findings[:1]:
-            say(f"Sockets  {sockets.detail}")
+        for ability in findings[:2]:
+            say(f"{ability.name:8} {ability.detail}")
         for enforced, heading in ((True, "Enforced"), (False, "NOT enforced")):
             alike: dict[str, list[str]] = {}
-            for each in findings[1:]:
+            for each in findings[2:]:
                 if each.enforced is enforced:
                     alike.setdefault(each.detail.removesuffix("."), []).append(f"  {each.name}")
             for detail, names in alike.items():

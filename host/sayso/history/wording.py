@@ -87,6 +87,10 @@ def _bookkeeping(event: Event) -> str:
             return f"{event.extension} {event.revision} used run: {event.command}"
         case e.Reached() | e.Traffic():
             return f"{event.extension} {event.revision} {network(event)}"
+        case e.JobStarted():
+            return f"{event.job}: {event.command}"
+        case e.JobEnded():
+            return f"{event.job}: {event.detail}"
         case e.ConstraintAdded():
             return f"{event.id}: {event.text}"
         case e.ConstraintRevoked():

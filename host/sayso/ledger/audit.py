@@ -216,7 +216,8 @@ def _decision(event: e.Decided) -> Entry:
     if event.by.startswith("extension:"):
         guard = event.by.removeprefix("extension:")
         return Entry(event, "worker", guard, f"{guard} blocked {event.tool}: {_line(event.what)}")
-    answer = {"once": "allowed once", "session": "allowed for the session"}.get(event.decision, event.decision)
+    allowed = {"once": "allowed once", "session": "allowed for the session", "always": "allowed always"}
+    answer = allowed.get(event.decision, event.decision)
     why = {"rule": " by a rule", "nobody": ", with nobody to ask", "block": " by a block"}.get(event.by, "")
     return Entry(event, "person" if event.by == "person" else "host", None, f"{event.tool} {answer}{why}: {event.what}")
 

@@ -122,12 +122,13 @@ class Prompted(Event):
 
 
 class Briefed(Event):
-    """The model was told what the receipts since its last turn say."""
+    """The model was told what the receipts since its last turn say, or else that these `jobs` have ended."""
 
     __traits__ = Trait.LASTING | Trait.FORKED
     type: Literal["message/briefing"] = "message/briefing"
     turn: int
     text: str
+    jobs: tuple[str, ...] | None = None
 
 
 class Queued(Event):
@@ -215,7 +216,7 @@ class Decided(Event):
     tool_call: str
     tool: str
     what: str
-    decision: Literal["once", "session", "denied"]
+    decision: Literal["once", "session", "always", "denied"]
     by: str
 
 
@@ -303,6 +304,32 @@ class Traffic(OfWorker):
     connections: int
     sent: int
     received: int
+
+
+JobCause = Literal["exit", "model", "person", "sandbox", "closed", "lost"]
+
+
+class JobStarted(Event):
+    """A command is about to start in the background. `command` is its beginning, and the call has all of it."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["job/started"] = "job/started"
+    turn: int | None = None
+    tool_call: str | None = None
+    job: str
+    command: str
+
+
+class JobEnded(Event):
+    """A job has ended. Unless the model has `heard` that in a call's result, a briefing tells it the `detail`."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["job/ended"] = "job/ended"
+    job: str
+    cause: JobCause
+    status: int | None = None
+    detail: str
+    heard: bool = False
 
 
 class Compacted(Event):

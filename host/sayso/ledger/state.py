@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sayso.ledger import events as e
 from sayso.ledger.extracts import compact, extract, is_evidence
+from sayso.ledger.jobs import JobLog
 from sayso.values.messages import Message, ToolCall, Usage, UserMessage, estimate
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey, Statement
@@ -112,6 +113,7 @@ class State:
         """The receipts that the model has not been told about. It sees those of a turn in its tool results."""
         self.reports: dict[str, deque[e.PowerUsed]] = {}
         """Each extension's latest few reports that the model has not been given."""
+        self.jobs = JobLog()
         self.sealed = 0
         """The seq of the latest seal."""
 
@@ -178,7 +180,7 @@ class State:
                 self.constraints.pop(event.id, None)
             case e.Titled():
                 self.title = event.title
-            case e.Briefed():
+            case e.Briefed(jobs=None):
                 self.unheard.clear()
                 self.reports.clear()
             case e.PowerUsed(power=e.REPORT):
@@ -191,3 +193,4 @@ class State:
             case e.RefusalsInherited():
                 self.lifecycle.refused.update(event.hashes)
         self.conversation.apply(event)
+        self.jobs.apply(event)

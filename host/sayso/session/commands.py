@@ -6,6 +6,7 @@ from dataclasses import replace
 from sayso.extensions.reserved import OWN_PREFIX
 from sayso.session import extension_commands as extension
 from sayso.session.grammar import Command, Outcome, Switch, first_word, unknown
+from sayso.session.job_commands import jobs
 from sayso.session.session import Session
 from sayso.session.view import SessionView
 from sayso_approvals.errors import Code, SaysoError
@@ -85,6 +86,7 @@ COMMANDS: dict[str, Command] = {
         ("fork", "[TURN]", "Go on in a copy of the session, as of the end of a turn, without approvals.", _fork),
         ("new", "", "Begin a new session. This one is saved.", _new),
         ("resume", "[ID]", "Go on with another session of this folder. The terminal lets you pick one.", _resume),
+        ("jobs", "[stop] [ID]", "List the background jobs, show the last lines of one, or stop it.", jobs),
         ("model", "[NAME]", "Show the model, or change it.", _model),
         ("help", "", "List the commands.", _help),
         ("quit", "", "Close the session.", _quit),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sayso.agent.components import Component, require_distinct
 from sayso.agent.system import system_prompt
 from sayso.coding import CodingTools, Instructions
+from sayso.coding.jobs import Jobs
 from sayso.config.always import save_grants
 from sayso.config.masking import Mask
 from sayso.config.policy import Policy
@@ -66,7 +67,7 @@ def system(workspace: Path, text: str | None) -> Component:
     return Component("system-prompt", "prompt", prompt=lambda: prompt)
 
 
-def coding(scope: Scope, settings: Settings, instructions: Instructions) -> list[Component]:
+def coding(scope: Scope, settings: Settings, jobs: Jobs, instructions: Instructions) -> list[Component]:
     """Files and a shell, and the workspace's instructions for using them."""
     sandbox, shell = scope.sandbox, for_workspace(settings.shell, settings.workspaces, scope.workspace)
     tools = CodingTools(
@@ -79,6 +80,7 @@ def coding(scope: Scope, settings: Settings, instructions: Instructions) -> list
         settings.keys,
         scope.policy,
         shell,
+        jobs,
     )
     said: set[str] = set()
 
@@ -95,9 +97,11 @@ def coding(scope: Scope, settings: Settings, instructions: Instructions) -> list
 
     async def start() -> None:
         say_once(tools.notes())
+        jobs.resume()
         await sandbox.keep_spares()
 
     async def dispose() -> None:
+        await jobs.close()
         tools.close()
         await sandbox.drop_spares()
 

@@ -17,6 +17,7 @@ from sayso.agent.loop import Agent, context_used
 from sayso.agent.run import HostRun, Run
 from sayso.agent.turn import HostTurn, Turn, aborted
 from sayso.coding import Instructions
+from sayso.coding.jobs import Jobs
 from sayso.config.settings import Settings, load_settings
 from sayso.disk.home import in_use
 from sayso.extensions.ahead import Given, parse_approvals
@@ -86,7 +87,8 @@ class Session:
             self._core = core = Core(scope, Given(approvals, Pins(scope, settings.pins).terms), self._tools)
             self._kept = kept = KeptExtensions(scope, core)
             self._instructions = Instructions(self.workspace, settings.home, scope.sandbox.boundary, scope.policy)
-            coding = parts.coding(scope, settings, self._instructions) if builtin_tools else []
+            self._jobs = Jobs(scope)
+            coding = parts.coding(scope, settings, self._jobs, self._instructions) if builtin_tools else []
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
             self._components = Components([*basics, history, parts.extensions(scope, core, kept)])
         except BaseException:

@@ -122,6 +122,11 @@ class SessionView:
         """The kind and the text of each message that waits in this turn."""
         return [(each.kind, each.text) for each in self._state.conversation.queue.values()]
 
+    @property
+    def running_jobs(self) -> list[str]:
+        """The ids of the background jobs that are running."""
+        return self._session._jobs.running
+
     def skills(self) -> Sequence[Skill]:
         """The skills of the workspace and of the person."""
         return self._session._instructions.skills()

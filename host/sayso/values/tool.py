@@ -23,6 +23,8 @@ MAX_SHOWN_LINES = 2000
 SHELL = "bash"
 MAX_SHELL_SECONDS = 600
 CODING_TOOLS = frozenset({"read", "write", "edit", SHELL})
+NEWER_TOOLS = {"job_output": "bash_job_output", "job_stop": "bash_job_stop"}
+"""sayso's tools whose names others may have had first, each with its `other_name`."""
 
 
 class Effect(StrEnum):
@@ -91,6 +93,8 @@ class Tool:
     plan: Callable[[JsonObject], Action]
     target: Target | None = None
     """The revision that it belongs to, if it comes from an extension."""
+    other_name: str | None = None
+    """It gives way to any other tool of its name, and then has this one."""
 
     @cached_property
     def schema(self) -> Schema:

@@ -15,6 +15,8 @@ class Writing:
     invocation: Invocation
     remarks: list[str]
     """A watcher adds what the model should hear with the call's result."""
+    lasting: bool = False
+    """Whether it is a background job, which is surrounded for all its life."""
 
 
 Watcher = Callable[[Writing], AbstractAsyncContextManager[None]]

@@ -195,6 +195,8 @@ class Failures:
             return deed.format(subject), hint
         if permission in ("read", "write"):
             grants, path = self._plan.grants, Path(subject)
+            if self._boundary.hiding and self._boundary.hiding.covers(path):
+                return _DEEDS[permission].format(subject), "It is hidden by the person, and no permission opens it."
             granted = grants.write + (grants.read if permission == "read" else ())
             if any(path.is_relative_to(grant) for grant in granted):
                 holes = self._boundary.limits(Access.of(grants))

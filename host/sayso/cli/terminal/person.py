@@ -15,6 +15,7 @@ from sayso.values.messages import ToolCall
 _PERMISSION = (
     Choice("once", "Allow this call."),
     Choice("session", "Allow it, and calls like it until this session closes."),
+    Choice("always", "Give every command in this workspace that, from now on. It is saved in config.toml."),
     Choice("deny", "Refuse it. The model is told."),
 )
 _FRAME_ROWS = 8
@@ -29,6 +30,14 @@ class AtTerminal:
 
     async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> Literal["once", "session", "denied"]:
         """Show the whole call, and ask whether it may go ahead."""
+        word = await self._permit(call, what, ["always", *["session"] * once_only])
+        return "once" if word == "once" else "session" if word == "session" else "denied"
+
+    async def grant(self, call: ToolCall, what: str) -> str | None:
+        """The same, where the answer can be saved."""
+        return await self._permit(call, what, [])
+
+    async def _permit(self, call: ToolCall, what: str, without: Sequence[str]) -> str | None:
         width = self._screen.width
         space, arguments = width - EDGE.cell_len, list[Text]()
         for name, value in call.arguments.items():
@@ -39,9 +48,8 @@ class AtTerminal:
         if len(arguments) + len(asked) + _FRAME_ROWS > self._screen.height:
             asked += wrap(Text(f"The call takes {len(arguments)} rows. Scroll up to read all of it.", "yellow"), space)
         frame = [frames.top("PERMISSION", call.name, width), *frames.inside(arguments, asked)]
-        choices = [each for each in _PERMISSION if each.word != "session" or not once_only]
-        word = await self._ask(frame, Question(exact(call.name), choices))
-        return "once" if word == "once" else "session" if word == "session" else "denied"
+        choices = [each for each in _PERMISSION if each.word not in without]
+        return await self._ask(frame, Question(exact(call.name), choices))
 
     async def select(self, extension: str, title: str, options: Sequence[str]) -> str | None:
         """Have one of an extension's options picked by its number."""

@@ -4,13 +4,16 @@ from rich.text import Text
 
 from sayso.cli.terminal.rows import tame
 from sayso.session.session import Session
+from sayso.session.view import SessionView
 
 
 def status(session: Session, sandboxed: bool) -> Text:
-    """Pending approvals, the model, the context used, the cost, and how many extensions run."""
+    """Pending approvals, jobs, the model, the context used, the cost, and how many extensions run."""
     parts = [] if sandboxed else [Text("NO SANDBOX", "bold red")]
     if waiting := session.extensions.waiting():
         parts.append(Text(f"{len(waiting)} waiting: /review", "bold yellow"))
+    if jobs := SessionView(session).running_jobs:
+        parts.append(Text(f"{len(jobs)} job{'s' * (len(jobs) > 1)}: /jobs", "cyan"))
     if model := session.model:
         used = session.context_used / model.context_window
         parts += [Text(tame(model.name), "dim"), Text(f"context {used:.0%}", "yellow" if used > 0.7 else "dim")]

@@ -59,12 +59,18 @@ class Guards:
                 message = f"{call.name} needs permission to {what}, and there is nobody to ask"
                 return self._deny(call, what, "nobody", message, verdict.hint)
             scope.journal.sync()
-            answer = await scope.person.allow(call, what, once_only=verdict.once_only)
-            if answer not in ("once", "session"):
+            if verdict.can_be_saved and (grant := getattr(scope.person, "grant", None)):
+                answer = await grant(call, what)
+            else:
+                answer = await scope.person.allow(call, what, once_only=verdict.once_only)
+            if answer not in ("once", "session", *["always"] * verdict.can_be_saved):
                 return self._deny(call, what, "person", f"the person did not allow {call.name} to {what}")
             answer = "once" if verdict.once_only else answer
+            if answer == "always" and (problem := scope.policy.allow_always(verdict)):
+                scope.tell(f"That holds for this session only, because {problem}")
+                answer = "session"
             self._decided(call, what, answer, "person")
-            if answer == "session":
+            if answer != "once":
                 scope.policy.allow_for_session(call.name, verdict)
         return None
 

@@ -12,7 +12,7 @@ from sayso.extensions.runtime.hooks import Hooks
 from sayso.extensions.runtime.launch import Launcher
 from sayso.extensions.runtime.running_revision import RunningRevision, start
 from sayso.extensions.scope import Scope
-from sayso.values.tool import Invocation, Tool
+from sayso.values.tool import NEWER_TOOLS, Invocation, Tool
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Hook, Manifest
@@ -82,13 +82,16 @@ class RunningSet:
             if replaced:
                 await replaced.stop()
         self._note_start(new)
+        for name in sorted(NEWER_TOOLS.keys() & {tool.spec.name for tool in new.tools}):
+            if any(tool.other_name == NEWER_TOOLS[name] for tool in self._host_tools()):
+                self._scope.tell(f"{name} is now the tool of {target}. sayso's own is called {NEWER_TOOLS[name]}.")
         await self.hooks.tell(Hook.SESSION_START, {"session": target.session}, only=new)
 
     def _require_room(self, target: Target, manifest: Manifest) -> None:
         if target.extension not in self.by_id and len(self.by_id) >= MOST_RUNNING:
             raise SaysoError(Code.LIMIT_EXCEEDED, f"{MOST_RUNNING} extensions are running already", "Stop one first.")
         conflict = self._revisions.conflict(target.extension, manifest)
-        own = {tool.spec.name for tool in self._host_tools() if tool.target is None}
+        own = {tool.spec.name for tool in self._host_tools() if tool.target is None and not tool.other_name}
         if taken := own & {tool.name for tool in manifest.tools}:
             conflict = f"the tool {min(taken)} belongs to the program that runs this session"
         if conflict:
