@@ -50,16 +50,21 @@ HASH = digest(HELLO.encode())
 ENDED = ["blocked r1 EXTENSION_BLOCKED", "stopped r1"]
 
 
+def sleepers():
+    children = (each.as_dict(["pid", "name"]) for each in psutil.Process().children(recursive=True))
+    return {psutil.Process(each["pid"]) for each in children if each["name"] == "sleep"}
+
+
 def names(session):
     return {tool.name for tool in session.tools}
 
 
 async def test_guarantee_6_a_block_ends_a_call_at_once_and_its_tools_leave_when_the_turn_ends(session, workspace):
     target = await install(session, "busy", BUSY)
-    before = set(psutil.Process().children(recursive=True))
+    before = sleepers()
     worker, _ = await session.extensions.call("pids")
-    programs = set(psutil.Process().children(recursive=True)) - before
-    doomed = [psutil.Process(worker), *(each for each in programs if each.name() == "sleep")]
+    programs = await soon(lambda: sleepers() - before)
+    doomed = [psutil.Process(worker), *programs]
     (workspace / "out/heard").unlink()
     async with session.turn() as turn:
         waiting = asyncio.create_task(turn.call("wait", {}))
@@ -144,7 +149,7 @@ SPOILED = {
 
 
 @pytest.mark.parametrize("words", SPOILED)
-async def test_guarantee_2_a_shared_list_blocks_and_one_that_is_unusable_blocks_everything(
+async def test_guarantee_2_a_shared_list_blocks_and_fails_closed(
     open_session, sayso_home, workspace, tmp_path, words
 ):
     for file in (shared := tmp_path / "shared", workspace / "list"):

@@ -83,7 +83,7 @@ FAULTS = {
     "for another id, hello": rename,
     "does not sign what it is said to": lambda file, team: rename(file, team, claim=True),
     "is not a trusted signer": trusting("ada", "eve"),
-    "ada@example.com has signed more than once": trusting("ada", ("ada@example.com", "bob")),
+    "more than once, and": trusting("ada", ("ada@example.com", "bob")),
     "(work@example.com); work@example.com has signed more": trusting(
         ("work@example.com", "ada"), ("home@example.com", "ada"), ("home@example.com", "bob")
     ),
@@ -103,10 +103,10 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("words", FAULTS)
-async def test_guarantee_2_signatures_that_do_not_count_start_nothing_and_say_why(signed, team, open_session, words):
+async def test_guarantee_2_bad_signatures_start_nothing(signed, team, open_session, words):
     FAULTS[words](signed, team)
     session = await open_session()
-    assert words in why_not(session) and words in notices(session)[0]
+    assert words in why_not(session) and words in notices(session)[-1]
     assert len(session.extensions.waiting()) == 1
 
 
@@ -125,6 +125,20 @@ async def test_guarantee_2_no_ssh_keygen_of_the_workspace_is_run(team, open_sess
     team.trust("ada")
     await team.sign(team.put("hello", HELLO), "ada")
     assert receipts(await open_session())[-1] == "started r1" and not (workspace / "ran").exists()
+
+
+async def test_guarantee_2_no_grant_lets_the_model_add_a_signer(signed, team, open_session):
+    with (team.home / "config.toml").open("a") as config:
+        config.write(f'[shell]\nwrite = ["{team.folder}"]\n')
+    session, before = await open_session(), team.signers.read_text()
+    script = f"cd {team.folder}; echo >> ada.pub && echo granted; echo >> allowed_signers; mv ada.pub allowed_signers"
+    shell, write = await outcomes(
+        session, call("bash", command=script), call("write", path=str(team.signers), content="")
+    )
+    assert "granted" in shell.text and "whom sayso trusts" in write.text and team.signers.read_text() == before
+    assert "started r1" in receipts(session)
+    refused = await failure(session.extensions.define("writer", extension(BODY, write=[str(team.signers)])))
+    assert refused.code is Code.PERMISSION_DENIED
 
 
 async def test_an_unsigned_file_waits_and_no_link_is_followed_to_one(team, open_session, model, tmp_path):

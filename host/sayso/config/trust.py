@@ -24,3 +24,8 @@ class Trust(Value):
     required: int = Field(default=1, strict=True, ge=1, description="How many different people must have signed.")
     revoked: _File | None = Field(default=None, description="Keys that no longer count: public keys, or a KRL.")
     blocked: tuple[_File, ...] = Field(default=(), description="Files of hashes that never run, one on each line.")
+
+    @property
+    def files(self) -> list[str]:
+        """Every file that it names."""
+        return [path for path in (self.signers, self.revoked, *self.blocked) if path]
