@@ -112,7 +112,8 @@ class Call:
         """Wait for the questions that other threads have open, and allow no more."""
         self._over = True
         with self._turn:
-            self._read_until(lambda: not self._open and not self._reading)
+            if self._open or self._reading:
+                self._read_until(lambda: not self._open and not self._reading)
 
     def _ask_alone(self, question: list[Any]) -> tuple[int, Any]:
         with self._turn:

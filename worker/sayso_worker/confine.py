@@ -44,7 +44,18 @@ def lower_limits(limits: dict[str, int]) -> None:
         resource.setrlimit(limit, (lowered, lowered))
 
 
-def confine(plan: "dict[str, Any]") -> int | None:
+def begin(abi: int, rules: list[tuple[bytes, int]]) -> linux.Ruleset | None:
+    """Gather the rules that every worker has, while this one is a spare. They grant nothing until `confine`."""
+    ruleset = linux.Ruleset(abi)
+    try:
+        ruleset.add(rules)
+    except OSError:  # `confine` will meet the same error, and report it.
+        os.close(ruleset.descriptor)
+        return None
+    return ruleset
+
+
+def confine(plan: "dict[str, Any]", begun: linux.Ruleset | None = None) -> int | None:
     """Apply `plan` to this process for good. If this raises, the process must not go on.
 
     Where the plan has sockets and the kernel can supervise them, this returns the listener for those calls. Whoever
@@ -60,7 +71,7 @@ def confine(plan: "dict[str, Any]") -> int | None:
 
         mounts.enter(plan["mounts"])
     linux.drop_privileges()
-    linux.restrict_files(kernel["abi"], kernel["rules"] + _kept_open(kernel.get("in_proc", [])))
+    linux.restrict_files(kernel["abi"], kernel["rules"] + _kept_open(kernel.get("in_proc", [])), begun)
     if with_sockets := kernel.get("with_sockets"):
         try:
             return linux.restrict_calls(_for_this_process(with_sockets), linux.listener_flags(kernel["abi"]))

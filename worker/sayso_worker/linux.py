@@ -128,17 +128,34 @@ def landlock_abi() -> int:
     return _syscall(_CREATE_RULESET, None, 0, 1)
 
 
-def restrict_files(abi: int, rules: list[tuple[bytes, int]]) -> None:
-    """Leave this process only the rights in `rules`, using no more of Landlock than version `abi` has."""
-    handled = sum(rights for since, rights in _RIGHTS_SINCE_ABI.items() if since <= abi)
-    attributes = struct.pack("QQQ", handled, 0, _SCOPE_SOCKETS_AND_SIGNALS if abi >= SIGNAL_ABI else 0)
-    ruleset = _syscall(_CREATE_RULESET, attributes, len(attributes), 0)
-    try:
+class Ruleset:
+    """Rights over files, gathered for this process, with no more of Landlock than version `abi` has."""
+
+    def __init__(self, abi: int) -> None:
+        self.abi = abi
+        self.rules: list[tuple[bytes, int]] = []
+        self._handled = sum(rights for since, rights in _RIGHTS_SINCE_ABI.items() if since <= abi)
+        attributes = struct.pack("QQQ", self._handled, 0, _SCOPE_SOCKETS_AND_SIGNALS if abi >= SIGNAL_ABI else 0)
+        self.descriptor = _syscall(_CREATE_RULESET, attributes, len(attributes), 0)
+
+    def add(self, rules: list[tuple[bytes, int]]) -> None:
+        """Gather these too."""
+        self.rules += rules
         for path, rights in rules:
-            _allow(ruleset, path, rights & handled)
-        _syscall(_RESTRICT_SELF, ruleset, 0)
+            _allow(self.descriptor, path, rights & self._handled)
+
+
+def restrict_files(abi: int, rules: list[tuple[bytes, int]], begun: Ruleset | None = None) -> None:
+    """Leave this process only the rights in `rules`. One that was `begun` saves time if it holds just the first."""
+    if begun and (begun.abi, begun.rules) != (abi, rules[: len(begun.rules)]):
+        os.close(begun.descriptor)
+        begun = None
+    ruleset = begun or Ruleset(abi)
+    try:
+        ruleset.add(rules[len(ruleset.rules) :])
+        _syscall(_RESTRICT_SELF, ruleset.descriptor, 0)
     finally:
-        os.close(ruleset)
+        os.close(ruleset.descriptor)
 
 
 def _allow(ruleset: int, path: bytes, rights: int) -> None:

@@ -9,7 +9,7 @@ import sys
 
 from sayso_worker import denials, failures, registry, times, wire
 from sayso_worker.channel import Call, Channel
-from sayso_worker.confine import confine
+from sayso_worker.confine import begin, confine
 from sayso_worker.context import Context
 from sayso_worker.images import without_images
 from sayso_worker.values import NotJson, plain
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from asyncio import Runner
     from collections.abc import Awaitable
     from typing import Any
+
+    from sayso_worker.linux import Ruleset
 
 
 def serve(descriptor: int) -> None:
@@ -32,7 +34,9 @@ def serve(descriptor: int) -> None:
     try:
         while True:
             kind, request, value = channel.receive()
-            if kind != wire.CANCEL:  # One that the call never looked for, or that crossed with its result.
+            if kind == wire.PREPARE:
+                server.begun = begin(**value)
+            elif kind != wire.CANCEL:  # One that the call never looked for, or that crossed with its result.
                 channel.send(server.reply(steps[kind], request, value))
             del value
     except (EOFError, ConnectionError):
@@ -54,6 +58,7 @@ class _Source:
 
 class _Server:
     def __init__(self, channel: Channel) -> None:
+        self.begun: Ruleset | None = None
         self._channel = channel
         self._module = type(sys)("sayso_extension")
         self._filename = ""
@@ -90,7 +95,7 @@ class _Server:
         return wire.VERSION
 
     def confine(self, request: int, confinement: dict[str, Any]) -> None:
-        if (listener := confine(confinement)) is not None:
+        if (listener := confine(confinement, self.begun)) is not None:
             self._channel.hand_over(listener)
 
     def programs(self, request: int) -> None:

@@ -12,6 +12,8 @@ request at a time, and the worker closes it with RESULT or FAILURE:
 An ASK of a TICKETED name adds a ticket, a number above 0, and others may follow before its answer. An answer has that
 ticket, or 0, in place of the request's number.
 
+PREPARE may come first of all, to a spare, and has no reply.
+
 CANCEL may follow a CALL at any time, and takes the place of an awaited answer. End of input tells the worker to exit.
 """
 
@@ -23,7 +25,7 @@ VERSION = 1
 HEADER = struct.Struct("!IBQ")
 
 # Plain integers, since importing enum would cost every worker more than this package does.
-HELLO, CONFINE, LOAD, CALL, CANCEL, ANSWER, REFUSAL, PROGRAMS = range(1, 9)
+HELLO, CONFINE, LOAD, CALL, CANCEL, ANSWER, REFUSAL, PROGRAMS, PREPARE = range(1, 10)
 RESULT, FAILURE, ASK = range(16, 19)
 
 TICKETED = ("complete",)

@@ -28,6 +28,9 @@ class Backend(Protocol):
     def describe(self) -> list[str]:
         """What it does and does not enforce, for a person who reviews a revision."""
 
+    def for_spare(self) -> KernelPlan:
+        """The part of every worker's plan that a spare can get ready."""
+
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         """The plan for a worker."""
 
@@ -52,6 +55,9 @@ class Unconfined:
             "No sandbox (--no-sandbox): this code can do whatever you can, whatever it declares.",
             "Only its separate process, its deadlines and its resource limits are enforced.",
         ]
+
+    def for_spare(self) -> KernelPlan:
+        return None
 
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         return None

@@ -34,6 +34,9 @@ class Landlock:
             "A granted folder is granted whole, including files such as .env. Disk space is limited only file by file.",
         ]
 
+    def for_spare(self) -> KernelPlan:
+        return {"abi": self._abi, "rules": self._interpreter_rules} if self._abi else None
+
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         from sayso.sandbox import filters
 

@@ -77,9 +77,13 @@ class Sandbox:
         kernel = self._backend.for_worker(access, sockets, programs)
         return {"limits": limits, "kernel": kernel, "mounts": self._view(access, kernel).plan()}
 
+    def preparation(self) -> KernelPlan:
+        """What a spare worker passes to `sayso_worker.confine.begin`, if anything."""
+        return self._backend.for_spare()
+
     def shows_hidden(self, pid: int, access: Access, confinement: Mapping[str, Any]) -> bool:
         """Whether a worker can see a file that the person hides, as it can if that is newer than the worker."""
-        return bool(self._view(access, confinement["kernel"]).showing(pid))
+        return bool(self.boundary.hiding and self._view(access, confinement["kernel"]).showing(pid))
 
     def program_view(self, access: Access, cwd: Path) -> view.View:
         """What a program with these grants can open."""

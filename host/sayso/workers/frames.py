@@ -16,6 +16,7 @@ from sayso_worker import wire
 _VALUES_AT_A_TIME = 2000
 _ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 _CONTAINERS = _ARRAYS | {*range(0x80, 0x90), 0xDE, 0xDF}
+_TEXTS = frozenset([*range(0xA0, 0xC0), 0xD9, 0xDA, 0xDB])
 _ALWAYS_JSON = frozenset([str, int, bool, type(None)])
 
 
@@ -84,6 +85,8 @@ class Parser:
 
 
 def _decode(kind: int, request: int, body: memoryview) -> Generator[None, None, Frame]:
+    if body[0] in _TEXTS:  # Most results are, and an Unpacker costs more than they do.
+        return Frame(kind, request, msgpack.unpackb(body))
     unpacker = msgpack.Unpacker(max_buffer_size=len(body) + 1, read_size=len(body), ext_hook=wire.unpack_integer)
     unpacker.feed(body)
     top: list[Any] = []

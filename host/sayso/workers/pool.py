@@ -49,7 +49,9 @@ class Workers:
         """Start a spare if there is none. Call this on the event loop."""
         if not self._spare and not self._closed:
             with contextlib.suppress(OSError):  # The next start will meet the same error, and report it.
-                self._spare = Process(private_folder(self._home.scratch))
+                preparation = self._sandbox.preparation()
+                first = b"".join(wire.frame(wire.PREPARE, 0, preparation)) if preparation else b""
+                self._spare = Process(private_folder(self._home.scratch), first)
 
     async def start(self, plan: Plan, log: Log) -> Worker:
         """Start a revision and check it against its manifest. If that fails or is cancelled, nothing is left."""

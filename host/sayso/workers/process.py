@@ -20,12 +20,12 @@ _SEND_BUFFER_BYTES = 2 * 1024 * 1024
 
 
 class Process:
-    """An interpreter that waits to be told what to run.
+    """An interpreter that waits to be told what to run. It finds the `first` bytes waiting on its socket.
 
     Create it on the event loop's thread: the kernel kills it when the thread that spawned it ends.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, first: bytes = b"") -> None:
         self._loop = asyncio.get_running_loop()
         self._log = Log()
         self._resting: asyncio.TimerHandle | None = None
@@ -39,6 +39,8 @@ class Process:
             theirs.callback(os.close, output_end)
             for end in (self.socket, socket_end):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+            self.socket.setblocking(False)
+            self.socket.sendall(first)
             boot = [
                 package / "boot.py",
                 socket_end.fileno(),
@@ -58,7 +60,6 @@ class Process:
             )
             on_failure.pop_all()
         self.pid = self._child.pid
-        self.socket.setblocking(False)
         os.set_blocking(self._output, False)
 
     @property

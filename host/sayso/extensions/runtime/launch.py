@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,9 +40,13 @@ class Launched:
             await self.worker.stop()
 
 
-@contextmanager
-def during(attachments: Sequence[Attachment], caller: Caller | None) -> Iterator[None]:
+def during(attachments: Sequence[Attachment], caller: Caller | None) -> AbstractContextManager[None]:
     """Surrounds a call of a worker, or with None its start or its end."""
+    return _inside(attachments, caller) if attachments else nullcontext()
+
+
+@contextmanager
+def _inside(attachments: Sequence[Attachment], caller: Caller | None) -> Iterator[None]:
     with ExitStack() as stack:
         for attachment in attachments:
             stack.enter_context(attachment.during(caller))
