@@ -135,7 +135,7 @@ def test_policy_asks_and_what_a_model_says_stays_text(terminal, server, workspac
     screen = terminal(server=server, env={"NO_COLOR": "1"})
     screen.send("Go.")
     screen.asked("bash")
-    screen.see("May bash reach the network?")
+    screen.see("May this command reach the network?")
     screen.see("echo '<U+202E>'")
     screen.answer("bash", "deny")
     screen.see("TOOL_DENIED")

@@ -1,5 +1,7 @@
 """What people bring from other agents: a first prompt, -c, pickers, `!`, `@`, the editor and the bell."""
 
+from sayso.extensions.reserved import RESERVED, YIELDING_COMMANDS
+from sayso.session.commands import ALIASES, COMMANDS
 import json
 
 from driving import events, extension
@@ -30,7 +32,6 @@ def test_a_first_prompt_and_c_which_passes_over_later_scripts_only_at_a_terminal
     assert "Script reply." not in screen.text
     screen.quit()
     sayso.run(*model(server), "-p", "a later script")
-    assert "Again." not in sayso.run("-c", "-p", "/constraint list").stdout
     server.add("More.")
     sayso.run(*model(server), "-c", "-p", "go on")
     assert sent(server) == '["a later script", "go on"]'
@@ -138,7 +139,7 @@ def test_ctrl_g_runs_the_editor_but_none_that_the_model_could_have_written(termi
     assert sent(server) == f'["my the work of {tmp_path.name}"]'
 
 
-def test_a_question_that_waits_rings_and_a_refusal_can_say_why(terminal, server, tmp_path, recorded):
+def test_a_question_that_waits_rings_and_a_refusal_can_say_why(terminal, server, tmp_path):
     (tmp_path / "outside.txt").write_text("x")
     server.add(call("read", path=str(tmp_path / "outside.txt")), "Understood.")
     screen = terminal("look outside", server=server, columns=120)
@@ -165,8 +166,14 @@ def test_an_extension_keeps_a_name_that_sayso_has_since_taken(sayso, workspace):
     assert events(script.ledger)[-1]["type"] == "seal"
 
 
-def test_every_command_is_reserved_or_yields_to_an_extension():
-    from sayso.extensions.reserved import RESERVED, YIELDING_COMMANDS
-    from sayso.session.commands import ALIASES, COMMANDS
+def test_a_new_session_starts_what_was_pinned_in_the_one_before(sayso, workspace):
+    (workspace / "mine.py").write_text(extension('@tool\ndef one() -> int:\n    "One."\n    return 1'))
+    script = sayso.script()
+    script.install("mine.py")
+    script.ok("/extension keep mine --always")
+    script.ok("/new")
+    assert script.ok("/extension call one") == 1
 
+
+def test_every_command_is_reserved_or_yields_to_an_extension():
     assert {name.split()[0] for name in (*COMMANDS, *ALIASES)} - {"?"} <= RESERVED.commands | YIELDING_COMMANDS

@@ -9,7 +9,7 @@ from typing import Any
 from sayso.cli import context
 from sayso.cli.arguments import PICK
 from sayso.cli.last_typed import last_typed
-from sayso.config.settings import Settings, ignored_addresses
+from sayso.config.settings import Settings, ignored_addresses, with_saved
 from sayso.disk.source_file import read_file
 from sayso.session.grammar import Switch
 from sayso.session.records import Records
@@ -45,7 +45,7 @@ class Opening:
 
     def switched(self, session: Session, to: Switch) -> "Opening":
         """The opening of the next session. A fork inherits no approval, and the others repeat the command line's."""
-        settings = SessionView(session).settings
+        settings = with_saved(SessionView(session).settings)
         if to.kind == "fork":
             return Opening(settings, to.session)
         if to.kind == "resume" and to.session is None:

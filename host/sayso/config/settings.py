@@ -125,6 +125,12 @@ def load_settings(
     return settings
 
 
+def with_saved(settings: Settings) -> Settings:
+    """The settings for a further session of this process, with the pins and grants that were saved meanwhile."""
+    saved = load_settings({}, home=settings.home)
+    return settings.model_copy(update={"pins": saved.pins, "workspaces": saved.workspaces})
+
+
 def ignored_addresses(settings: Settings) -> tuple[str, ...]:
     """The providers' addresses that the env file set in vain. Its keys go to the usual ones instead."""
     return settings._ignored

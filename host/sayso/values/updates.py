@@ -85,8 +85,11 @@ class Person(Protocol):
     place of `allow` about the shell's paths and hosts, which that answer saves for the workspace.
     """
 
-    async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> Literal["once", "session", "denied"]:
-        """May this call do `what`, such as "reach the network"? If `once_only`, "session" counts as "once"."""
+    async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> str:
+        """May this call do `what`, such as "reach the network"? Answer "once", "session", "denied" or "denied: WHY".
+
+        If `once_only`, "session" counts as "once". Any other answer denies it.
+        """
 
     async def select(self, extension: str, title: str, options: Sequence[str]) -> str | None:
         """An extension wants one of `options` picked."""

@@ -2,21 +2,21 @@
 
 import json
 from collections.abc import Sequence
-from typing import Literal
 
 from rich.text import Text
 
 from sayso.cli.terminal import frames
-from sayso.cli.terminal.questions import Choice, Question
+from sayso.cli.terminal.questions import Answer, Choice, Question
 from sayso.cli.terminal.rows import EDGE, Rows, behind, clip, exact, fold, wrap
 from sayso.cli.terminal.screen import Screen
 from sayso.values.messages import ToolCall
+from sayso.values.tool import CODING_TOOLS, SHELL
 
 _PERMISSION = (
     Choice("once", "Allow this call."),
     Choice("session", "Allow it, and calls like it until this session closes."),
     Choice("always", "Give every command in this workspace that, from now on. It is saved in config.toml."),
-    Choice("deny", "Refuse it. The model is told."),
+    Choice("deny", "Refuse it. The model is told, with your reason if you give one.", "[WHY]"),
 )
 _FRAME_ROWS = 8
 _LIGHT_EDGE, _LIGHT_FOOT = Text("│ ", "magenta"), Text("╰─ ", "magenta")
@@ -28,28 +28,28 @@ class AtTerminal:
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
 
-    async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> Literal["once", "session", "denied"]:
+    async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> str:
         """Show the whole call, and ask whether it may go ahead."""
-        word = await self._permit(call, what, ["always", *["session"] * once_only])
-        return "once" if word == "once" else "session" if word == "session" else "denied"
+        return await self._permit(call, what, ["always", *["session"] * once_only])
 
-    async def grant(self, call: ToolCall, what: str) -> str | None:
+    async def grant(self, call: ToolCall, what: str) -> str:
         """The same, where the answer can be saved."""
         return await self._permit(call, what, [])
 
-    async def _permit(self, call: ToolCall, what: str, without: Sequence[str]) -> str | None:
+    async def _permit(self, call: ToolCall, what: str, without: Sequence[str]) -> str:
         width = self._screen.width
         space, arguments = width - EDGE.cell_len, list[Text]()
         for name, value in call.arguments.items():
             arguments += wrap(Text(exact(json.dumps(name, ensure_ascii=False)[1:-1]), "bold"), space)
             for line in exact(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split("\n"):
                 arguments += fold(Text(line), space, Text("│ ", "dim"), Text("↪ ", "bold"))
-        asked = wrap(Text(exact(f"May {call.name} {what}?").replace("\n", "<U+000A>"), "bold"), space)
+        asked = wrap(Text(exact(f"May {_who(call)} {what}?").replace("\n", "<U+000A>"), "bold"), space)
         if len(arguments) + len(asked) + _FRAME_ROWS > self._screen.height:
             asked += wrap(Text(f"The call takes {len(arguments)} rows. Scroll up to read all of it.", "yellow"), space)
         frame = [frames.top("PERMISSION", call.name, width), *frames.inside(arguments, asked)]
         choices = [each for each in _PERMISSION if each.word not in without]
-        return await self._ask(frame, Question(exact(call.name), choices))
+        answer = await self._answer(frame, Question(exact(call.name), choices)) or Answer("deny")
+        return answer.word if answer.word != "deny" else f"denied: {answer.text}".removesuffix(": ")
 
     async def select(self, extension: str, title: str, options: Sequence[str]) -> str | None:
         """Have one of an extension's options picked by its number."""
@@ -77,10 +77,18 @@ class AtTerminal:
         )
         frame = [clip(title, self._screen.width), *behind(rows + footing, _LIGHT_EDGE, _LIGHT_EDGE)]
         question = Question(f"to {extension}", [*map(Choice, words)], edge=_LIGHT_EDGE, foot=_LIGHT_FOOT)
-        return await self._ask(frame, question)
+        answer = await self._answer(frame, question)
+        return (answer.word or answer.text) if answer else None
 
-    async def _ask(self, frame: Rows, question: Question) -> str | None:
-        if answer := await self._screen.ask(frame, question):
-            return answer.word or answer.text
-        self._screen.stop_activity()
-        return None
+    async def _answer(self, frame: Rows, question: Question) -> Answer | None:
+        if (answer := await self._screen.ask(frame, question)) is None:
+            self._screen.stop_activity()
+        return answer
+
+
+def _who(call: ToolCall) -> str:
+    if call.name.startswith("ctx."):
+        return f"the extension {call.arguments['extension']}"
+    if call.name in CODING_TOOLS:
+        return "this command" if call.name == SHELL else "sayso" if call.id.startswith("direct_") else "the model"
+    return f"the tool {call.name}"

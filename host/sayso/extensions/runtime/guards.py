@@ -49,14 +49,14 @@ class Guards:
         verdict = scope.policy.judge(call.name, uses)
         what = verdict.what
         if verdict.action == "deny":
-            return self._deny(call, what, "rule", f"a rule forbids {call.name} to {what}", verdict.hint)
+            return self._deny(call, what, "rule", f"the person's rules do not let this call {what}", verdict.hint)
         if blocked := self._absent_guard(call) or await self._ask_guards(call):
             extension, reason = blocked
             self._decided(call, reason, "denied", f"extension:{extension}")
             return SaysoError(Code.TOOL_BLOCKED, f"the extension {extension} blocked this call: {reason}")
         if verdict.action == "ask":
             if scope.person is None:
-                message = f"{call.name} needs permission to {what}, and there is nobody to ask"
+                message = f"this call needs permission to {what}, and there is nobody to ask"
                 return self._deny(call, what, "nobody", message, verdict.hint)
             scope.journal.sync()
             if verdict.can_be_saved and (grant := getattr(scope.person, "grant", None)):
@@ -64,7 +64,9 @@ class Guards:
             else:
                 answer = await scope.person.allow(call, what, once_only=verdict.once_only)
             if answer not in ("once", "session", *["always"] * verdict.can_be_saved):
-                return self._deny(call, what, "person", f"the person did not allow {call.name} to {what}")
+                why = str(answer).partition("denied:")[2].strip()
+                message = f"the person did not allow this call to {what}"
+                return self._deny(call, what, "person", message, why and f"They said: {why}")
             answer = "once" if verdict.once_only else answer
             if answer == "always" and (problem := scope.policy.allow_always(verdict)):
                 scope.tell(f"That holds for this session only, because {problem}")
