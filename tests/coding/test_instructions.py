@@ -4,7 +4,9 @@ import os
 
 import pytest
 
-from powers import notices
+from powers import notices, outcomes
+from sayso.providers.scripted import call
+from sayso.session.commands import execute
 from sayso.values.skill import Skill
 from sayso_approvals.errors import SaysoError
 
@@ -166,3 +168,61 @@ async def test_a_rule_that_asks_about_every_read_leaves_agents_md_in_the_prompt(
     (workspace / "AGENTS.md").write_text("Use tabs.")
     async with (await open_session({"rules": [{"action": "ask", "effect": "read"}]})).turn() as turn:
         assert "Use tabs." in turn.instructions
+
+
+def test_the_persons_own_instructions_come_first_and_cannot_be_bent_from_the_workspace(
+    instructions, workspace, home, person
+):
+    (workspace / "AGENTS.md").write_text("Use tabs.")
+    (workspace / "mine.md").write_text("Be brief.")
+    (home.configuration / "AGENTS.md").symlink_to(workspace / "mine.md")
+    text, _ = instructions.prompt()
+    assert 0 < text.index("Be brief.") < text.index("Use tabs.")
+    (person / "private").write_text("hunter2")
+    (workspace / "mine.md").unlink()
+    (workspace / "mine.md").symlink_to(person / "private")
+    text, [warning] = instructions.prompt()
+    assert "hunter2" not in text and "leads outside" in warning
+
+
+def test_claudes_names_are_read_only_where_the_standard_ones_are_absent(instructions, workspace, skill):
+    (workspace / "CLAUDE.md").write_text("Use tabs.")
+    skill(folder=workspace / ".claude/skills")
+    text, _ = instructions.prompt()
+    assert "(CLAUDE.md)\n\nUse tabs." in text and "(.claude/skills/setup/SKILL.md)" in text
+    (workspace / "AGENTS.md").write_text("Use spaces.")
+    (workspace / ".agents/skills").mkdir(parents=True)
+    assert instructions.prompt() == ("# Project instructions (AGENTS.md)\n\nUse spaces.", [])
+
+
+@pytest.mark.parametrize(("value", "listed"), [("true", False), ("'Yes' # mine", False), ("False", True)])
+def test_a_skill_can_be_kept_for_the_person(instructions, skill, value, listed):
+    skill(CLEAN.replace("name:", f"disable-model-invocation: {value}\nname:"))
+    assert ("setup" in instructions.prompt()[0]) == listed
+    assert "Step one" in instructions.expand("setup", "")
+
+
+def test_skills_load_at_any_depth_but_not_from_inside_a_skill(instructions, workspace, skill):
+    text = "---\ndescription: Tend.\n---\n"
+    for name in ("garden/prune", "garden/beds/weed", "garden/prune/examples/inner", "node_modules/theirs"):
+        skill(text, name)
+    (workspace / ".agents/skills/garden/circle").symlink_to("..")
+    assert [each.name for each in instructions.skills()] == ["prune", "weed"]
+    assert "(.agents/skills/garden/prune/SKILL.md)" in instructions.prompt()[0]
+    assert not instructions.prompt()[1]
+
+
+async def test_context_says_what_was_loaded_and_what_takes_up_the_window(session, workspace, sayso_home, skill):
+    (sayso_home / "AGENTS.md").write_text("Be brief.")
+    (workspace / "CLAUDE.md").write_text("Use tabs.\n" * 400)
+    (workspace / "long.txt").write_text("Some words.\n" * 1900)
+    path = skill(CLEAN.replace("name:", "disable-model-invocation: true\nname:"))
+    await outcomes(session, call("read", path="long.txt"))
+    outcome = await execute(session, "/context")
+    assert outcome.data["instructions"] == [str(sayso_home / "AGENTS.md"), str(workspace / "CLAUDE.md")]
+    assert f"setup: {path} (only when you type it)" in outcome.message
+    tokens = outcome.data["tokens"]
+    assert max(tokens, key=tokens.get) == "Results of read"
+    assert tokens[str(workspace / "CLAUDE.md")] == pytest.approx(1000, abs=20)
+    assert sum(tokens.values()) == pytest.approx(session.context_used, abs=20)
+    assert "of 200,000 tokens" in outcome.message

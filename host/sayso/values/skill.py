@@ -26,6 +26,8 @@ class Skill:
     name: str
     description: str
     path: Path
+    for_model: bool = True
+    """Whether the model is told of it. Otherwise only the person can bring it in."""
 
 
 def decode(data: bytes) -> str:
@@ -55,7 +57,8 @@ def parse(text: str, path: Path) -> tuple[Skill, str]:
     if not _NAME.fullmatch(name):
         message = f"{name[:80]!r} cannot follow /skill:"
         raise SaysoError(Code.FILE_UNREADABLE, message, "Give it a name of up to 64 letters, digits and hyphens.")
-    return Skill(name, description[:_MAX_DESCRIPTION], path), pieces[2].strip()
+    for_model = _field(header, "disable-model-invocation").lower() in ("", "false", "no", "off", "0")
+    return Skill(name, description[:_MAX_DESCRIPTION], path, for_model), pieces[2].strip()
 
 
 def _field(header: str, key: str) -> str:
