@@ -4,12 +4,14 @@ from collections import deque
 from typing import NamedTuple
 
 from sayso.ledger import events as e
+from sayso.ledger.extracts import compact, extract, is_evidence
+from sayso.ledger.jobs import JobLog
 from sayso.values.messages import Message, ToolCall, Usage, UserMessage, estimate
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey, Statement
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Lifecycle
-from sayso_approvals.record import Event, Trait
+from sayso_approvals.record import Event
 from sayso_approvals.revision import digest
 
 MOST_REPORTS = 3
@@ -92,7 +94,7 @@ class State:
         self.format = header.format
         self.keys = {0: PublicKey(header.key)}
         """Each key that has signed this ledger, by the seq of the line that names it."""
-        self.evidence = digest(line)
+        self.evidence = digest(compact(extract(line)))
         """The latest value of the chain of receipts."""
         self.lifecycle = Lifecycle(header.id, self.keys[0])
         self.conversation = Conversation()
@@ -111,6 +113,7 @@ class State:
         """The receipts that the model has not been told about. It sees those of a turn in its tool results."""
         self.reports: dict[str, deque[e.PowerUsed]] = {}
         """Each extension's latest few reports that the model has not been given."""
+        self.jobs = JobLog()
         self.sealed = 0
         """The seq of the latest seal."""
 
@@ -152,8 +155,8 @@ class State:
 
     def apply(self, event: Event, offset: int, line: bytes) -> None:
         """Fold in an event that has passed `check`, and whose `line` lies at `offset`."""
-        if Trait.EVIDENCE in event.__traits__:
-            self.evidence = digest(self.evidence.encode() + line)
+        if is_evidence(line):
+            self.evidence = digest(self.evidence.encode() + compact(extract(line)))
         match event:
             case r.Receipt():
                 self.lifecycle.apply(event)
@@ -177,7 +180,7 @@ class State:
                 self.constraints.pop(event.id, None)
             case e.Titled():
                 self.title = event.title
-            case e.Briefed():
+            case e.Briefed(jobs=None):
                 self.unheard.clear()
                 self.reports.clear()
             case e.PowerUsed(power=e.REPORT):
@@ -190,3 +193,4 @@ class State:
             case e.RefusalsInherited():
                 self.lifecycle.refused.update(event.hashes)
         self.conversation.apply(event)
+        self.jobs.apply(event)
