@@ -1,6 +1,7 @@
 """The same for what outlasts a call or has none: extensions, jobs, a crash, and another session."""
 
 import asyncio
+import signal
 
 import pytest
 
@@ -34,7 +35,7 @@ async def test_guarantee_4_an_extension_leaves_no_order_for_git(where, order, pe
     bodies = {
         "import": order,
         "tool": f"@tool\ndef go():\n    'Go.'\n    {order}",
-        "command": f"@command\ndef go(args):\n    'Go.'\n    {order}",
+        "command": f"@command('go')\ndef go(args):\n    'Go.'\n    {order}",
         "hook": f"@hook('turn_start')\ndef go(event):\n    if event['turn'] == 1: {order}",
         "timer": f"@every(seconds=1)\ndef go():\n    {order}",
         "thread": f"import threading\nthreading.Timer(0.3, lambda: {order}).start()",
@@ -121,11 +122,11 @@ async def test_guarantee_4_one_session_does_not_trust_what_another_has_planted(
 def test_guarantee_4_after_a_crash_the_next_session_puts_back(resumed, person, sayso, server, workspace, sayso_home):
     person.repository(workspace)
     plant = f"touch begun; until [ -e go ]; do sleep 0.01; done; {person.order}; touch planted; sleep 60"
-    server.lines += [served_call("bash", command=plant)]
+    server.add(served_call("bash", command=plant))
     script = sayso.script(server=server)
     script.type("Go.")
     eventually((workspace / "begun").exists)
-    script.process.send_signal(19)  # Stopped, it cannot look.
+    script.process.send_signal(signal.SIGSTOP)  # Stopped, it cannot look.
     (workspace / "go").touch()
     eventually((workspace / "planted").exists)
     script.process.kill()

@@ -62,8 +62,12 @@ class Git:
         """What one command or job gets."""
         return await self._shell.prepare(command, invocation)
 
+    def _watch(self, call: Writing) -> AbstractAsyncContextManager[None]:
+        # A job is followed as a writer, so that it is blamed only for what changes while it is awake.
+        return contextlib.nullcontext() if call.lasting else self._watch_call(call)
+
     @contextlib.asynccontextmanager
-    async def _watch(self, call: Writing) -> AsyncIterator[None]:
+    async def _watch_call(self, call: Writing) -> AsyncIterator[None]:
         paths = [use.path for use in call.uses if use.path and use.effect is Effect.WRITE]
         # The shell's call does not name the repository. With it here, the command needs no looks of its own.
         if self._checkout and any(use.effect is Effect.RUN for use in call.uses):
