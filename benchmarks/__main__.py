@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
-from benchmarks import network, providers, scale, sessions, workers
+from benchmarks import checkouts, network, providers, scale, sessions, workers
 from benchmarks.measuring import fresh_place
 
 USUAL = (
     *(workers.starts, workers.calls, workers.deadlines, workers.memory),
     *(sessions.turns, sessions.resume, sessions.search, sessions.start_up, workers.shell, providers.requests),
-    *(network.sockets, network.floods),
+    *(network.sockets, network.floods, checkouts.git),
 )
 GROUPS = {group.__name__: group for group in (*USUAL, scale.growth, scale.idleness)}
 

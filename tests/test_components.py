@@ -74,6 +74,7 @@ async def test_a_session_replaces_a_part_only_while_idle(session):
         "prompt",
         "history",
         "extensions",
+        "git",
     }
     async with session.turn():
         with pytest.raises(SaysoError) as caught:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 CLOSING = b'{"type":"export"'
 SINCE_2 = ("session/upgraded", "session/key-changed", "session/refusals", "program/started")
-SINCE_2 += ("job/started", "job/ended")
+SINCE_2 += ("job/started", "job/ended", "git/restored", "message/news")
 NETWORK = ("network/reached", "network/traffic")
 USES = (*NETWORK, "model/used", "extension/blocked")
 EVIDENCE = ("session", "session/upgraded", "session/key-changed", "session/refusals", "source/stored")

@@ -11,7 +11,7 @@ from sayso.values.tool import Tool
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Value
 
-Kind = Literal["model", "tools", "prompt", "history", "extensions"]
+Kind = Literal["model", "tools", "prompt", "history", "extensions", "git"]
 
 
 async def _nothing() -> None:
@@ -73,6 +73,11 @@ class Components:
         await new.start()
         self._components, self._started = ordered, list(ordered)
         await old.dispose()
+
+    @property
+    def parts(self) -> Sequence[Component]:
+        """The parts, in the order in which they start."""
+        return tuple(self._components)
 
     def tools(self) -> list[Tool]:
         """All tools, in a stable order."""

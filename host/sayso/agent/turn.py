@@ -124,7 +124,7 @@ class HostTurn:
         constraints = "\n".join(["# Constraints\nThe person has set these. They hold until revoked.", *rules])
         self.instructions = self.system = "\n\n".join([self._components.prompt(), *([constraints] if rules else [])])
         self.reports = reported(report for each in state.reports.values() for report in each)
-        self.briefing = "\n".join(filter(None, [briefing(state.unheard), self.reports]))
+        self.briefing = "\n".join(filter(None, [briefing(state.unheard), *state.news, self.reports]))
         self.number = state.turn + 1
         events: list[Event] = [e.TurnStarted(turn=self.number)]
         events += [e.Briefed(turn=self.number, text=self.briefing)] if self.briefing else []

@@ -14,6 +14,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
+from sayso.extensions.git_advice import missing_line
 from sayso.extensions.power import Arguments, Attachment, Caller, Phase, about
 from sayso.extensions.program_places import Places
 from sayso.extensions.receipts import Cause
@@ -110,7 +111,7 @@ class Programs(Attachment):
         if plan.packages and Path(argv[0]).is_relative_to(plan.packages):
             environ["PYTHONPATH"] = str(plan.packages)
             argv = [*_interpreter(argv[0]), *argv]
-        return await scope.sandbox.run(
+        status = await scope.sandbox.run(
             argv,
             access=replace(Access.of(plan.grants), own_read=tuple(own_read), own_write=(scratch,)),
             cwd=scope.workspace,
@@ -121,6 +122,10 @@ class Programs(Attachment):
             budget=Budget(plan.manifest.permissions.memory_mib, file_bytes=MAX_FILE_BYTES, idle=self._idle),
             wiring=wiring,
         )
+        if status and self._caller and os.path.basename(argv[0]) == "git":
+            advice = missing_line(self._subject, scope.workspace, scope.checkout)
+            self._caller.remarks += [advice] if advice and advice not in self._caller.remarks else []
+        return status
 
     @contextlib.asynccontextmanager
     async def serving(self, scratch: Path) -> AsyncIterator[Callable[[int], None]]:

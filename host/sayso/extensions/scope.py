@@ -53,6 +53,8 @@ class Scope:
     """The last of these, if there is any, gets extensions' questions in the place of `person`."""
     watchers: list[Watcher] = field(default_factory=list)
     """These surround every call that may change files."""
+    checkout: list[Path] = field(default_factory=list)
+    """The top of the git checkout that the workspace is in, and its repository."""
 
     _workspace_inode: int | None = field(init=False)
 

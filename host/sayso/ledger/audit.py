@@ -19,7 +19,17 @@ _WIDER = ("background", "network", "hosts", "read", "write")
 """The arguments with which a command asks for more than the usual."""
 _CALL_TYPES = (e.ToolStarted,)
 """What the entries of the shell's commands and of changes to files are made from."""
-_OTHER_TYPES = (r.Receipt, e.OfWorker, e.ToolFinished, e.PromptAdded, e.Resolved, e.Decided, e.Repaired, e.KeyChanged)
+_OTHER_TYPES = (
+    r.Receipt,
+    e.OfWorker,
+    e.ToolFinished,
+    e.PromptAdded,
+    e.Resolved,
+    e.Decided,
+    e.GitRestored,
+    e.Repaired,
+    e.KeyChanged,
+)
 TYPES = [name for name, kind in e.TYPES.items() if issubclass(kind, _OTHER_TYPES) or issubclass(kind, _CALL_TYPES)]
 """The types that an entry can have."""
 
@@ -125,6 +135,10 @@ class _Reader:
                 return Entry(event, "person", event.extension, text)
             case e.Decided():
                 return _decision(event)
+            case e.GitRestored():
+                verb = f"could not put back ({event.problem})" if event.problem else "put back"
+                details = [*event.keys, *([f"the change is kept in {event.kept}"] if event.kept else [])]
+                return Entry(event, "host", None, f"{verb} git's {_line(event.path)}", tuple(details))
             case e.Repaired():
                 counts = f"{event.unsealed} lines were unsealed, {event.dropped} bytes torn"
                 return Entry(event, "host", None, f"repaired after an interruption: {counts}")

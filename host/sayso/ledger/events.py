@@ -332,6 +332,27 @@ class JobEnded(Event):
     heard: bool = False
 
 
+class GitRestored(Event):
+    """A change to git's hooks or settings was put back, and is `kept` elsewhere. With a `problem` that failed."""
+
+    __since__ = 2
+    type: Literal["git/restored"] = "git/restored"
+    turn: int | None = None
+    tool_call: str | None = None
+    path: str
+    keys: tuple[str, ...] = ()
+    kept: str | None = None
+    problem: str | None = None
+
+
+class News(Event):
+    """Something that the host did outside any call, of which the model is told with its next turn."""
+
+    __since__ = 2
+    type: Literal["message/news"] = "message/news"
+    text: str
+
+
 class Compacted(Event):
     """A summary took the place of the `shadowed` messages before `kept`. `total` is all usage so far, with its own."""
 

@@ -113,6 +113,8 @@ class State:
         """The receipts that the model has not been told about. It sees those of a turn in its tool results."""
         self.reports: dict[str, deque[e.PowerUsed]] = {}
         """Each extension's latest few reports that the model has not been given."""
+        self.news: deque[str] = deque(maxlen=MOST_REPORTS)
+        """The same of the host's own."""
         self.jobs = JobLog()
         self.sealed = 0
         """The seq of the latest seal."""
@@ -183,6 +185,9 @@ class State:
             case e.Briefed(jobs=None):
                 self.unheard.clear()
                 self.reports.clear()
+                self.news.clear()
+            case e.News() if event.text not in self.news:
+                self.news.append(event.text)
             case e.PowerUsed(power=e.REPORT):
                 self.reports.setdefault(event.extension, deque(maxlen=MOST_REPORTS)).append(event)
             case e.Upgraded():

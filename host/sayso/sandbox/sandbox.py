@@ -18,6 +18,7 @@ from sayso.sandbox.budget import Budget
 from sayso.sandbox.landlock import Landlock
 from sayso.sandbox.network import Gate
 from sayso.sandbox.program import Supervisor, Wiring
+from sayso.sandbox.writers import Overseer, Writer, nobody
 from sayso_approvals.errors import Code, SaysoError
 
 MAX_FILE_BYTES = 1 << 30
@@ -45,6 +46,8 @@ class Sandbox:
         self.abi = abi
         self._backend: Backend = Landlock(self.boundary, abi) if enabled else Unconfined()
         self.name = self._backend.name
+        self.overseer: Overseer = nobody
+        """Surrounds the life of each worker and program."""
         self._spares: list[Supervisor] | None = None
 
     def require(self) -> None:
@@ -130,9 +133,11 @@ class Sandbox:
             "mounts": await asyncio.to_thread(seen.plan, lasting=True) if hides else seen.plan(),
         }
         gate = None if isinstance(network, bool) or not self.enabled else network
-        async with gate.line(drain=True) if gate else contextlib.nullcontext() as line:
+        writer = Writer(access.write, descendants=True)
+        async with self.overseer(writer), gate.line(drain=True) if gate else contextlib.nullcontext() as line:
             spare = None if stdin else await self._take_spare()
             supervisor = spare or await Supervisor.start(piped=bool(stdin))
+            writer.pid = supervisor.pid
             status = await supervisor.run(
                 plan, line, stdin, output, [budget.overrun, *[seen.keep] * hides], wiring, started
             )

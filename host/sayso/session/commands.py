@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sayso.extensions.reserved import OWN_PREFIX
 from sayso.session import extension_commands as extension
+from sayso.session.context import context
 from sayso.session.grammar import Command, Outcome, Switch, first_word, unknown
 from sayso.session.job_commands import jobs
 from sayso.session.session import Session
@@ -83,6 +84,7 @@ COMMANDS: dict[str, Command] = {
         ("constraint revoke", "ID", "Lift a constraint.", _constraint_revoke),
         ("constraint list", "", "Show the constraints.", _constraint_list),
         ("compact", "", "Replace the older messages with a summary.", _compact),
+        ("context", "", "Show what was loaded for the model, and what takes up its window.", context),
         ("fork", "[TURN]", "Go on in a copy of the session, as of the end of a turn, without approvals.", _fork),
         ("new", "", "Begin a new session. This one is saved.", _new),
         ("resume", "[ID]", "Go on with another session of this folder. The terminal lets you pick one.", _resume),

@@ -17,6 +17,7 @@ from sayso.config.shell import for_workspace
 from sayso.extensions.core import Core
 from sayso.extensions.reserved import OWN_PREFIX, YIELDING_COMMANDS
 from sayso.extensions.scope import Query, Scope
+from sayso.git.part import Git
 from sayso.ledger.journal import Journal
 from sayso.ledger.store import Store
 from sayso.library.kept import KeptExtensions
@@ -67,7 +68,7 @@ def system(workspace: Path, text: str | None) -> Component:
     return Component("system-prompt", "prompt", prompt=lambda: prompt)
 
 
-def coding(scope: Scope, settings: Settings, jobs: Jobs, instructions: Instructions) -> list[Component]:
+def coding(scope: Scope, settings: Settings, jobs: Jobs, instructions: Instructions, git: Git) -> list[Component]:
     """Files and a shell, and the workspace's instructions for using them."""
     sandbox, shell = scope.sandbox, for_workspace(settings.shell, settings.workspaces, scope.workspace)
     tools = CodingTools(
@@ -81,6 +82,7 @@ def coding(scope: Scope, settings: Settings, jobs: Jobs, instructions: Instructi
         scope.policy,
         shell,
         jobs,
+        git,
     )
     said: set[str] = set()
 
@@ -111,6 +113,11 @@ def coding(scope: Scope, settings: Settings, jobs: Jobs, instructions: Instructi
         ),
         Component("instructions", "prompt", needs=("system-prompt", "coding-tools"), prompt=prompt),
     ]
+
+
+def git(part: Git) -> Component:
+    """Watches git's hooks and settings. It starts before whatever can write them, and ends after."""
+    return Component("git", "git", start=part.start, dispose=part.dispose)
 
 
 def own_tools(tools: Iterable[Callable[..., Any]]) -> Component:

@@ -23,6 +23,7 @@ from sayso.disk.home import in_use
 from sayso.extensions.ahead import Given, parse_approvals
 from sayso.extensions.core import Core
 from sayso.extensions.teaching import PROCEED
+from sayso.git.part import Git
 from sayso.ledger import events as e
 from sayso.ledger.gate import Gate
 from sayso.ledger.inbox import Inbox
@@ -86,11 +87,12 @@ class Session:
             self._scope = scope = replace(scope, model=self._models.for_extension)
             self._core = core = Core(scope, Given(approvals, Pins(scope, settings.pins).terms), self._tools)
             self._kept = kept = KeptExtensions(scope, core)
-            self._instructions = Instructions(self.workspace, settings.home, scope.sandbox.boundary, scope.policy)
+            git, boundary = Git(scope), scope.sandbox.boundary
+            self._instructions = Instructions(self.workspace, settings.home, boundary, scope.policy, git.readable)
             self._jobs = Jobs(scope)
-            coding = parts.coding(scope, settings, self._jobs, self._instructions) if builtin_tools else []
+            coding = parts.coding(scope, settings, self._jobs, self._instructions, git) if builtin_tools else []
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
-            self._components = Components([*basics, history, parts.extensions(scope, core, kept)])
+            self._components = Components([parts.git(git), *basics, history, parts.extensions(scope, core, kept)])
         except BaseException:
             journal.close()
             raise

@@ -12,6 +12,7 @@ from typing import Any
 from sayso.disk.home import Home, private_folder
 from sayso.disk.scratch import remove_scratch
 from sayso.sandbox import Access, Sandbox
+from sayso.sandbox.writers import Writer
 from sayso.workers.clock import Clock
 from sayso.workers.connection import Connection
 from sayso.workers.failures import Failures
@@ -89,13 +90,17 @@ class Workers:
             shows_hidden = partial(self._sandbox.shows_hidden, process.pid, Access.of(plan.grants), confinement)
             worker = Worker(plan, process.pid, scratch, vitals, failures, shows_hidden)
             self._watch.add(vitals)
+            writable = Access.of(plan.grants).write
+            await network.enter_async_context(self._sandbox.overseer(Writer(writable, False, process.pid)))
             line = await network.enter_async_context(plan.gate.line()) if plan.gate else None
             supervise = partial(self._sandbox.supervise, line) if line else None
             programs = plan.programs if self._sandbox.enabled else None  # Without a sandbox it starts its own.
             listen = await network.enter_async_context(programs.serving(scratch)) if programs else None
-            await _activate(plan, scratch, confinement, connection, failures, supervise, listen)
+            async with self._sandbox.overseer(Writer(writable, False)):  # So that the end of its import is heard of.
+                await _activate(plan, scratch, confinement, connection, failures, supervise, listen)
         except BaseException:
             await connection.stop(grace=0)
+            await network.aclose()  # What was entered after an early death.
             raise
         finally:
             clock.stop()
