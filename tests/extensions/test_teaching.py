@@ -9,6 +9,7 @@ import pytest
 
 from driving import extension, install
 from powers import evaluator, failure, outcomes, png
+from sayso import SaysoError
 from sayso.extensions import guide, teaching
 from sayso.extensions.permissions import POWERS
 from sayso.extensions.reserved import RESERVED
@@ -177,3 +178,22 @@ async def test_a_limit_or_a_missing_package_comes_with_the_line_to_write(session
         "exec('raise RuntimeError(\"Failed to allocate block (bad allocation)\")')": "memory_mib = 256",
     }.items():
         assert (await failure(do(code))).hint.endswith(line)
+
+
+@pytest.mark.parametrize(
+    ("code", "fix"),
+    [
+        ('os.getenv("REGION").strip()', '# env = ["REGION"]'),
+        ("input()", "ctx.ask(question)"),
+        ('open(os.path.expanduser("~/.netrc"))', "absolute path"),
+        ("ctx.nothing()", "guide=true"),
+        ("ctx.ask(3)", "It takes: question."),
+        ('open("/tmp/sayso-never-written", "w")', "ctx.scratch"),
+    ],
+)
+async def test_code_that_expects_the_persons_surroundings_is_told_what_to_write(open_session, code, fix):
+    session = await open_session()
+    await install(session, "x", extension(f'import os\n@tool\ndef go(ctx) -> None:\n    "Go."\n    {code}'))
+    with pytest.raises(SaysoError) as raised:
+        await session.extensions.call("go")
+    assert fix in str(raised.value)

@@ -1,11 +1,11 @@
 """What people bring from other agents: a first prompt, -c, pickers, `!`, `@`, the editor and the bell."""
 
-from sayso.extensions.reserved import RESERVED, YIELDING_COMMANDS
-from sayso.session.commands import ALIASES, COMMANDS
 import json
 
 from driving import events, extension
 from model_server import call
+from sayso.extensions.reserved import RESERVED, YIELDING_COMMANDS
+from sayso.session.commands import ALIASES, COMMANDS
 from sayso_approvals.revision import digest
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(24)

@@ -100,7 +100,7 @@ class Intents:
                 current = self._lifecycle.extension(id).current
                 self._lifecycle.require_unguarded(id)
                 if request == "stop" and current is None and not self._pending(id, "run", "rollback"):
-                    raise SaysoError(Code.NOT_RUNNING, f"{id} is not running")
+                    raise SaysoError(Code.NOT_RUNNING, f"{id} is not running", "extension_inspect lists what is.")
         self._receipts.write(r.IntentScheduled, id, self._next(cause), request=request)
         return f"Scheduled: {request} {id}. {_LATER}"
 

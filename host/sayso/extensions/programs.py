@@ -191,7 +191,8 @@ class Programs(Attachment):
         scope, target, invocation = self._scope, self._subject.target, self._invocation
         self._starts += 1
         if self._starts > MOST_STARTS:
-            raise SaysoError(Code.LIMIT_EXCEEDED, f"One call may start at most {MOST_STARTS:,} programs")
+            hint = "Give one program many arguments, or keep one Popen and write to its input."
+            raise SaysoError(Code.LIMIT_EXCEEDED, f"One call may start at most {MOST_STARTS:,} programs", hint)
         if len(self._tasks) >= MOST_AT_ONCE:
             hint = "Wait for one to end before starting the next."
             raise SaysoError(Code.LIMIT_EXCEEDED, f"{MOST_AT_ONCE} programs are running already", hint)
@@ -220,7 +221,8 @@ class Programs(Attachment):
         except SaysoError as error:
             self._setback(error)
         except OSError as error:
-            self._setback(SaysoError(Code.HANDLER_FAILED, f"{argv[0]} could not be started: {error.strerror}"))
+            hint = "Check that it exists and can be executed, and that its cwd is in read or write."
+            self._setback(SaysoError(Code.HANDLER_FAILED, f"{argv[0]} could not be started: {error.strerror}", hint))
         self._tasks.discard(asyncio.current_task())  # The worker may start the next as soon as it hears.
         _say(wiring.control, status)
 

@@ -29,7 +29,7 @@ Complete = Callable[[str, UserMessage, int], Awaitable[Reply]]
 
 
 def _no_model() -> tuple[str, Complete]:
-    raise SaysoError(Code.MODEL_NOT_CONFIGURED, "no model is set")
+    raise SaysoError(Code.MODEL_NOT_CONFIGURED, "no model is set", "The person can set one with: /model NAME")
 
 
 @dataclass(frozen=True)

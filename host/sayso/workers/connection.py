@@ -195,7 +195,8 @@ class Connection:
         assert request.ask
         try:
             if request.asks > MAX_ASKS:
-                raise SaysoError(Code.LIMIT_EXCEEDED, f"One call may use ctx at most {MAX_ASKS:,} times")
+                hint = "Do a page of the work in each call, or use ctx less often, as for every hundredth item."
+                raise SaysoError(Code.LIMIT_EXCEEDED, f"One call may use ctx at most {MAX_ASKS:,} times", hint)
             frame = wire.frame(wire.ANSWER, ticket, await request.ask(name, arguments))
         except Exception as error:
             frame = wire.frame(wire.REFUSAL, ticket, _refusal(name, error))

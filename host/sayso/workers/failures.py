@@ -45,6 +45,13 @@ _NEVER = {
         "No permission allows that. Use threads, or declare run and use subprocess or ctx.run.",
     ),
 }
+_SURPRISES = {
+    r"^EOFError.*\n.*\binput\(": "It has no keyboard. To ask the person, write: ctx.ask(question)",
+    r"^FileNotFoundError.*\n.*(expanduser|Path\.home)": (
+        "Its HOME is its scratch folder. For a file of the person's, use the absolute path, and put that in read."
+    ),
+    r"^AttributeError: 'Context' object": "extension_inspect with guide=true lists what ctx has.",
+}
 _SIGNS_OF_LOW_MEMORY = (
     "can't start new thread",
     "Cannot allocate memory",
@@ -167,7 +174,16 @@ class Failures:
             hint = hint or f"Name its package above [tool.sayso], most likely as: # dependencies = {packages}"
         elif message.startswith(("FileExistsError", "NotADirectoryError")):
             hint = hint or self._meant_as_folder(message)
+        else:
+            hint = hint or self._surprise(message, quote)
         return SaysoError(Code(code), message.rstrip() + where, hint, quote)
+
+    def _surprise(self, message: str, quote: str) -> str:
+        """Ordinary code that fails because a worker's surroundings are not the person's."""
+        asked = re.search(r"""(?:getenv|environ\.get)\(["'](\w+)["']""", quote)
+        if asked and "NoneType" in message and (denial := self._denial("env", asked[1])):
+            return denial[1]
+        return next((hint for pattern, hint in _SURPRISES.items() if re.search(pattern, f"{message}\n{quote}")), "")
 
     def _no_placeholder(self, name: str) -> str:
         if self._plan.checking:
@@ -222,7 +238,9 @@ class Failures:
             return None
         entries = json.dumps([*declared, subject or "api.example.com"], ensure_ascii=False)
         hint = f"It lacks the {permission} permission. Under [tool.sayso] in the script block, put:"
-        return deed, f"{hint}\n# {permission} = {entries}"
+        temporary = permission == "write" and subject.startswith(("/tmp/", "/var/tmp/"))
+        scratch = "A temporary file needs no permission in ctx.scratch, or from tempfile. " * temporary
+        return deed, f"{scratch}{hint}\n# {permission} = {entries}"
 
 
 def _is_unknown(entry: str, gate: "Gate") -> bool:

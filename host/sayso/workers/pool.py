@@ -71,7 +71,8 @@ class Workers:
         try:
             process, scratch, confinement = self._prepare(plan)
         except OSError as error:
-            raise SaysoError(Code.ACTIVATION_FAILED, f"No worker could be started for {plan.target}: {error}") from None
+            message, hint = f"No worker could be started for {plan.target}: {error}", "The fault is not in its code."
+            raise SaysoError(Code.ACTIVATION_FAILED, message, f"{hint} The person can run: sayso doctor") from None
 
         network = contextlib.AsyncExitStack()
 

@@ -107,7 +107,8 @@ async def _notify(asked: Asked, notice: _Text) -> None:
 
 async def _follow_up(asked: Asked, message: _Text) -> None:
     if len(asked.caller.follow_ups) == MOST_FOLLOW_UPS:  # Each one is a turn, which the person pays for.
-        raise SaysoError(Code.LIMIT_EXCEEDED, f"one command may queue {MOST_FOLLOW_UPS} follow-ups at most")
+        hint = "Join them into one message."
+        raise SaysoError(Code.LIMIT_EXCEEDED, f"one command may queue {MOST_FOLLOW_UPS} follow-ups at most", hint)
     asked.note(message.text)
     asked.caller.follow_ups.append(message.text)
 

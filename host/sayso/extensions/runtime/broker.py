@@ -15,6 +15,7 @@ from sayso.extensions.receipts import Cause
 from sayso.extensions.scope import Scope
 from sayso.workers import Ask, Clock
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.problems import suggest
 from sayso_approvals.record import JsonObject
 
 
@@ -26,7 +27,8 @@ def serve(scope: Scope, caller: Caller, scratch: Path) -> Ask:
 async def _answer(scope: Scope, caller: Caller, scratch: Path, name: str, values: JsonObject, clock: Clock) -> Any:
     try:
         if name not in METHODS:
-            raise SaysoError(Code.PERMISSION_DENIED, f"the host offers nothing called {name[:40]!r}")
+            hint = suggest(name[:40], list(METHODS))
+            raise SaysoError(Code.PERMISSION_DENIED, f"the host offers nothing called {name[:40]!r}", hint)
         power, method = METHODS[name]
         if caller.phase not in method.phases:
             hint = f"It works in: {', '.join(phase.value for phase in method.phases)}."
@@ -39,7 +41,8 @@ async def _answer(scope: Scope, caller: Caller, scratch: Path, name: str, values
     except ValidationError as invalid:
         error = invalid.errors()[0]
         message = f"ctx.{name}: {'.'.join(map(str, error['loc']))[:80]}: {error['msg']}"
-        raise SaysoError(Code.HANDLER_FAILED, message) from None
+        hint = f"It takes: {', '.join(method.arguments.model_fields) or 'no arguments'}."
+        raise SaysoError(Code.HANDLER_FAILED, message, hint) from None
     except SaysoError as error:
         if error.code is Code.PERMISSION_DENIED:
             caller.denied = True
