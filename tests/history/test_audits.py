@@ -201,5 +201,8 @@ async def test_calls_adds_the_shells_commands_and_the_changes_to_files(session, 
     assert "model bash (TOOL_FAILED): echo made > made\n exit 3\n" in text and "idle r1 started" in text
     calls = [(each["arguments"], each["code"]) for each in objects("--all", "--calls") if "arguments" in each]
     assert calls == [({"path": "notes"}, None)] * 2 + [({"command": "echo made > made\nexit 3"}, "TOOL_FAILED")]
+    await outcomes(session, call("bash", command="exit 4", background=True), call("job_output", id="j1", wait=30))
+    jobs = objects(session.id, "--calls")[-3:]
+    assert [each["type"] for each in jobs] == ["tool/started", "job/started", "job/ended"] and jobs[2]["status"] == 4
     fork = await open_session(fork=session.id)
-    assert audit(fork.id, "--calls").stdout.count(f"in {session.id}, before this fork") == 3
+    assert audit(fork.id, "--calls").stdout.count(f"in {session.id}, before this fork") == 4

@@ -221,7 +221,7 @@ def test_guarantee_9_a_seal_at_the_collector_shows_a_ledger_that_was_wound_back(
     busy.add(r.Stopped(**busy.named, actor="person"))
     busy.journal.seal()
     audit("send", "--otlp", receiver.url)
-    seal = max((each for each in receiver.records if each["name"] == "sayso.seal"), key=lambda each: each["sayso.seq"])
+    seal = max((each for each in receiver.records if each["sayso.type"] == "seal"), key=lambda each: each["sayso.seq"])
     insisting = ("--seal", seal["body"]["signature"], "--key", seal["sayso.key"])
     audit("export", busy.id, "--receipts-only", "-o", file := str(tmp_path / "receipts"))
     assert all("It holds the seal" in audit("verify", subject, *insisting) for subject in (busy.id, file))

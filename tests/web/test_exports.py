@@ -8,6 +8,8 @@ from urllib.request import urlopen
 import pytest
 
 from driving import COMMAND
+from sayso.session.exported import opened
+from sayso.session.records import Records
 
 
 @pytest.mark.parametrize("flags", [[], ["--receipts-only"]], ids=["whole", "receipts"])
@@ -46,3 +48,13 @@ def test_an_export_is_verified_shown_and_leaves_nothing_behind(scribe, sayso, tm
     file.write_bytes(file.read_bytes().replace(b'"ada"', b'"eve"'))
     assert "does not fit the hash chain" in sayso.run("web", file, env=env, status=1).stderr
     assert [path for path in home.rglob("*") if path.is_file()] == []
+
+
+def test_an_opened_export_answers_for_a_hash_as_a_home_does(scribe, store, tmp_path):
+    session, records = scribe().save(), Records(store.home)
+    session.start(target := session.define(), session.approve(target))
+    session.chat("Hello.")
+    records.export(session.id, tmp_path / "export", receipts_only=True)
+    with opened(store.home, tmp_path / "export") as export:
+        [code] = export.whereabouts(target["hash"]).found
+    assert code.runs and [code] == records.whereabouts(target["hash"]).found

@@ -17,6 +17,7 @@ from sayso.ledger.rows import Filter
 from sayso.session.verification import Signed, Verification, signed
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.problems import suggest
+from sayso_approvals.visible import well_formed
 
 _EVERYTHING = "the whole session: every prompt, reply, tool result and source, your account name and your paths"
 _RECEIPTS = (
@@ -91,7 +92,7 @@ key_option = click.option(
 @click.argument("subject", metavar="[SESSION | FILE]", required=False, shell_complete=session_ids)
 @click.option("--all", "everywhere", is_flag=True, help="Every session on this machine.")
 @click.option("--hash", metavar="HASH", callback=_hash, help="Only the code with this hash, or whose hash begins so.")
-@click.option("--extension", metavar="ID", help="Only this extension.")
+@click.option("--extension", metavar="ID", type=well_formed, help="Only this extension.")
 @click.option("--type", "types", metavar="TYPE", multiple=True, callback=_types, help="Only this type. Repeatable.")
 @click.option("--since", metavar="TIME", callback=_moment, help="From this time (UTC), or this long ago: 2h.")
 @click.option("--until", metavar="TIME", callback=_moment, help="Up to this time.")

@@ -12,6 +12,7 @@ import click
 from sayso.cli.output import say
 from sayso.ledger.audit import timeline
 from sayso.ledger.events import Header
+from sayso.ledger.export import ReceiptsHeader
 from sayso.ledger.rows import Filter, Row
 from sayso.session.records import Records
 from sayso_approvals.visible import inert
@@ -30,7 +31,11 @@ def show_one(records: Records, subject: str, wanted: Filter, keys: Collection[st
     header = next(events)
     assert isinstance(header, Header)
     if not as_json:
-        say(f"session {header.id} in {header.workspace}\n")
+        say(_word(f"session {header.id} in {header.workspace}"))
+        if subject != header.id:
+            held = "only receipts, so no calls" if isinstance(header, ReceiptsHeader) else "the whole session"
+            say(f"The file holds {held}. To see whose key signed it, use: sayso audit verify")
+        say("")
     receipts_only = not (wanted.types or wanted.calls or wanted.hash)
     width, unmatched, shown = _width(), wanted.parts(), False
     for row in (entry.row(header.id) for entry in timeline(chain([header], events))):
@@ -53,7 +58,10 @@ def show_all(records: Records, wanted: Filter, keys: Collection[str], *, as_json
     else:
         say("\n".join([_COLUMNS, *_sessions(found)]))
     if wanted.hash and not as_json:
-        for history in records.whereabouts(wanted.hash, keys).found:
+        from sayso.history.whereabouts import whereabouts
+
+        whole = found if len(wanted.parts()) == 1 else records.audit(Filter(hash=wanted.hash), keys)
+        for history in whereabouts(whole).found:
             say("\n".join(["", *_summary(history)]))
     say("\n" * (not as_json) + "\n".join(_coverage(found.checked)), err=as_json)
     return not found.checked.failed

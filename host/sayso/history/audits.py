@@ -94,7 +94,7 @@ def _rows(db: sqlite3.Connection, wanted: Filter, sessions: Container[str]) -> I
 def _catch_up(db: sqlite3.Connection, store: Store) -> set[str]:
     """Return the sessions that had to be read. Each is read under the write lock, so the latest verdict stands."""
     known = dict(db.execute("SELECT id, stamp FROM audited").fetchall())
-    stamps = {session: _stamp(store, session) for session in store.ids()}
+    stamps = {session: stamp_of(store, session) for session in store.ids()}
     stale = {session for session, stamp in stamps.items() if not stamp or known.get(session) != stamp}
     for session in sorted(stale | (known.keys() - stamps.keys())):
         db.execute("BEGIN IMMEDIATE")
@@ -106,13 +106,8 @@ def _catch_up(db: sqlite3.Connection, store: Store) -> set[str]:
     return stale
 
 
-def _stamp(store: Store, session: str) -> str:
-    """With the format, since a ledger that was too new may no longer be."""
-    return (files := stamp_of(store, session)) and f"{files} {e.FORMAT}"
-
-
 def _verify(db: sqlite3.Connection, store: Store, session: str) -> None:
-    stamp, verifier, problem = _stamp(store, session), Verifier(None, None), None
+    stamp, verifier, problem = stamp_of(store, session), Verifier(None, None), None
     try:
         verifier = Verifier(None, store.anchor(session))
         with store.reader(session) as file:
@@ -120,6 +115,7 @@ def _verify(db: sqlite3.Connection, store: Store, session: str) -> None:
             db.executemany(f"INSERT INTO entries VALUES ({', '.join('?' * len(Row._fields))})", rows)
     except SaysoError as error:
         problem = problem_of(error)
+        stamp = stamp if isinstance(error, Damage) else ""  # Any other cause can pass while the files stay the same.
     found: tuple[str | int | None, ...] = (None, "", "", 0, 0)
     if verifier.position.seq:
         state = verifier.state

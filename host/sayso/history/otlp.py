@@ -41,9 +41,13 @@ class Collector:
         self._session = _Session()
         self._exporter: LogRecordExporter
         if protocol == "grpc":
+            from opentelemetry.exporter.otlp.proto.grpc.exporter import InvalidCompressionValueException
             from opentelemetry.exporter.otlp.proto.grpc.log_exporter import OTLPLogExporter as GrpcExporter
 
-            self._exporter = GrpcExporter(endpoint)
+            try:
+                self._exporter = GrpcExporter(endpoint)
+            except InvalidCompressionValueException as error:
+                raise SaysoError(Code.USAGE, str(error), "Set it to gzip, or leave it out.") from None
         else:
             from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 
@@ -60,6 +64,7 @@ class Collector:
         """Return once the collector has taken the whole batch, and otherwise raise."""
         logger, complaints = logging.getLogger("opentelemetry"), _Complaints()
         logger.addHandler(complaints)
+        self._session.cause = ""
         try:
             result = self._exporter.export([self._log_record(each) for each in batch])
         finally:

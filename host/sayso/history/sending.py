@@ -20,6 +20,7 @@ from sayso.ledger.extracts import compact, extracts
 from sayso.ledger.lines import START, Damage, Position, chain_of, scan
 from sayso.ledger.listing import problem_of
 from sayso.ledger.store import Store
+from sayso.ledger.verify import Anchor
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.receipts import Defined, Updated
 from sayso_approvals.record import JsonObject
@@ -70,6 +71,7 @@ class Sender:
         self._places: dict[str, _Place] = {}
         self._refused: dict[str, str] = {}
         """The stamps of the ledgers that failed, which are not read again until they change."""
+        self._read: set[str] = set()
         with contextlib.suppress(FileNotFoundError, ValidationError):  # Beginning again only repeats records.
             self._places = _PLACES.validate_json(self._file.read_bytes())
 
@@ -103,6 +105,9 @@ class Sender:
         if stamp and stamp in (place.stamp, self._refused.get(session)):
             return
         try:
+            # A ledger in a turn grows, but has no new seal. The outside one may lag after a crash, so look once.
+            if session in self._read and self._store.anchor(session) == Anchor(place.at.seq - 1, place.at.chain):
+                return
             verifier, at = self._store.verifier(session), place.at
             with self._store.reader(session) as file:
                 receipts = (each for each in verifier.events(file, quick=True) if isinstance(each, Defined | Updated))
@@ -118,6 +123,7 @@ class Sender:
                 for fields, behind in extracts(islice(scan(file, at), state.sealed + 1 - at.seq), at):
                     if fields["type"] not in _KEPT_BACK:
                         yield _record(session, state.key.fingerprint, fields, hashes), _Place(at := behind)
+            self._read.add(session)
             yield None, _Place(at, stamp)
         except SaysoError as error:
             if session in self._store:
@@ -128,7 +134,7 @@ class Sender:
 def _record(session: str, key: str, fields: JsonObject, hashes: _Hashes) -> Record:
     body, seq, extension = compact(fields), fields["seq"], fields.get("extension")
     hash = fields.get("hash") or hashes.get((extension, fields.get("revision")))
-    about = {"session": session, "seq": seq, "key": key, "extension": extension, "hash": hash}
+    about = {"type": fields["type"], "session": session, "seq": seq, "key": key, "extension": extension, "hash": hash}
     known = {name: value for name, value in about.items() if value is not None}
     return Record(f"{session}:{seq}:{digest(body)[:16]}", fields["type"], fields.get("time", ""), body.decode(), known)
 

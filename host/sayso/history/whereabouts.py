@@ -1,12 +1,15 @@
 """Everything that the sessions of a home say about one hash."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sayso.history.audits import Checked, Findings
 from sayso.ledger.rows import Row
 from sayso_approvals.errors import Code
+
+_SIGNS_OF_LIFE = ("started", "rolled-back", "failed", "stopped", "tool/started", "tool/result")
+"""A start that failed counts, since the code may have run before it did."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Approval:
 
 @dataclass
 class Run:
-    """A session in which the code started, from its first start to the `last` thing that it did."""
+    """A session in which the code ran, from the `first` sign of that to the `last`."""
 
     session: str
     workspace: str | None
@@ -47,7 +50,7 @@ class HashHistory:
     """The bytes with one hash. Each host and each program has the sessions in which it was used."""
 
     hash: str
-    ids: list[str] = field(default_factory=list)
+    ids: list[str]
     approvals: list[Approval] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     hosts: dict[str, list[str]] = field(default_factory=dict)
@@ -71,15 +74,11 @@ def whereabouts(findings: Findings) -> Whereabouts:
     return Whereabouts([_summed(hash, rows, findings.workspaces) for hash, rows in by_hash.items()], findings.checked)
 
 
-def _summed(hash: str, rows: Iterable[Row], workspaces: Mapping[str, str | None]) -> HashHistory:
-    code = HashHistory(hash)
+def _summed(hash: str, rows: Sequence[Row], workspaces: Mapping[str, str | None]) -> HashHistory:
+    code = HashHistory(hash, sorted({row.extension or "" for row in rows}))
     for row in rows:
         place, kind = (row.session, row.seq, row.time), row.type.removeprefix("extension/")
-        _note(code.ids, row.extension)
-        run = code.runs[-1] if code.runs and code.runs[-1].session == row.session else None
-        if kind in ("started", "rolled-back") and not run:
-            code.runs.append(Run(row.session, workspaces[row.session], row.time, row.time))
-        elif kind == "approved":
+        if kind == "approved":
             fields = json.loads(row.json)
             signers = tuple(each["person"] for each in fields.get("signers", ()))
             code.approvals.append(Approval(*place, fields["person"], fields["via"], signers))
@@ -91,12 +90,16 @@ def _summed(hash: str, rows: Iterable[Row], workspaces: Mapping[str, str | None]
             _note(code.hosts.setdefault(row.host, []), row.session)
         elif row.program:
             _note(code.programs.setdefault(row.program, []), row.session)
-        if run and (row.actor == "worker" or kind in ("started", "rolled-back", "stopped") or "tool/" in kind):
-            run.last, run.calls = max(run.last, row.time), run.calls + kind.startswith("tool/")
-    code.ids = sorted(set(code.ids))
+
+        approved = bool(code.approvals) and code.approvals[-1].session == row.session
+        if approved and (kind in _SIGNS_OF_LIFE or row.actor == "worker"):
+            if not code.runs or code.runs[-1].session != row.session:
+                code.runs.append(Run(row.session, workspaces[row.session], row.time, row.time))
+            code.runs[-1].last = row.time
+            code.runs[-1].calls += kind.startswith("tool/")
     return code
 
 
-def _note(names: list[str], name: str | None) -> None:
-    if name and names[-1:] != [name]:
-        names.append(name)
+def _note(sessions: list[str], session: str) -> None:
+    if sessions[-1:] != [session]:
+        sessions.append(session)

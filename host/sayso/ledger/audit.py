@@ -10,14 +10,15 @@ from sayso.ledger.rows import Row
 from sayso.values.messages import ToolCall, ToolResult
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey
+from sayso_approvals.errors import SaysoError
 from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.revision import digest
 
-_CALLS = {"bash": "command", "job_stop": "id", "write": "path", "edit": "path"}
+_CALLS = {"bash": "command", "write": "path", "edit": "path"}
 """The built-in tools that run or change something, each with the argument that says what."""
 _WIDER = ("background", "network", "hosts", "read", "write")
 """The arguments with which a command asks for more than the usual."""
-_CALL_TYPES = (e.ToolStarted,)
+_CALL_TYPES = (e.ToolStarted, e.JobStarted, e.JobEnded)
 """What the entries of the shell's commands and of changes to files are made from."""
 _OTHER_TYPES = (
     r.Receipt,
@@ -69,13 +70,26 @@ def receipt_object(receipt: Event) -> JsonObject:
 
 
 def timeline(events: Iterable[Event]) -> Iterator[Entry]:
-    """The entries for a session's events, in order. That of a call comes with its result."""
+    """The entries for a session's events, in order. A call's needs its result, so later ones wait for that."""
     reader = _Reader()
-    for event in events:
-        reader.note(event)
-        if entry := reader.entry(event):
-            yield reader.with_hash(entry)
-    yield from (reader.with_hash(reader.ran(call, None)) for call in reader.running.values())
+    held: list[Entry] = []
+
+    def released() -> Iterator[Entry]:
+        yield from sorted(map(reader.with_hash, held), key=lambda entry: entry.event.seq)
+        held.clear()
+
+    try:
+        for event in events:
+            reader.note(event)
+            if entry := reader.entry(event):
+                held.append(entry)
+            if held and not reader.running:
+                yield from released()
+    except SaysoError:
+        yield from released()
+        raise
+    held.extend(reader.ran(call, None) for call in reader.running.values())
+    yield from released()
 
 
 class _Reader:
@@ -145,7 +159,7 @@ class _Reader:
             case e.KeyChanged():
                 text = f"the signing key changed to {PublicKey(event.key).fingerprint}: earlier approvals start nothing"
                 return Entry(event, "host", None, text)
-        return _use(event)
+        return _use(event) or _effect(event)
 
     def ran(self, call: e.ToolStarted, end: e.ToolFinished | None) -> Entry:
         actor, ending = "model" if call.turn else "person", end.result.code or "ok" if end else "no result is recorded"
@@ -207,6 +221,17 @@ def _use(event: Event) -> Entry | None:
         case _:
             return None
     return Entry(event, actor, event.extension, f"{event.extension} {event.revision} {deed}", more=more)
+
+
+def _effect(event: Event) -> Entry | None:
+    """What the shell's commands left behind."""
+    match event:
+        case e.JobStarted():
+            return Entry(event, "host", None, f"job {event.job} started: {event.command}")
+        case e.JobEnded():
+            actor = event.cause if event.cause in ("model", "person") else "host"
+            return Entry(event, actor, None, f"job {event.job} ended: {_line(event.detail)}")
+    return None
 
 
 def network(event: e.Reached | e.Traffic) -> str:

@@ -1,5 +1,6 @@
 """An export, opened as if it were the only session of a home."""
 
+import json
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -7,8 +8,10 @@ from pathlib import Path
 
 from sayso.disk.home import Home, private_folder
 from sayso.history import History
+from sayso.history.audits import Checked, Findings
 from sayso.ledger.export import ExportFile
-from sayso.ledger.lines import chain_of, encode
+from sayso.ledger.lines import chain_of, encode, parse
+from sayso.ledger.rows import Filter
 from sayso.ledger.store import Store
 from sayso.session.records import Records
 from sayso.session.verification import Verification, verification
@@ -21,6 +24,19 @@ class Exported(Records):
     def __init__(self, home: Home, verified: Verification) -> None:
         super().__init__(home)
         self.verified = verified
+
+    def events(self, subject: str, trusted: Collection[str] = ()) -> Iterator[Event]:
+        """The events that were verified."""
+        with self._store.reader(subject) as file:
+            yield from (parse(line, json.loads(line)["seq"]) for line in file)
+
+    def audit(self, wanted: Filter, trusted: Collection[str] = ()) -> Findings:
+        """The rows of its one session that pass a filter."""
+        session = self.verified.session
+        rows = [entry.row(session) for entry in self.timeline(session)]
+        unmatched = [name for name, part in wanted.parts().items() if not any(map(part.admits, rows))]
+        workspaces = {session: self.summary(session).workspace}
+        return Findings(list(filter(wanted.admits, rows)), workspaces, Checked(1, 0, {}, ()), unmatched)
 
     def verify(self, subject: str, trusted: Collection[str] = (), seals: Collection[str] = ()) -> Verification:
         """The verdict on the export itself."""
