@@ -13,7 +13,8 @@ _random = random.Random(1)
 _WORDS = ["".join(_random.choices("abcdefghiklmnoprstuw", k=_random.randint(2, 9))) for _ in range(5000)]
 
 
-def _prose(words: int) -> str:
+def prose(words: int) -> str:
+    """So many made-up words."""
     return " ".join(_random.choices(_WORDS, k=words))
 
 
@@ -31,15 +32,15 @@ def write_session(store: Store, workspace: Path, events: int) -> Path:
     turns = events // _EVENTS_A_TURN
     for turn in range(1, turns + 1):
         record(e.TurnStarted(turn=turn))
-        prompt = record(e.Prompted(turn=turn, text=_prose(30) + " needle" * (turn == turns // 2)))
-        asked = reply(turn, ToolCall(id=f"call_{turn}", name="read", arguments={"path": _prose(1)}))
+        prompt = record(e.Prompted(turn=turn, text=prose(30) + " needle" * (turn == turns // 2)))
+        asked = reply(turn, ToolCall(id=f"call_{turn}", name="read", arguments={"path": prose(1)}))
         started = record(e.ToolStarted(turn=turn, reply=asked, tool_call=f"call_{turn}", tool="read"))
-        result = ToolResult(id=f"call_{turn}", name="read", text=_prose(300))
+        result = ToolResult(id=f"call_{turn}", name="read", text=prose(300))
         record(e.ToolFinished(turn=turn, reply=asked, started=started, result=result, milliseconds=1))
-        reply(turn, Text(text=_prose(100)))
+        reply(turn, Text(text=prose(100)))
         record(e.TurnEnded(turn=turn))
         if turn % _COMPACT_EVERY == _COMPACT_EVERY // 2:
-            record(e.Compacted(reason="manual", summary=_prose(300), shadowed=4 * _COMPACT_EVERY, kept=prompt))
+            record(e.Compacted(reason="manual", summary=prose(300), shadowed=4 * _COMPACT_EVERY, kept=prompt))
         journal.seal()
     journal.close()
     return store.path(journal.session)
