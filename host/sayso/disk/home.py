@@ -10,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from sayso_approvals.revision import digest
+
 
 @dataclass(frozen=True)
 class Home:
@@ -118,6 +120,10 @@ class Home:
     def snapshots(self) -> Path:
         """What `/undo` restores from, one folder a workspace."""
         return self.cache / "snapshots"
+
+    def snapshots_of(self, workspace: Path) -> Path:
+        """The snapshots of one workspace."""
+        return self.snapshots / digest(bytes(workspace))
 
 
 _in_use: list[Path] = []

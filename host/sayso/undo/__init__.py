@@ -1,0 +1,1 @@
+"""Snapshots of the workspace around whatever may write to it, and the way back to them."""

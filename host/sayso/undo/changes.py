@@ -1,0 +1,99 @@
+"""What differs between snapshots."""
+
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from sayso.ledger.steps import Span
+from sayso.undo.entries import Entry, LeftOut, same
+from sayso.undo.objects import Objects
+from sayso_approvals.visible import visible
+
+
+class Change(NamedTuple):
+    """One path, before and after. None means that nothing was there."""
+
+    before: Entry | None
+    after: Entry | None
+    doubt: str = ""
+    """Why taking it back needs the person's word."""
+
+    @property
+    def left_out(self) -> str:
+        """Why one of its sides was not saved."""
+        return next((entry.left_out for entry in (self.before, self.after) if entry and entry.left_out), "")
+
+    @property
+    def is_folder(self) -> bool:
+        return all(entry.is_folder for entry in (self.before, self.after) if entry)
+
+
+Changes = dict[str, Change]
+"""By path, relative to the workspace. A folder comes before what it holds."""
+
+
+def changes_of(objects: Objects, spans: Iterable[Span], hidden: Callable[[str], bool]) -> Changes:
+    """What these spans changed together. Where the person edited a file between two, that edit is its `before`."""
+    changes: Changes = {}
+    for span in spans:
+        found = dict(_differences(objects, span.before, span.after, ""))
+        # What was only renamed has no other copy, so deleting it under its new name would lose it.
+        unsaved = {_identity(it.before): path for path, it in found.items() if it.before and it.before.left_out}
+        doubts: dict[str, str] = {}
+        for path, (before, after, _) in found.items():
+            doubt = doubts.get(path.rpartition("/")[0], "")
+            if after and not after.left_out and (old := unsaved.get(_identity(after), path)) != path:
+                named = "a file that is not covered" if found[old].left_out == LeftOut.HIDDEN else old
+                doubt = doubts[path] = f"it may be the only copy of {named}"
+            elif doubt:
+                doubts[path] = doubt
+            elif span.until and after and not after.is_folder and after.ctime > span.until:
+                doubt = "it changed after the session was cut short"
+            change, earlier = Change(before, after, doubt), changes.get(path)
+            if earlier and same(earlier.after, before):
+                change = Change(earlier.before, after, doubt or earlier.doubt)
+            if not (earlier and not earlier.left_out and change.before and change.before.left_out):
+                changes[path] = change
+    shown = (it for it in changes.items() if not (same(*it[1][:2]) or _is_hidden(it[1]) or hidden(it[0])))
+    return dict(sorted(shown, key=lambda it: it[0].split("/")))
+
+
+def entries_of(objects: Objects, root: bytes) -> dict[str, Entry]:
+    """All that a snapshot holds."""
+    return {path: change.after for path, change in _differences(objects, b"", root, "") if change.after}
+
+
+def listed(changes: Changes) -> Changes:
+    """Without the folders that only came or went with something in them."""
+    parents = {path.rpartition("/")[0] for path in changes}
+    return {path: it for path, it in changes.items() if not (it.is_folder and path in parents and None in it[:2])}
+
+
+def label(path: str) -> str:
+    """A path on one line, with nothing hidden in it."""
+    return visible(path).replace("\n", "<U+000A>").replace("\t", "<U+0009>")
+
+
+def _differences(objects: Objects, before: bytes, after: bytes, folder: str) -> Iterator[tuple[str, Change]]:
+    if before == after:
+        return
+    old, new = objects.folder(before), objects.folder(after)
+    ones, others = (it.folders() if old.packed_others == new.packed_others else it.entries() for it in (old, new))
+    for name in ones.keys() | others.keys():
+        one, other = ones.get(name), others.get(name)
+        if not same(one, other):
+            yield folder + name, Change(one, other)
+        if not any(entry and entry.is_folder and entry.left_out for entry in (one, other)):
+            yield from _differences(objects, _inside(one), _inside(other), f"{folder}{name}/")
+
+
+def _inside(entry: Entry | None) -> bytes:
+    return entry.content if entry and entry.is_folder else b""
+
+
+def _identity(entry: Entry) -> object:
+    return (stat.S_IFDIR, entry.inode) if entry.is_folder else entry.stamp
+
+
+def _is_hidden(change: Change) -> bool:
+    return any(entry and entry.left_out == LeftOut.HIDDEN for entry in (change.before, change.after))
