@@ -24,7 +24,9 @@ def clean(everything: bool, only_sizes: bool, as_json: bool) -> None:
     total, ledgers = sum(sizes.values()), ledger_bytes(settings.home)
     freed = max(sum(before.values()) - total, 0)
     if as_json:
-        json_line({"type": "storage", "sizes": sizes, "total": total, "limit": limit, "freed": freed, "ledgers": ledgers})
+        json_line(
+            {"type": "storage", "sizes": sizes, "total": total, "limit": limit, "freed": freed, "ledgers": ledgers}
+        )
         return
     for name, size in sizes.items():
         say(f"{name:13}{_mib(size):>14}")

@@ -1,7 +1,7 @@
 """What differs between snapshots."""
 
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sayso.ledger.steps import Span
@@ -32,7 +32,7 @@ Changes = dict[str, Change]
 """By path, relative to the workspace. A folder comes before what it holds."""
 
 
-def changes_of(objects: Objects, spans: Iterable[Span], hidden: Callable[[str], bool]) -> Changes:
+def changes_of(objects: Objects, spans: Iterable[Span]) -> Changes:
     """What these spans changed together. Where the person edited a file between two, that edit is its `before`."""
     changes: Changes = {}
     for span in spans:
@@ -54,7 +54,7 @@ def changes_of(objects: Objects, spans: Iterable[Span], hidden: Callable[[str], 
                 change = Change(earlier.before, after, doubt or earlier.doubt)
             if not (earlier and not earlier.left_out and change.before and change.before.left_out):
                 changes[path] = change
-    shown = (it for it in changes.items() if not (same(*it[1][:2]) or _is_hidden(it[1]) or hidden(it[0])))
+    shown = (it for it in changes.items() if not (same(*it[1][:2]) or _is_hidden(it[1])))
     return dict(sorted(shown, key=lambda it: it[0].split("/")))
 
 

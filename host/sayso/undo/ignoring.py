@@ -72,7 +72,7 @@ class Ignores:
 
     hash: bytes
     files: tuple[tuple[str, str], ...] = ()
-    """Each .gitignore that applies, the nearest first: its folder, and its bytes as Latin-1, since git matches bytes."""
+    """Each .gitignore in force, the nearest first: its folder, and its text as Latin-1, since git matches bytes."""
     repository: str | None = None
     everything: bool = False
     """The folder is itself ignored."""
@@ -109,7 +109,7 @@ class Ignores:
         if self.everything:
             return True
         for folder, text in self.files:
-            if rest := os.fsencode(path[len(folder) :]).decode("latin-1"):
-                if (verdict := _patterns(text).verdict(rest)) is not None:
-                    return verdict
+            rest = os.fsencode(path[len(folder) :]).decode("latin-1")
+            if rest and (verdict := _patterns(text).verdict(rest)) is not None:
+                return verdict
         return False

@@ -18,7 +18,7 @@ from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.ledger.gate import Gate
 from sayso.ledger.steps import Span, is_background
-from sayso.undo.changes import Changes, changes_of, label, listed
+from sayso.undo.changes import Changes, label, listed
 from sayso.undo.notes import Kind, Note
 from sayso.undo.scanning import Skipped, Stopped
 from sayso.undo.snapshots import Coverage, Snapshots
@@ -154,11 +154,6 @@ class Recorder:
         hint = "Put what needs no undo in .gitignore, or raise the limits in [storage]."
         return f"A snapshot ran out of time or room, so /undo does not cover {named}. {hint}"
 
-    def changes(self, snapshots: Snapshots, spans: Sequence[Span]) -> Changes:
-        """What these spans changed, but for what is hidden by now."""
-        top = os.path.join(self._scope.workspace, "")
-        return changes_of(snapshots.objects, spans, lambda path: self._coverage.hidden(top + path))
-
     def _step(self) -> str:
         state = self._scope.journal.state
         if self._gate.holder == "command":
@@ -217,7 +212,7 @@ class Recorder:
 
         def work(snapshots: Snapshots, stop: threading.Event) -> tuple[bytes, Changes]:
             after = snapshots.whole(stop, before) if note.names is None else snapshots.of(note.names, stop)
-            return after, listed(self.changes(snapshots, [Span(before, after)]))
+            return after, listed(snapshots.changes([Span(before, after)]))
 
         try:
             after, changes = await self.work(work)

@@ -29,7 +29,8 @@ class Report:
 
 def of_step(step: str, changes: Changes, objects: Objects, mask: Mask, stop: threading.Event) -> Report:
     """What a step changed. Past a limit, files are only named."""
-    files, diffs, unshown, room = [], [], [], _MOST_DIFF_CHARACTERS
+    diffs: list[tuple[str, str]] = []
+    files, unshown, room = [], [], _MOST_DIFF_CHARACTERS
     uncovered = {path: change.left_out for path, change in listed(changes).items() if change.left_out}
     for path, change in listed(changes).items():
         if stop.is_set():

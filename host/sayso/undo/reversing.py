@@ -18,7 +18,7 @@ async def show(recorder: Recorder, step: Step, within: str | None, mask: Mask) -
     """What a step changed: anywhere, or `within` one file or folder."""
 
     def work(snapshots: Snapshots, stop: threading.Event) -> Report:
-        changes = recorder.changes(snapshots, step.spans)
+        changes = snapshots.changes(step.spans)
         chosen = {path: it for path, it in changes.items() if within is None or f"{path}/".startswith(f"{within}/")}
         return reports.of_step(step.name, chosen, snapshots.objects, mask, stop)
 
@@ -28,7 +28,7 @@ async def show(recorder: Recorder, step: Step, within: str | None, mask: Mask) -
 async def reverse(recorder: Recorder, step: Step, session: str, mask: Mask, *, redo: bool, force: bool) -> Report:
     """Undo a step, or redo it. What is overwritten is saved first, and what is already so is passed over."""
     spans: Sequence[Span] = step.undoing if redo else step.spans
-    changes = await recorder.work(lambda snapshots, stop: recorder.changes(snapshots, spans))
+    changes = await recorder.work(lambda snapshots, stop: snapshots.changes(spans))
 
     def work(snapshots: Snapshots, stop: threading.Event) -> Report:
         present = entries_of(snapshots.objects, saved)

@@ -7,7 +7,7 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -54,7 +54,7 @@ class Scan:
     """One walk. It saves the whole workspace but for what is ignored, or else `only` some names of some folders."""
 
     objects: Objects
-    hidden: Callable[[str], bool]
+    hidden: Collection[str]
     budget: Budget
     stop: threading.Event
     only: dict[str, set[str]] | None = None
@@ -133,7 +133,7 @@ class Scan:
         decided = was is not None and visit.same_rules and was.settled
         if was and decided and was[:5] == now[:5] and was.left_out != LeftOut.LIMIT and not (now.is_folder and covered):
             return was
-        if name.lower() == ".git" or self.hidden(path.removesuffix("/")):
+        if name.lower() == ".git" or visit.path + name in self.hidden:
             return now._replace(left_out=LeftOut.GIT if name.lower() == ".git" else LeftOut.HIDDEN)
         ignored = visit.rules.match(path)
         if ignored and not self._tracked.holds(visit.rules.repository, path):
@@ -143,6 +143,8 @@ class Scan:
         try:
             if now.is_folder:
                 now = self._subfolder(visit, name, now, was if covered else None, ignored=ignored)
+            elif was and covered and was.settled and was[:5] == now[:5]:
+                now = now._replace(content=was.content)
             else:
                 now = self._file(visit.at, name, now, new=not covered)
                 self.met_hard_link |= status[5] > 1 and (was is None or was[:5] != now[:5])

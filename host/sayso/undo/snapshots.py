@@ -4,13 +4,17 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from sayso.disk.files import open_folder
 from sayso.disk.holding import held
+from sayso.ledger.steps import Span
+from sayso.sandbox import Boundary
+from sayso.sandbox.paths import inside
+from sayso.undo.changes import Changes, changes_of
 from sayso.undo.entries import Folder, pack
 from sayso.undo.ignoring import Ignores
 from sayso.undo.notifying import Notifier
@@ -22,10 +26,8 @@ from sayso.undo.scanning import LISTABLE, Budget, Scan
 class Coverage:
     """What the snapshots of a workspace may hold."""
 
-    hidden: Callable[[str], bool]
-    """Whether an absolute path must not be read, written or named."""
-    fingerprint: bytes
-    """It differs whenever `hidden` does."""
+    boundary: Boundary
+    """What it hides or protects is never read, written or named."""
     most_bytes: int
     seconds: float
     """How long one snapshot may spend on files that no earlier one holds."""
@@ -36,7 +38,7 @@ class Snapshots:
 
     def __init__(self, workspace: Path, folder: Path, session: str, coverage: Coverage) -> None:
         self.workspace = workspace
-        self.coverage = coverage
+        self._coverage = coverage
         self.beyond: list[str] = []
         """What snapshots have had to leave out for lack of time or room, relative to the workspace."""
         self._top = os.path.join(workspace, "")
@@ -75,11 +77,11 @@ class Snapshots:
         return self._latest
 
     def _scan(self, stop: threading.Event, last: bytes, changed: set[str] | None, may_choose: bool) -> bytes:
-        old, coverage = self.objects.folder(last), self.coverage
+        old, coverage, hidden = self.objects.folder(last), self._coverage, self._hidden()
         budget = Budget(self._disk(), coverage.most_bytes - old.weight, time.monotonic() + coverage.seconds)
         afresh = may_choose and not self._latest
-        scan = Scan(self.objects, coverage.hidden, budget, stop, None, self._notifier, changed, afresh)
-        rules = Ignores.above(self.workspace, coverage.fingerprint)
+        scan = Scan(self.objects, hidden, budget, stop, None, self._notifier, changed, afresh)
+        rules = Ignores.above(self.workspace, pack(sorted(hidden)))
         with self._opened() as at:
             folder = scan.folder(at, self._top, old, rules)
             if scan.met_hard_link and changed is not None:
@@ -95,11 +97,27 @@ class Snapshots:
             for name in path.split("/"):
                 only.setdefault(folder, set()).add(name)
                 folder += f"{name}/"
-        scan = Scan(self.objects, self.coverage.hidden, Budget(self._disk()), stop, only)
+        scan = Scan(self.objects, self._hidden(), Budget(self._disk()), stop, only)
         with self.objects.writing(), self._opened() as at:
             root = self.objects.put(pack(scan.folder(at, self._top, Folder(), Ignores(b""))))
             self.objects.keep(self._session, root, whole=False)
         return root
+
+    def changes(self, spans: Iterable[Span]) -> Changes:
+        """What these spans changed, but for what is hidden by now."""
+        if not (changes := changes_of(self.objects, spans)):
+            return changes
+        hidden, hiding = self._hidden(), self._coverage.boundary.hiding
+        return {
+            path: change
+            for path, change in changes.items()
+            if not inside(self._top + path, hidden) and not (hiding and hiding.names(self.workspace / path))
+        }
+
+    def _hidden(self) -> frozenset[str]:
+        boundary = self._coverage.boundary
+        found = boundary.hiding.find([self.workspace]) if boundary.hiding else ()
+        return frozenset(path for path in (*boundary.unwritable, *found) if path.startswith(self._top))
 
     def _disk(self) -> int:
         return shutil.disk_usage(self.objects.path.parent).free // 2

@@ -55,13 +55,7 @@ class Undo:
         from sayso.undo.snapshots import Coverage
 
         scope, storage = self._scope, self._storage
-        protected = frozenset(scope.sandbox.boundary.unwritable)
-        within = tuple(f"{path}/" for path in protected if Path(path).is_relative_to(scope.workspace))
-
-        def hidden(path: str) -> bool:
-            return f"{path}/".startswith(within)
-
-        coverage = Coverage(hidden, repr(sorted(within)).encode(), storage.snapshot_bytes, storage.snapshot_seconds)
+        coverage = Coverage(scope.sandbox.boundary, storage.snapshot_bytes, storage.snapshot_seconds)
         return Recorder(
             scope, self._gate, self._folder, coverage, lambda: not self._why_off and any(self._writes(self._running()))
         )
@@ -152,12 +146,13 @@ class Undo:
         if parent := self._scope.journal.state.header.parent:
             hints.append(f"What came before the fork can be undone in its parent: sayso --resume {parent.session}")
         message = f"{describe(name)} changed no files" if name else "no turn has changes left to undo"
-        raise SaysoError(Code.NOTHING_TO_UNDO, message, "\n".join(hints + [self._only_file_tools] * bool(self._why_off)))
+        hints += [self._only_file_tools] * bool(self._why_off)
+        raise SaysoError(Code.NOTHING_TO_UNDO, message, "\n".join(hints))
 
     def _noted(self, report: "Report", step: Step, *notes: str) -> "Report":
         """`report`, with what else the person should know."""
-        names = list(self._steps.all)
-        later = [it for it in names[names.index(step.name) + 1 :] if is_background(it) and not self._steps.all[it].undone]
+        steps = list(self._steps.all.values())
+        later = [it.name for it in steps[steps.index(step) + 1 :] if is_background(it.name) and not it.undone]
         lines = [report.message, *notes, *[self._only_file_tools] * bool(self._why_off), self._recorder.shortfall]
         lines += [f"Later, files changed while a job or an extension ran. See: /diff {it}" for it in later[-3:]]
         if is_background(step.name):
