@@ -236,7 +236,7 @@ class ToolStarted(Event):
 
 
 class ToolFinished(Event):
-    """The one result of a call. It is part of the conversation if it has a `reply`."""
+    """The one result of a call. It is part of the conversation if it has a `reply`, or is `attached`."""
 
     __traits__ = Trait.FORKED
     type: Literal["tool/result"] = "tool/result"
@@ -245,6 +245,8 @@ class ToolFinished(Event):
     started: Link = None
     result: ToolResult
     milliseconds: int | None = None
+    attached: str | None = None
+    """The person made the call, and the model gets its result as their message, under this heading."""
 
 
 class OfWorker(Event):
@@ -278,7 +280,7 @@ class ModelUsed(OfWorker):
 class Reached(OfWorker):
     """A worker or its program is about to reach an endpoint for the first time, or to send a `secret` there."""
 
-    __since__ = 2
+    __traits__, __since__ = Trait.LASTING | Trait.EVIDENCE, 2
     type: Literal["network/reached"] = "network/reached"
     endpoint: str
     secret: str | None = None
@@ -287,7 +289,7 @@ class Reached(OfWorker):
 class ProgramStarted(OfWorker):
     """A worker's `subprocess` is about to start a program. That can happen between calls, or as it is imported."""
 
-    __since__ = 2
+    __traits__, __since__ = Trait.LASTING | Trait.EVIDENCE, 2
     type: Literal["program/started"] = "program/started"
     command: str
 
