@@ -64,7 +64,11 @@ async def test_turns_are_undone_one_by_one_without_a_repository(agent, sh, pictu
     for steps in (
         [HAVOC],
         [call("write", path="made/new/file", content="1\n"), call("edit", path="swap", old_text="now", new_text="x")],
-        ["mv flat old; mv made flat", "echo 2 >> flat/new/file; echo 3 >> old/x/y", call("write", path="z", content="")],
+        [
+            "mv flat old; mv made flat",
+            "echo 2 >> flat/new/file; echo 3 >> old/x/y",
+            call("write", path="z", content=""),
+        ],
     ):
         await agent.do(*steps)
         await agent.do("ls")
@@ -115,7 +119,9 @@ async def test_what_is_not_covered_is_named_and_never_lost(agent, sh, workspace)
     }
     undone = await agent.type("/undo")
     assert files(undone) == dict.fromkeys((".gitignore", "nested/its.log", "notes"), "brought back")
-    assert left(undone)["moved"] == "it may be the only copy of a.key" and "could not be redone" in left(undone)["grows"]
+    assert (
+        left(undone)["moved"] == "it may be the only copy of a.key" and "could not be redone" in left(undone)["grows"]
+    )
     assert "does not cover ignored files" in undone.message
     assert sh("cat .env deps/d moved a.log notes").split() == ["e", "d", "k", "l", "x", "n"]
     await agent.type("/undo 1 force")
