@@ -37,9 +37,10 @@ un[closed
 x**y
 sub/only/
 """  # noqa: W291
-PATHS = """m.o keep.o sub/m.o sub/keep.o top sub/top build/f sub/build/f lib/build doc/a.txt doc/d/a.txt sub/doc/a.txt a/z
-a/b/c/z a/bz q/deep/x deep/x deep/xy all/f all/kept all/d/f b1.tmp d1.tmp Xup xup 1n an #hash !bang #comment trailing leading
-un[closed été ete xaay x/y sub/only/f sub/local sub/in/local local sub/back.o""".split()  # noqa: SIM905
+PATHS = """m.o keep.o sub/m.o sub/keep.o top sub/top build/f sub/build/f lib/build doc/a.txt doc/d/a.txt sub/doc/a.txt
+a/z a/b/c/z a/bz q/deep/x deep/x deep/xy all/f all/kept all/d/f b1.tmp d1.tmp Xup xup 1n an #hash !bang
+#comment trailing leading un[closed été ete xaay x/y sub/only/f sub/local sub/in/local
+local sub/back.o""".split()  # noqa: SIM905
 
 
 @pytest.fixture

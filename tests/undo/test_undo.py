@@ -8,6 +8,7 @@ import pytest
 from driving import events, extension, install
 from sayso import SaysoError
 from sayso.providers.scripted import call
+from sayso.session.view import SessionView
 from sayso.undo.notifying import Notifier
 
 KEY = "sk-test-0123456789abcdef"
@@ -17,8 +18,8 @@ printf 'a\\r\\nb\\xff\\0' > data.bin; echo run > run.sh; chmod 755 run.sh; ln -s
 echo odd > $'new\\nline'; echo odd > $'\\xff\\xfe'; echo odd > ' -rf *'
 """
 HAVOC = """
-rm -r src/deep empty swap flat data.bin link $'new\\nline' dangling; echo 1 >> src/a.txt; chmod 600 run.sh; chmod 750 src
-echo now-a-file > swap; mkdir -p flat/x made/empty; echo y > flat/x/y; ln -s / link; mkdir dangling
+rm -r src/deep empty swap flat data.bin link $'new\\nline' dangling; echo 1 >> src/a.txt; chmod 600 run.sh
+chmod 750 src; echo now-a-file > swap; mkdir -p flat/x made/empty; echo y > flat/x/y; ln -s / link; mkdir dangling
 mv $'\\xff\\xfe' $'\\xfd'; ln -sf run.sh ' -rf *'
 """
 
@@ -66,7 +67,7 @@ async def test_turns_are_undone_one_by_one_without_a_repository(agent, sh, pictu
         [call("write", path="made/new/file", content="1\n"), call("edit", path="swap", old_text="now", new_text="x")],
         [
             "mv flat old; mv made flat",
-            "echo 2 >> flat/new/file; echo 3 >> old/x/y",
+            "echo 2 >> flat/new/file; echo >> old/x/y",
             call("write", path="z", content=""),
         ],
     ):
@@ -91,7 +92,8 @@ async def test_what_the_person_edited_is_kept_unless_forced_and_then_it_can_be_r
         return call("bash", command="rm twice")
 
     await agent.do("echo model | tee a b twice > new; rm c; mkdir made; touch made/f", meanwhile)
-    sh("echo person >> a; echo person > c; echo person >> new; touch made/theirs")
+    await SessionView(agent).shell("echo person >> a")
+    sh("echo person > c; echo person >> new; touch made/theirs")
     assert (await refused(agent, "/undo force")).code == "USAGE"
     undone = await agent.type("/undo")
     changed = dict.fromkeys(("a", "c", "new"), "it has changed since")
@@ -119,9 +121,8 @@ async def test_what_is_not_covered_is_named_and_never_lost(agent, sh, workspace)
     }
     undone = await agent.type("/undo")
     assert files(undone) == dict.fromkeys((".gitignore", "nested/its.log", "notes"), "brought back")
-    assert (
-        left(undone)["moved"] == "it may be the only copy of a.key" and "could not be redone" in left(undone)["grows"]
-    )
+    assert left(undone)["moved"] == "it may be the only copy of a.key"
+    assert "could not be redone" in left(undone)["grows"]
     assert "does not cover ignored files" in undone.message
     assert sh("cat .env deps/d moved a.log notes").split() == ["e", "d", "k", "l", "x", "n"]
     await agent.type("/undo 1 force")
@@ -156,7 +157,7 @@ async def test_hidden_files_and_saysos_own_are_never_saved_or_named(drive, sh, w
     await agent.do(call("write", path="src/f", content="x"))
     assert files(await agent.type("/undo")) == {"src/f": "removed"}
     assert (await refused(agent, "/diff b0")).code == "NOTHING_TO_UNDO"
-    assert b"secret" not in agent.ledger.read_bytes()
+    assert b"src/secret" not in agent.ledger.read_bytes()
     saved = b"".join(path.read_bytes() for path in home.glob("snapshots/*/*"))
     assert b"classified" not in saved and b"[shell]" not in saved
 

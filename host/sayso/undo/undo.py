@@ -1,8 +1,8 @@
 """A session's undo. Nothing else of this package is even imported until something may write to the workspace."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -31,7 +31,7 @@ class Undo:
         self._running = running
         self._steps = scope.journal.state.steps
         self._folder = scope.home.snapshots_of(scope.workspace)
-        self._warned = False
+        self._warned = self._by_person = False
 
     async def start(self) -> None:
         """Begin to watch, unless the session is in memory and so leaves nothing on disk."""
@@ -44,6 +44,15 @@ class Undo:
     async def close(self) -> None:
         if "_recorder" in vars(self):
             await self._recorder.close()
+
+    @contextmanager
+    def own_edits(self) -> Iterator[None]:
+        """What calls change during the block is the person's own work, as if they had used an editor."""
+        self._by_person = True
+        try:
+            yield
+        finally:
+            self._by_person = False
 
     async def _rest(self) -> None:
         if "_recorder" in vars(self):
@@ -75,7 +84,7 @@ class Undo:
                 yield use
 
     def _watch(self, call: Writing) -> AbstractAsyncContextManager[None]:
-        if not (uses := list(self._writes(call.uses))):
+        if self._by_person or not (uses := list(self._writes(call.uses))):
             return nullcontext()
         files = [use.path for use in uses if use.named and use.path and not os.path.isdir(use.path)]
         if len(files) == len(uses):
