@@ -9,15 +9,15 @@ from typing import Any
 
 import click
 
-from benchmarks import audits, checkouts, network, providers, scale, sessions, workers
+from benchmarks import audits, checkouts, network, providers, scale, sessions, undo, workers
 from benchmarks.measuring import fresh_place
 
 USUAL = (
     *(workers.starts, workers.calls, workers.deadlines, workers.memory),
     *(sessions.turns, sessions.resume, sessions.search, sessions.start_up, workers.shell, providers.requests),
-    *(network.sockets, network.floods, checkouts.git),
+    *(network.sockets, network.floods, checkouts.git, undo.snapshots),
 )
-GROUPS = {group.__name__: group for group in (*USUAL, audits.audits, scale.growth, scale.idleness)}
+GROUPS = {group.__name__: group for group in (*USUAL, audits.audits, scale.growth, scale.idleness, undo.large_snapshots)}
 
 
 def _figure(value: float | None, unit: str) -> str:
@@ -52,7 +52,7 @@ async def _run(names: tuple[str, ...]) -> list[dict[str, Any]]:
 @click.argument("groups", nargs=-1, type=click.Choice(list(GROUPS)))
 @click.option("--json", "output", type=Path, help="Also write the figures to this file.")
 def main(groups: tuple[str, ...], output: Path | None) -> None:
-    """Run some groups of benchmarks, or by default all but audits, growth and idleness."""
+    """Run some groups of benchmarks, or by default all but the four long ones."""
     machine = (
         f"{os.cpu_count()} cores, {platform.machine()}, Linux {platform.release()}, Python {platform.python_version()}"
     )

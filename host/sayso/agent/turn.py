@@ -33,7 +33,7 @@ class Turn(Protocol):
     instructions: str
     """The system prompt: that of the session, its extensions, its constraints, and this turn's hooks."""
     briefing: str
-    """What became of extensions since the last turn, in words for the model. Often empty."""
+    """What became of extensions and files since the last turn, in words for the model. Often empty."""
     receipts: list[r.Receipt]
     """The receipts of this turn and, once it has ended, of its intents."""
 
@@ -124,7 +124,8 @@ class HostTurn:
         constraints = "\n".join(["# Constraints\nThe person has set these. They hold until revoked.", *rules])
         self.instructions = self.system = "\n\n".join([self._components.prompt(), *([constraints] if rules else [])])
         self.reports = reported(report for each in state.reports.values() for report in each)
-        self.briefing = "\n".join(filter(None, [briefing(state.unheard), *state.news, self.reports]))
+        news = [briefing(state.unheard), *state.news, state.steps.briefing()]
+        self.briefing = "\n".join(filter(None, [*news, self.reports]))
         self.number = state.turn + 1
         events: list[Event] = [e.TurnStarted(turn=self.number)]
         events += [e.Briefed(turn=self.number, text=self.briefing)] if self.briefing else []

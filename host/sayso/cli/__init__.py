@@ -16,12 +16,13 @@ from sayso_approvals.errors import SaysoError
 
 _SUBCOMMANDS = {
     "audit": "Show, verify or export what a session's extensions did.",
+    "clean": "Show what sayso keeps on disk, and delete the oldest.",
     "demo": "Watch a tool be written, approved, confined and rolled back.",
     "doctor": "Try the sandbox, and report what this kernel enforces.",
     "extension": "Check a file, manage the library, or command a session.",
     "mcp": "Serve self-extension to an MCP client, over stdio.",
     "review": "Decide about the revisions that are waiting.",
-    "sessions": "List, search or import sessions.",
+    "sessions": "List, search, import or delete sessions.",
     "web": "Browse sessions in a read-only viewer.",
 }
 

@@ -211,6 +211,7 @@ class _Script:
 
     async def _conclude(self, outcome: Outcome) -> Result:
         message = review_text(outcome.review) if outcome.review else outcome.message
+        message = "".join(f"{heading}\n{diff}" for heading, diff in outcome.diffs) + message
         result = Result(ok=True, message=message, data=outcome.data)
         if outcome.prompts and message:
             self.tell(message)

@@ -1,4 +1,4 @@
-"""`sayso sessions`: list, search and import."""
+"""`sayso sessions`: list, search, import and delete."""
 
 from dataclasses import asdict
 from datetime import datetime
@@ -23,7 +23,7 @@ _here = click.option("--here", is_flag=True, help="Only the sessions of the curr
 
 @click.group()
 def sessions() -> None:
-    """List, search and import sessions."""
+    """List, search, import and delete sessions."""
 
 
 @sessions.command("list")
@@ -98,6 +98,29 @@ def import_session(file: Path, as_json: bool) -> None:
     for kind, count in imported.left_out.items():
         click.echo(f"{count:>7}  {_line(kind)}")
     click.echo(f"No extension or approval was imported. Go on with: sayso --resume {imported.id}")
+
+
+@sessions.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True, shell_complete=session_ids)
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@_as_json
+def delete(ids: tuple[str, ...], yes: bool, as_json: bool) -> None:
+    """Delete sessions for good: the ledger, its seal, saved output and snapshots, and what the index holds of them."""
+    from sayso.cleanup.deleting import delete_session
+
+    home = context.settings().home
+    found = [Records(home).summary(session) for session in dict.fromkeys(ids)]
+    if not yes:
+        for each in found:
+            _note(f"{each.id}  {each.workspace or ''}  {each.title or '(untitled)'}")
+        if not click.confirm("Delete for good, with the record of what was approved and run?", err=True):
+            raise SaysoError(Code.USAGE, "nothing was deleted", "Answer y, or pass --yes.")
+    for each in found:
+        delete_session(home, each.id)
+        if as_json:
+            json_line({"type": "deleted", "id": each.id})
+        else:
+            click.echo(f"Deleted session {each.id}.")
 
 
 def _fault(problem: str) -> str:

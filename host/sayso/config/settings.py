@@ -16,6 +16,7 @@ from sayso.config.masking import SHORTEST_KEY
 from sayso.config.policy import Rule
 from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS
 from sayso.config.shell import Shell, Workspace, WorkspacePath
+from sayso.config.storage import Storage
 from sayso.config.trust import Trust
 from sayso.disk.files import locked, replace_file
 from sayso.disk.home import Home, private_folder
@@ -85,6 +86,7 @@ class Settings(Value):
         default_factory=dict, description='The same for one project: `[workspaces."/path".shell]`.'
     )
     trust: Trust = Field(default=Trust(), description="Whose signatures approve, and what is blocked: `[trust]`.")
+    storage: Storage = Field(default=Storage(), description="How much sayso keeps in its cache: `[storage]`.")
     environ: SkipValidation[Mapping[str, str]] = Field(
         default_factory=dict,
         repr=False,
@@ -228,7 +230,7 @@ def _read_config(home: Home, text: str) -> JsonObject:
         return f"{home.config}, line {_line(text, place)}: {_named(place)}"
 
     for key in table:
-        if key not in (known := (*SCALARS, "rules", "pins", "shell", "workspaces", "trust")):
+        if key not in (known := (*SCALARS, "rules", "pins", "shell", "workspaces", "trust", "storage")):
             raise _invalid(
                 f"{where([key])} is not a setting of this file", _NOT_IN_FILE.get(key) or suggest(key, known)
             )
@@ -248,7 +250,7 @@ def _line(text: str, place: Sequence[int | str]) -> int:
 def _named(place: Sequence[int | str]) -> str:
     if len(place) == 1:
         return str(place[0])
-    if place[0] in ("shell", "workspaces", "trust"):
+    if place[0] in ("shell", "workspaces", "trust", "storage"):
         return ".".join(part for part in place if isinstance(part, str) and part != "[key]")
     return f"{place[2]} in [[{place[0]}]]" if len(place) > 2 else f"[[{place[0]}]]"
 
@@ -263,6 +265,7 @@ def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
         place = error["loc"]
         if error["type"] == "extra_forbidden":
             tables: dict[int | str, type[Value]] = {"rules": Rule, "pins": Pin, "workspaces": Workspace, "trust": Trust}
+            tables["storage"] = Storage
             table = Shell if "shell" in place[:-1] else tables.get(place[0], Settings)
             hint = suggest(str(place[-1]), list(table.model_fields))
             if place[-1] in SCALARS:

@@ -384,6 +384,41 @@ class ConstraintRevoked(Event):
     id: str
 
 
+class OfWorkspace(Event):
+    """Between the snapshots with the hashes `before` and `after`, so many `files` changed. `paths` names the first."""
+
+    step: str = Field(pattern=r"^[bc]?[0-9]+$")
+    before: str = Field(pattern=r"^[0-9a-f]{64}$")
+    after: str = Field(pattern=r"^[0-9a-f]{64}$")
+    files: int
+    paths: tuple[str, ...]
+
+
+class WorkspaceChanged(OfWorkspace):
+    """A call changed files. If a crash came first, it ran `until` this time at most, in nanoseconds since 1970."""
+
+    __traits__, __since__ = Trait.LASTING, 2
+    type: Literal["workspace/changed"] = "workspace/changed"
+    turn: int | None = None
+    until: int | None = None
+
+
+class Undone(OfWorkspace):
+    """The person took back what a step changed. Unless it `finished`, it was cut short."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["workspace/undone"] = "workspace/undone"
+    finished: bool
+
+
+class Redone(OfWorkspace):
+    """The person took back the undo of a step."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["workspace/redone"] = "workspace/redone"
+    finished: bool
+
+
 class SourceStored(Event):
     """The bytes of a revision: `text`, encoded as UTF-8."""
 
@@ -404,8 +439,9 @@ class Resolved(Event):
     lock: str
 
 
-_DEFINED_HERE = [each for base in (Event, OfWorker) for each in base.__subclasses__() if each.__module__ == __name__]
+_BASES = (Event, OfWorker, OfWorkspace)
+_DEFINED_HERE = [each for base in _BASES for each in base.__subclasses__() if each.__module__ == __name__]
 TYPES: dict[str, type[Event]] = {
-    kind.model_fields["type"].default: kind for kind in (*_DEFINED_HERE, *get_args(AnyReceipt)) if kind is not OfWorker
+    kind.model_fields["type"].default: kind for kind in (*_DEFINED_HERE, *get_args(AnyReceipt)) if kind not in _BASES
 }
 """Each event class, by its `type`."""

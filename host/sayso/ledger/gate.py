@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Container
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Literal
 
 from sayso.ledger.journal import Journal
 from sayso.ledger.repair import repair
@@ -20,11 +20,18 @@ class Gate:
         self.turns = 0
         """How many turns are running or waiting to."""
         self.admitting = False
+        self.on_leaving: list[Callable[[], Awaitable[None]]] = []
+        """These have the last word on each turn and command, before it is sealed."""
         self._journal = journal
         self._alive = alive
         self._settle = settle
         self._lock = asyncio.Lock()
         self._commanding: asyncio.Task[Any] | None = None
+
+    @property
+    def holder(self) -> Literal["turn", "command"] | None:
+        """What is changing the session now."""
+        return "command" if self._commanding else "turn" if self._lock.locked() else None
 
     def require_open(self) -> None:
         """Raise if the session has not started, or is closing."""
@@ -52,7 +59,8 @@ class Gate:
         """Stop the extensions that are past saving, seal, and let the next one in."""
         try:
             if not self._journal.needs_repair:  # Otherwise the next to enter repairs and seals.
-                await self._settle()
+                for step in (self._settle, *self.on_leaving):
+                    await step()
                 self._journal.seal()
         finally:
             self._lock.release()

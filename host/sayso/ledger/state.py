@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sayso.ledger import events as e
 from sayso.ledger.extracts import compact, extract, is_evidence
 from sayso.ledger.jobs import JobLog
+from sayso.ledger.steps import Steps
 from sayso.values.messages import Message, ToolCall, Usage, UserMessage, estimate
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey, Statement
@@ -116,6 +117,7 @@ class State:
         self.news: deque[str] = deque(maxlen=MOST_REPORTS)
         """The same of the host's own."""
         self.jobs = JobLog()
+        self.steps = Steps()
         self.sealed = 0
         """The seq of the latest seal."""
 
@@ -186,8 +188,11 @@ class State:
                 self.unheard.clear()
                 self.reports.clear()
                 self.news.clear()
+                self.steps.untold.clear()
             case e.News() if event.text not in self.news:
                 self.news.append(event.text)
+            case e.WorkspaceChanged() | e.Undone() | e.Redone():
+                self.steps.apply(event)
             case e.PowerUsed(power=e.REPORT):
                 self.reports.setdefault(event.extension, deque(maxlen=MOST_REPORTS)).append(event)
             case e.Upgraded():

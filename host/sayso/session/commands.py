@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sayso.extensions.reserved import OWN_PREFIX
 from sayso.session import extension_commands as extension
+from sayso.session import undo_commands
 from sayso.session.context import context
 from sayso.session.grammar import Command, Outcome, Switch, first_word, unknown
 from sayso.session.job_commands import jobs
@@ -83,6 +84,9 @@ COMMANDS: dict[str, Command] = {
         ("constraint add", "ID TEXT", "Set a rule that goes into every request.", _constraint_add),
         ("constraint revoke", "ID", "Lift a constraint.", _constraint_revoke),
         ("constraint list", "", "Show the constraints.", _constraint_list),
+        ("diff", "[TURN] [FILE]", "Show what the last turn changed in the workspace.", undo_commands.diff),
+        ("undo", "[TURN] [force]", "Take back the last turn's changes to files.", undo_commands.undo),
+        ("redo", "", "Take back the last undo.", undo_commands.redo),
         ("compact", "", "Replace the older messages with a summary.", _compact),
         ("context", "", "Show what was loaded for the model, and what takes up its window.", context),
         ("fork", "[TURN]", "Go on in a copy of the session, as of the end of a turn, without approvals.", _fork),

@@ -33,6 +33,8 @@ class Outcome:
     """Messages to send to the model, each with its origin. None of them is ever read as a command."""
     switch: Switch | None = None
     quit: bool = False
+    diffs: tuple[tuple[str, str], ...] = ()
+    """Unified diffs to show before the message, each under its heading."""
 
 
 @dataclass(frozen=True)

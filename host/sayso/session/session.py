@@ -16,6 +16,7 @@ from sayso.agent.components import Components
 from sayso.agent.loop import Agent, context_used
 from sayso.agent.run import HostRun, Run
 from sayso.agent.turn import HostTurn, Turn, aborted
+from sayso.cleanup.routine import Routine
 from sayso.coding import Instructions
 from sayso.coding.jobs import Jobs
 from sayso.config.settings import Settings, load_settings
@@ -37,6 +38,7 @@ from sayso.session.controls import Controls, Extensions
 from sayso.session.models import Models
 from sayso.session.opening import fork_journal, open_journal, sweep_scratch
 from sayso.session.orders import receive
+from sayso.undo.undo import Undo
 from sayso.values.messages import Message, ToolSpec, Usage
 from sayso.values.tool import Tool
 from sayso.values.updates import Notice, Person, Update
@@ -77,6 +79,7 @@ class Session:
         self._turn_task: asyncio.Task[Any] | None = None
         self._entered = False
         self._folders = ExitStack()
+        self._cleaning = Routine(settings.home, settings.storage.max_bytes)
         approvals, own = parse_approvals(approve), parts.own_tools(tools)
         self._models = Models(settings, model)
         self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=in_memory)
@@ -91,12 +94,13 @@ class Session:
             self._instructions = Instructions(self.workspace, settings.home, boundary, scope.policy, git.readable)
             self._jobs = Jobs(scope)
             coding = parts.coding(scope, settings, self._jobs, self._instructions, git) if builtin_tools else []
+            self._gate = Gate(journal, core.running.manifests, core.running.stop_failed)
+            self._undo = Undo(scope, self._gate, settings.storage, core.running.uses)
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
             self._components = Components([parts.git(git), *basics, history, parts.extensions(scope, core, kept)])
         except BaseException:
             journal.close()
             raise
-        self._gate = Gate(journal, core.running.manifests, core.running.stop_failed)
         self._calls = Calls(scope, core.guards, core.running.hooks, core.revisions.why_absent)
         self._agent = Agent(scope, settings.max_steps)
         self._controls = Controls(scope, core, kept, self._gate, self._calls.for_person)
@@ -192,6 +196,7 @@ class Session:
             for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
                 self._emit(Notice(message=note))
             await asyncio.to_thread(sweep_scratch, self._store, self.id)
+            await self._undo.start()
             await self._components.start()
             self._gate.admitting = True
             async with self._gate.command():
@@ -200,6 +205,7 @@ class Session:
                     await self._core.ahead.resume()
             if self._inbox:
                 await self._inbox.start()
+            self._cleaning.start()
         except BaseException:
             await self.close()
             raise
@@ -218,8 +224,10 @@ class Session:
         async with AsyncExitStack() as steps:  # In reverse order.
             steps.callback(self._folders.close)
             steps.callback(journal.close)
+            steps.push_async_callback(self._cleaning.close)
             if self._entered:  # Otherwise what a crash left is not repaired yet, and must not be signed.
                 steps.callback(lambda: None if journal.needs_repair else journal.seal())
+            steps.push_async_callback(self._undo.close)
             steps.push_async_callback(self._components.dispose)
             steps.push_async_callback(gate.drained)
             steps.callback(self.abort)

@@ -184,7 +184,8 @@ class SessionView:
         async with session._gate.command():
             tools = {each.spec.name: each for each in session._tools()}
             call = direct_call(tool, arguments, session._journal.next_seq)
-            [(result, _)] = await session._calls.run([call], tools, heading=heading)
+            with session._undo.own_edits():
+                [(result, _)] = await session._calls.run([call], tools, heading=heading)
         return result
 
     def find_program(self, name: str) -> Path | None:

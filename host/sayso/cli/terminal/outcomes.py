@@ -5,9 +5,9 @@ import re
 from rich.text import Text
 
 from sayso.cli.review_text import next_step
-from sayso.cli.terminal import frames
+from sayso.cli.terminal import code, frames
 from sayso.cli.terminal.completion import REVIEW
-from sayso.cli.terminal.rows import Page, Rows, tame, wrap
+from sayso.cli.terminal.rows import Page, Rows, behind, tame, wrap
 from sayso.session.grammar import Outcome
 
 _KEYS = {
@@ -25,6 +25,9 @@ _KEYS = {
 
 def show(page: Page, outcome: Outcome) -> None:
     """Print a command's message, or its review with the command for the next step."""
+    for heading, diff in outcome.diffs:
+        changes = code.changes(tame(diff), page.width - 2) if diff else []
+        page.print([*wrap(Text(tame(heading), "bold"), page.width, "  "), *behind(changes, "  ")])
     if outcome.message:
         page.print([row for line in tame(outcome.message).split("\n") for row in _rows(line, page.width)])
     if review := outcome.review:

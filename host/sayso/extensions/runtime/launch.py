@@ -15,7 +15,8 @@ from sayso.extensions.revisions import Revisions
 from sayso.extensions.runtime import broker
 from sayso.extensions.scope import Scope
 from sayso.sandbox import Access
-from sayso.values.tool import Invocation
+from sayso.values.tool import Effect, Invocation, Use
+from sayso.values.watching import Writing, watched
 from sayso.workers import Log, Plan, Worker, Workers
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Permit
@@ -67,11 +68,17 @@ class Launcher:
     async def launch(self, permit: Permit) -> Launched:
         """A worker, if the permit's approval still fits its revision and, unless it restarts, its own checks pass."""
         scope, subject = self._scope, self._as_approved(permit)
-        permissions, lock = subject.manifest.permissions, self._revisions.lock(permit.target)
+        lock = self._revisions.lock(permit.target)
         packages = await self._packages.install(lock) if lock else None
         plan = Plan(permit, subject.source, subject.manifest, scope.workspace, {}, _METHODS, packages)
         if subject.manifest.checks and not permit.restart:
             await self._check(subject, replace(plan, checking=True))
+        uses = [Use(Effect.WRITE, Path(path)) for path in subject.grants.write]
+        async with watched(scope.watchers, Writing(uses, Invocation(), [])):  # Its import has its grants.
+            return await self._start(subject, plan)
+
+    async def _start(self, subject: Subject, plan: Plan) -> Launched:
+        scope, permissions = self._scope, subject.manifest.permissions
         for declared, path in zip(permissions.write, subject.grants.write, strict=True):
             _create(Path(path), folder=declared.endswith("/"))
         attachments = []
@@ -81,7 +88,7 @@ class Launcher:
                 attachments.append(attachment)
                 plan = attachment.equip(plan)
         with during(attachments, None):
-            worker = await self.workers.start(plan, self.logs[permit.target.extension])
+            worker = await self.workers.start(plan, self.logs[subject.target.extension])
         return Launched(worker, subject, plan.environ, attachments)
 
     def _as_approved(self, permit: Permit) -> Subject:

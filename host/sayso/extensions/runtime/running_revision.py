@@ -64,7 +64,7 @@ class RunningRevision:
         """Why no further worker will be started for it, once that is so."""
         self._scope = scope
         self._launcher = launcher
-        self._uses = (*_uses(subject), *(use for each in launched.attachments for use in each.uses))
+        self.uses = (*_uses(subject), *(use for each in launched.attachments for use in each.uses))
         self._launched: Launched | None = None
         self._faults = 0
         self._turn = asyncio.Lock()
@@ -112,7 +112,7 @@ class RunningRevision:
     async def invoke(self, handler: Handler, arguments: JsonObject, caller: Caller) -> Any:
         """Call one handler that is no tool. A fault raises its coded error, and leaves a receipt."""
         try:
-            async with watched(self._scope.watchers, Writing(self._uses, caller.invocation, caller.remarks)):
+            async with watched(self._scope.watchers, Writing(self.uses, caller.invocation, caller.remarks)):
                 return await self._call(handler, arguments, caller)
         finally:
             if caller.remarks:
@@ -189,7 +189,7 @@ class RunningRevision:
             return Output("\n[sayso] ".join([text, *caller.remarks]), images=tuple(caller.images), value=value)
 
         def plan(arguments: JsonObject) -> Action:
-            return Action(partial(run, arguments), self._uses, lane=f"extension:{self.target.extension}")
+            return Action(partial(run, arguments), self.uses, lane=f"extension:{self.target.extension}")
 
         spec = ToolSpec(name=handler.name, description=handler.description, input_schema=handler.input_schema)
         return Tool(spec, plan, self.target)

@@ -12,7 +12,7 @@ from sayso.extensions.runtime.hooks import Hooks
 from sayso.extensions.runtime.launch import Launcher
 from sayso.extensions.runtime.running_revision import RunningRevision, start
 from sayso.extensions.scope import Scope
-from sayso.values.tool import NEWER_TOOLS, Invocation, Tool
+from sayso.values.tool import NEWER_TOOLS, Invocation, Tool, Use
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Hook, Manifest
@@ -46,6 +46,10 @@ class RunningSet:
     def tools(self) -> list[Tool]:
         """The tools of all running revisions."""
         return [tool for each in self.by_id.values() for tool in each.tools]
+
+    def uses(self) -> list[Use]:
+        """What the running revisions can do, also between calls."""
+        return [use for each in self.by_id.values() for use in each.uses]
 
     def prompt(self) -> str:
         """The prompts of all running revisions."""
