@@ -29,7 +29,7 @@ Complete = Callable[[str, UserMessage, int], Awaitable[Reply]]
 
 
 def _no_model() -> tuple[str, Complete]:
-    raise SaysoError(Code.MODEL_NOT_CONFIGURED, "no model is set")
+    raise SaysoError(Code.MODEL_NOT_CONFIGURED, "no model is set", "The person can set one with: /model NAME")
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Scope:
     """The last of these, if there is any, gets extensions' questions in the place of `person`."""
     watchers: list[Watcher] = field(default_factory=list)
     """These surround every call that may change files."""
+    checkout: list[Path] = field(default_factory=list)
+    """The top of the git checkout that the workspace is in, and its repository."""
 
     _workspace_inode: int | None = field(init=False)
 

@@ -12,7 +12,7 @@ from sayso.extensions.runtime.hooks import Hooks
 from sayso.extensions.runtime.launch import Launcher
 from sayso.extensions.runtime.running_revision import RunningRevision, start
 from sayso.extensions.scope import Scope
-from sayso.values.tool import NEWER_TOOLS, Invocation, Tool
+from sayso.values.tool import NEWER_TOOLS, Invocation, Tool, Use
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Hook, Manifest
@@ -52,6 +52,10 @@ class RunningSet:
         self._scope.blocks.enforce()
         blocked = (each for each in self.by_id.values() if each.blocked)
         return next((each.blocked for each in blocked if any(tool.spec.name == name for tool in each.tools)), None)
+
+    def uses(self) -> list[Use]:
+        """What the running revisions can do, also between calls."""
+        return [use for each in self.by_id.values() for use in each.uses]
 
     def prompt(self) -> str:
         """The prompts of all running revisions."""
