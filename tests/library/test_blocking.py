@@ -149,9 +149,7 @@ SPOILED = {
 
 
 @pytest.mark.parametrize("words", SPOILED)
-async def test_guarantee_2_a_shared_list_blocks_and_fails_closed(
-    open_session, sayso_home, workspace, tmp_path, words
-):
+async def test_guarantee_2_a_shared_list_blocks_and_fails_closed(open_session, sayso_home, workspace, tmp_path, words):
     for file in (shared := tmp_path / "shared", workspace / "list"):
         file.write_text("0" * 64)
     configure(sayso_home, blocked=[shared])
