@@ -17,7 +17,9 @@ USUAL = (
     *(sessions.turns, sessions.resume, sessions.search, sessions.start_up, workers.shell, providers.requests),
     *(network.sockets, network.floods, checkouts.git, undo.snapshots),
 )
-GROUPS = {group.__name__: group for group in (*USUAL, audits.audits, scale.growth, scale.idleness, undo.large_snapshots)}
+GROUPS = {
+    group.__name__: group for group in (*USUAL, audits.audits, scale.growth, scale.idleness, undo.large_snapshots)
+}
 
 
 def _figure(value: float | None, unit: str) -> str:

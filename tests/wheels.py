@@ -9,6 +9,9 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+NO_CONFIG = {"PIP_CONFIG_FILE": "/dev/null", "UV_NO_CONFIG": "1"}
+"""The machine's own pip.conf and uv.toml may name any index."""
+
 
 def build_wheel(folder, name, version="1.0", *, code=None, requires=(), files=None):
     """Write a wheel whose one module is `name`, holding `code`, and return its path."""
@@ -57,7 +60,7 @@ def build_source_archive(folder, name, version="1.0", *, build_code=""):
 
 def local_index(folder):
     """The variables that make sayso take packages from `folder` and contact no index."""
-    return {"UV_FIND_LINKS": str(folder), "UV_NO_INDEX": "1"}
+    return {"UV_FIND_LINKS": str(folder), "UV_NO_INDEX": "1", **NO_CONFIG}
 
 
 def _metadata(name, version, requires):

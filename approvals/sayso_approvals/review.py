@@ -124,7 +124,9 @@ def review(
         checks=tuple(visible(check.name) for check in manifest.checks),
         source=shown(subject.source),
         baseline=baseline.target.revision if baseline else None,
-        diff=visible(_diff(baseline, subject)) if baseline else None,
+        diff=diff(baseline.source, subject.source, (baseline.target.revision, subject.target.revision))
+        if baseline
+        else None,
         sandbox=tuple(sandbox),
         grants=subject.grants,
         lock=subject.lock,
@@ -139,7 +141,7 @@ def shown(source: bytes) -> str:
 
 def _text(source: bytes) -> str:
     """Source as Python reads it. A lone CR ends a line there, so it does here too."""
-    return source.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\r\n")
+    return source.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\r\n")
 
 
 def _limits(permissions: Permissions) -> str:
@@ -154,10 +156,14 @@ def _line(text: str) -> str:
     return visible(text).replace("\n", "<U+000A>")
 
 
-def _diff(old: Subject, new: Subject) -> str:
+def diff(old: bytes, new: bytes, names: tuple[str, str]) -> str:
+    """The changes from one source to another, with hidden characters spelled out."""
+    return visible(_diff(old, new, names))
+
+
+def _diff(old: bytes, new: bytes, names: tuple[str, str]) -> str:
     """Lines are compared as they are: spelled out, a hidden character would equal the text that stands for it."""
-    before, after = (re.findall(r"(?!\Z)(.*)\n?", _text(each.source)) for each in (old, new))
-    names = old.target.revision, new.target.revision
+    before, after = (re.findall(r"(?!\Z)(.*)\n?", _text(each)) for each in (old, new))
     if before == after or len(before) * len(after) <= _MOST_LINE_PAIRS:
         return "\n".join(difflib.unified_diff(before, after, *names, lineterm=""))
     # Matching lines can take quadratic time or worse, so all that lies between a shared start and end is one change.

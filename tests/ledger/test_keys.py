@@ -19,7 +19,9 @@ def fingerprint(home):
 
 
 def contents(home):
-    return {path: path.is_file() and path.read_bytes() for path in home.rglob("*") if "index" not in path.parts}
+    return {
+        path: path.is_file() and path.read_bytes() for path in home.rglob("*") if not {"index", "shown"} & {*path.parts}
+    }
 
 
 @pytest.mark.parametrize("loss", ["deleted", "emptied"])
@@ -32,7 +34,7 @@ def test_guarantee_9_reading_without_a_key_makes_none_and_says_who_signed(sayso_
     sayso.run("audit", "verify", sayso_home / f"sessions/{SESSION}.jsonl")
     assert "greeter r1 approved" in sayso.run("audit", SESSION).stdout
     assert "greeter r1" in sayso.run("extension", "inspect", "--session", SESSION).stdout
-    assert "Nothing is waiting" in sayso.run("review", "--session", SESSION).stdout
+    assert "with an earlier signing key" in sayso.run("review", "--session", SESSION).stdout
     assert SESSION in sayso.run("sessions", "search", "greeter").stdout
     assert f"sayso --resume {SESSION}" in sayso.run("audit", "export", SESSION, status=1).stderr
     assert contents(sayso_home) == before and not any(sayso.workspace.iterdir())

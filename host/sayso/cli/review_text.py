@@ -8,7 +8,12 @@ from sayso_approvals.next_step import command
 from sayso_approvals.review import Item, Review
 
 NO_POWERS = "Nothing beyond the standard library and a private scratch folder"
-AUTHORS = {"model": "written by the model", "person": "defined by you", "host": "from your library"}
+AUTHORS = {
+    "model": "written by the model",
+    "person": "defined by you",
+    "host": "from your library",
+    "workspace": "from this workspace, where the model can write",
+}
 
 
 def review_text(review: Review, *, closing: str | None = None) -> str:

@@ -25,6 +25,7 @@ from sayso.values.updates import Notice, Progress, Question, Result, Update, fai
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Defined, Receipt, Stopped
 
+_FOUND_IN = {"host": "your library", "workspace": "this workspace"}
 _UNREAD = "With -p, standard input is not read. To send it with the prompt, end the command with: -"
 
 
@@ -173,8 +174,8 @@ class _Script:
 
     async def report_waiting(self) -> None:
         for waiting in await self._view.waiting():
-            if waiting.author == "host":  # Every script meets all of these, so each gets one line.
-                self.tell(f"From your library, waiting for approval: {_approving(waiting)}")
+            if place := _FOUND_IN.get(waiting.author):  # Every script meets all of these, so each gets one line.
+                self.tell(f"From {place}, waiting for approval: {_approving(waiting)}")
             else:
                 self.tell(_how_to_approve(waiting))
 

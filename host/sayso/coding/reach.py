@@ -73,6 +73,9 @@ class Reach:
         if effect is Effect.WRITE and self._boundary.code(path) and not handed_out:
             message = f"{name} is part of the code that sayso runs from, which no tool may change"
             raise SaysoError(Code.TOOL_DENIED, message, "To work on it, run a sayso that is installed elsewhere.")
+        if effect is Effect.WRITE and self._boundary.trust(path):
+            message = f"{name} says whom sayso trusts or what it blocks, which no tool may change"
+            raise SaysoError(Code.TOOL_DENIED, message, "Ask the person.")
         if any(map(path.is_relative_to, _KERNEL)) and not (confined and path.is_relative_to(_SHARED_MEMORY)):
             message = f"{name} is in /{path.parts[1]}, which the file tools never open"
             raise SaysoError(Code.TOOL_DENIED, message, "Use bash for what the sandbox lets it see there.")

@@ -83,8 +83,16 @@ class Intents:
                 raise error
         with self._receipts.attempt(id, cause):
             found = self._lifecycle.revision(id, revision)
+        if refusal := self._lifecycle.blocked(found.target):
+            self._receipts.setback(found.target, cause, refusal)
+            raise refusal
         if found.status is Status.RUNNING and not self._pending(id, "run", "rollback", "stop", "remove"):
             return f"{found.target} is already running."
+        if found.author == "host" and found.status is Status.PENDING:
+            # The model was told to ask this way. The receipt is what puts it to the person.
+            waits = SaysoError(Code.NOT_APPROVED, f"{found.target} waits for the person's approval")
+            self._receipts.setback(found.target, cause, waits)
+            return f"Requested {found.target}. {_END_YOUR_REPLY}"
         with self._receipts.attempt(found.target, cause):
             if found.approval is None:
                 why = "" if found.status is Status.PENDING else f": it was {found.status}"

@@ -41,6 +41,8 @@ class Reviews:
         notes = scope.sandbox.boundary.notes(Access.of(subject.grants))
         for power, value in declared_powers(subject.manifest.permissions):
             notes += power.notes(value, subject, scope)
+        if refusal := scope.lifecycle.blocked(revision.target):
+            notes.append(f"It cannot be approved or run: {refusal.message}.")
         if outdated:
             notes.append(f"{outdated}, so it needs a new approval.")
         if conflict := self._revisions.conflict(revision.target.extension, subject.manifest):
@@ -109,7 +111,7 @@ def in_words(
     """The review. Without the last three arguments it tells nothing of this machine, as befits a past revision."""
     if risk := beyond_the_shell(subject, workspace):
         notes = [*notes, f"{risk}. Only a review in the session approves that."]
-    author = revision.author
+    author = revision.origin
     return review(
         subject,
         baseline,

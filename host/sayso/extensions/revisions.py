@@ -44,11 +44,11 @@ class Revisions:
         self._scope.sandbox.boundary.check(Access.of(manifest.permissions.resolve(self._scope.workspace)))
         return manifest
 
-    def define(self, extension: str, source: bytes, cause: Cause) -> Revision:
+    def define(self, extension: str, source: bytes, cause: Cause, file: str | None = None) -> Revision:
         """Make source that has been read the next revision of `extension`, unless it already is one."""
         if known := self._lifecycle.with_hash(extension, digest(source)):
             return known
-        self.admit(target := self.reserve(extension, source), cause)
+        self.admit(target := self.reserve(extension, source), cause, file)
         return self._lifecycle.exactly(target)
 
     def reserve(self, extension: str, source: bytes) -> Target:
@@ -56,10 +56,10 @@ class Revisions:
         hash = self._journal.store_source(source)
         return Target(self._journal.session, extension, self._lifecycle.next_revision(extension), hash)
 
-    def admit(self, target: Target, cause: Cause) -> None:
+    def admit(self, target: Target, cause: Cause, file: str | None = None) -> None:
         """Make a reserved revision a pending one."""
         kind = r.Updated if target.extension in self._lifecycle.extensions else r.Defined
-        self._scope.receipts.write(kind, target, cause)
+        self._scope.receipts.write(kind, target, cause, file=file)
 
     async def load(self, target: Target) -> Manifest:
         """The manifest of a stored revision. After this, `subject` need not read it in the host's own time."""

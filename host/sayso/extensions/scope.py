@@ -9,12 +9,15 @@ from typing import Any
 
 from sayso.config.masking import Mask
 from sayso.config.policy import Policy
+from sayso.config.trust import Trust
 from sayso.disk.home import Home
 from sayso.disk.stores import Stores
+from sayso.extensions.blocks import Blocks
 from sayso.extensions.receipts import Receipts
 from sayso.gateway.gateway import Gateway
 from sayso.ledger.journal import Journal
 from sayso.sandbox import Sandbox
+from sayso.sandbox.paths import route
 from sayso.values.messages import Reply, UserMessage
 from sayso.values.updates import Answerer, Emit, Notice, Person
 from sayso.values.watching import Watcher
@@ -45,6 +48,7 @@ class Scope:
     emit: Emit
     person: Person | None
     history: Query
+    trust: Trust = field(default_factory=Trust)
     program_folders: Sequence[str] | None = None
     """The PATH of the process in which the session runs, if that is not this one."""
     model: Callable[[], tuple[str, Complete]] = _no_model
@@ -85,6 +89,28 @@ class Scope:
     def gateway(self) -> Gateway:
         """Carries the connections of workers, their programs and the shell."""
         return Gateway(self.home.scratch / f"{self.journal.session}.trust", self.environ)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        """The hashes that may not run."""
+        return Blocks(self.home, self.trust.blocked, self.require_out_of_reach)
+
+    def out_of_reach(self, path: Path) -> bool:
+        """Whether neither the model nor a checkout can change this file, or a link on the way to it."""
+        boundary = self.sandbox.boundary
+        for step in (step for step in route(path) if not boundary.private(step)):
+            places = [self.workspace, *(() if boundary.trust(step) else boundary.lent)]
+            if any(map(Path(step).is_relative_to, places)):
+                return False
+        return True
+
+    def require_out_of_reach(self, path: Path) -> None:
+        """Raise unless the host can rely on this file."""
+        if not self.out_of_reach(path):
+            hint = f"Keep it outside the workspace, for instance in {self.home.configuration}."
+            raise SaysoError(
+                Code.SETTINGS_INVALID, f"{path} lies in, or leads through, a place that the model can write", hint
+            )
 
     def tell(self, message: str) -> None:
         """Give the person a notice."""

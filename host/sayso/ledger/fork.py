@@ -70,13 +70,7 @@ def _missed_guards(header: e.Header, events: Iterable[Event]) -> Iterator[r.Deni
     for event in events:
         if isinstance(event, r.Receipt):
             lifecycle.apply(event)
-    why = "it guarded the session that this one was forked from, and is not approved here"
-    for each in lifecycle.extensions.values():
-        if each.guard and each.current:
-            yield r.Denied(
-                **asdict(each.current.target), actor="host", code=Code.NOT_APPROVED, message=why, blocks=True
-            )
-    yield from lifecycle.missed
+    return lifecycle.missed.in_a_fork(lifecycle.extensions.values())
 
 
 def _moved(event: Event, places: dict[int, int]) -> Event:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Container
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
 
 from sayso.ledger.journal import Journal
@@ -27,6 +27,7 @@ class Gate:
         self._settle = settle
         self._lock = asyncio.Lock()
         self._commanding: asyncio.Task[Any] | None = None
+        self._passing: set[asyncio.Task[None]] = set()
 
     @property
     def holder(self) -> Literal["turn", "command"] | None:
@@ -77,6 +78,17 @@ class Gate:
         finally:
             self._commanding = None
             await self.leave()
+
+    def settle_soon(self) -> None:
+        """Pass through as soon as the gate is free, so that what is past saving stops even if nobody else comes."""
+
+        async def pass_through() -> None:
+            with suppress(SaysoError):  # The session is closing, or its next write will report the ledger.
+                async with self.command(wait=True):
+                    pass
+
+        self._passing.add(task := asyncio.create_task(pass_through()))
+        task.add_done_callback(self._passing.remove)
 
     async def drained(self) -> None:
         """Wait until everyone who was let in has left. If this task is being cancelled, so is a command."""

@@ -53,8 +53,11 @@ class Access:
 class Boundary:
     """Answers questions about resolved paths, for the kernel's rules and for the tools that run in the host."""
 
-    def __init__(self, home: Home, hide: Sequence[str] = (), workspace: Path = Path("/")) -> None:
+    def __init__(
+        self, home: Home, hide: Sequence[str] = (), workspace: Path = Path("/"), trust: Sequence[str] = ()
+    ) -> None:
         self._home = home
+        self._trust = _routes(trust)
         self.lent: set[Path] = set()
         """Where beyond the workspace the shell has been let write. Nothing there is run or followed unconfined."""
         self.hiding: Hiding | None = None
@@ -72,6 +75,10 @@ class Boundary:
         """Whether `path` is inside what sayso runs from, which is never writable."""
         return inside(os.fspath(path), self._code)
 
+    def trust(self, path: str | os.PathLike[str]) -> bool:
+        """Whether `path` is a file of `[trust]`, or a link on the way to one. Those are never writable either."""
+        return inside(os.fspath(path), self._trust)
+
     def check(self, access: Access) -> None:
         """Refuse a declared grant that lies wholly in what is protected."""
         for path in (*access.read, *access.write):
@@ -82,6 +89,8 @@ class Boundary:
         for path in access.write:
             if self.code(path):
                 raise _denied(f"{path} is part of the code that sayso runs from, which cannot be written.")
+            if self.trust(path):
+                raise _denied(f"{path} says whom sayso trusts or what it blocks, and cannot be written.")
 
     def notes(self, access: Access) -> list[str]:
         """For the person: the `limits` of these grants, and a way out of them that a model need not hear of."""
@@ -107,6 +116,8 @@ class Boundary:
                 f"Read-only, because sayso runs or imports code from there: {', '.join(code)}. "
                 "To avoid this, install sayso elsewhere (pipx or uv tool), and keep these folders off PYTHONPATH."
             )
+        if trust := _overlap((path for path in self._trust if not self.private(path)), writable):
+            notes.append(f"Read-only, because [trust] names it: {', '.join(trust)}. To avoid this, keep it elsewhere.")
         if fixed := [root for root in writable if any(inside(hole, [root]) for hole in self.unwritable)]:
             notes.append(
                 f"Sandboxed code cannot add, remove or rename entries directly in {', '.join(fixed)}, or in a folder "
@@ -141,7 +152,7 @@ class Boundary:
     @cached_property
     def unwritable(self) -> tuple[str, ...]:
         """All that no grant may write."""
-        return (*self.hidden, *self._code, *KERNEL)
+        return (*self.hidden, *self._code, *self._trust, *KERNEL)
 
 
 def _routes(paths: Iterable[str | Path]) -> tuple[str, ...]:

@@ -29,7 +29,8 @@ _ORDINARY = Budget()
 class Sandbox:
     """The kernel's confinement, or with `enabled=False` only process isolation.
 
-    `abi` is the person's `landlock_abi` setting, and `hide` what they hide in `workspace`.
+    `abi` is the person's `landlock_abi` setting, and `hide` what they hide in `workspace`. `trust` holds the
+    files of their `[trust]` table.
     """
 
     def __init__(
@@ -40,9 +41,10 @@ class Sandbox:
         abi: int | None = None,
         hide: Sequence[str] = (),
         workspace: Path = Path("/"),
+        trust: Sequence[str] = (),
     ) -> None:
         self.enabled = enabled
-        self.boundary = Boundary(home, hide, workspace)
+        self.boundary = Boundary(home, hide, workspace, trust)
         self.abi = abi
         self._backend: Backend = Landlock(self.boundary, abi) if enabled else Unconfined()
         self.name = self._backend.name

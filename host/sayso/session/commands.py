@@ -131,7 +131,7 @@ async def execute(session: Session, line: str) -> Outcome:
         return Outcome(prompts=((SessionView(session).skill_prompt(name.removeprefix("skill:"), rest), "person"),))
     if name in extension.COMMANDS:
         raise unknown(name, [extension.COMMANDS[name].name])
-    raise unknown(name, [*COMMANDS, "extension", *offered])
+    raise SessionView(session).controls.absent_command(name) or unknown(name, [*COMMANDS, "extension", *offered])
 
 
 async def _extension(session: Session, verb: str, rest: str) -> Outcome:

@@ -36,7 +36,14 @@ if TYPE_CHECKING:
 def sandbox(settings: Settings, workspace: Path = Path("/")) -> Sandbox:
     """The sandbox that these settings ask for."""
     hide = for_workspace(settings.shell, settings.workspaces, workspace).hide
-    return Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi, hide=hide, workspace=workspace)
+    return Sandbox(
+        settings.home,
+        enabled=settings.sandbox,
+        abi=settings.landlock_abi,
+        hide=hide,
+        workspace=workspace,
+        trust=settings.trust.files,
+    )
 
 
 def scope(journal: Journal, settings: Settings, history: Query, emit: Emit, person: Person | None) -> Scope:
@@ -54,6 +61,7 @@ def scope(journal: Journal, settings: Settings, history: Query, emit: Emit, pers
         emit=emit,
         person=person,
         history=history,
+        trust=settings.trust,
     )
 
 

@@ -87,7 +87,7 @@ class PastExtensions:
         found = {
             "hash": past.revision.target.hash,
             "status": past.status,
-            "approval": approval and self._told(approval) | {"person": approval.person, "via": approval.via},
+            "approval": approval and self._told(approval) | {"person": approval.by, "via": approval.via},
         }
         try:
             subject = self._subject(past)

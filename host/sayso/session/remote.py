@@ -31,7 +31,6 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import for_shell
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
-from sayso_approvals.transitions import Status
 from sayso_approvals.visible import well_formed
 
 _NEED_WORKERS = ("run", "rollback", "restore", "call", "logs")
@@ -66,8 +65,8 @@ class Remote:
         return Controls(scope, core, kept, gate, _unreachable).from_elsewhere(self._shown)
 
     def is_pending(self, target: Target) -> bool:
-        """Whether a revision is still there, and nobody has decided about it."""
-        return self.look().status(target) is Status.PENDING
+        """Whether a revision is still there, and needs a decision."""
+        return self.look().is_undecided(target)
 
     async def show(self, extension: str, revision: str | None = None) -> Review:
         """The review of a revision. A later `approve` is held to what it shows."""
@@ -106,14 +105,19 @@ class Remote:
 
 async def review_file(settings: Settings, path: Path) -> Review:
     """The review that a file would get in the current folder. `--approve` is held to it, and no session is stored."""
-    scope = _scope(open_journal(Store(settings.home), None, resume=None, fork=None, memory=True).journal, settings)
-    core, shown = _core(scope), ShownReviews(None)
+    (scope, core), shown = unstored(settings), ShownReviews(None)
     extension, source = read_file(path)
     await core.revisions.examine(extension, source)
     review = core.reviews.show(core.revisions.define(extension, source, PERSON), shown)
     if set(review.grants.paths) - {str(scope.workspace)} or review.grants.of("run"):  # Only these could change.
         ShownReviews(settings.home).add_file(scope.workspace, review.target.hash, Shown(grants=review.grants))
     return review
+
+
+def unstored(settings: Settings, workspace: Path | None = None) -> tuple[Scope, Core]:
+    """A session in memory that can only define and review: by default in the current folder."""
+    scope = _scope(open_journal(Store(settings.home), workspace, resume=None, fork=None, memory=True).journal, settings)
+    return scope, _core(scope)
 
 
 def _scope(journal: Journal, settings: Settings) -> Scope:

@@ -32,6 +32,7 @@ from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.library.kept import KeptExtensions
 from sayso.library.pinned import Pins
+from sayso.library.signed import WorkspaceFiles
 from sayso.providers.model import Model
 from sayso.session import parts
 from sayso.session.controls import Controls, Extensions
@@ -43,7 +44,7 @@ from sayso.values.messages import Message, ToolSpec, Usage
 from sayso.values.tool import Tool
 from sayso.values.updates import Notice, Person, Update
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.receipts import Receipt
+from sayso_approvals.receipts import Blocked, Receipt
 from sayso_approvals.record import Event
 
 
@@ -88,7 +89,8 @@ class Session:
             history, query = parts.history(self._store, self.workspace, self.id, builtin_tools)
             scope = parts.scope(journal, settings, query, self._emit, person)
             self._scope = scope = replace(scope, model=self._models.for_extension)
-            self._core = core = Core(scope, Given(approvals, Pins(scope, settings.pins).terms), self._tools)
+            given = Given(approvals, Pins(scope, settings.pins).terms, WorkspaceFiles(scope).terms)
+            self._core = core = Core(scope, given, self._tools)
             self._kept = kept = KeptExtensions(scope, core)
             git, boundary = Git(scope), scope.sandbox.boundary
             self._instructions = Instructions(self.workspace, settings.home, boundary, scope.policy, git.readable)
@@ -179,6 +181,8 @@ class Session:
     def _announce(self, event: Event) -> None:
         if isinstance(event, Receipt):
             self._emit(event)
+            if isinstance(event, Blocked):
+                self._gate.settle_soon()
         elif isinstance(event, e.ToolFinished):
             self._emit(event.result)
 

@@ -23,7 +23,7 @@ from sayso.values.updates import Answerer
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.lifecycle import target_of
 from sayso_approvals.next_step import command
-from sayso_approvals.receipts import Actor, IntentScheduled, Receipt
+from sayso_approvals.receipts import IntentScheduled, Receipt
 from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
@@ -52,7 +52,7 @@ class Waiting:
     """A revision that needs a decision. If it is `unresolved`, its packages must be looked up first."""
 
     target: Target
-    author: Actor
+    author: str
     unresolved: bool
 
 
@@ -86,7 +86,7 @@ class SessionView:
             with contextlib.suppress(SaysoError):  # Its stored source is damaged, which its review would report.
                 await revisions.load(target)
                 unresolved = revisions.subject(target).unresolved
-            found.append(Waiting(target, self._state.lifecycle.exactly(target).author, unresolved))
+            found.append(Waiting(target, self._state.lifecycle.exactly(target).origin, unresolved))
         return found
 
     async def approved_before(self) -> tuple[Target, ...]:

@@ -98,6 +98,11 @@ class Worker:
                 connection.end(failures.protocol(str(fault)))
                 raise failures.protocol(str(fault)) from None
 
+    def kill(self, why: SaysoError) -> None:
+        """End it at once. A call in flight raises `why`."""
+        self._connection.on_fault = None
+        self._connection.end(why)
+
     async def stop(self) -> None:
         """Let it exit, kill it if it lingers, and delete its scratch folder. A call in flight is `INTERRUPTED`."""
         await self._connection.stop()

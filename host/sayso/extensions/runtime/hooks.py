@@ -10,7 +10,7 @@ from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.values.tool import Invocation
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.manifest import Handler, Hook
+from sayso_approvals.manifest import GUARDING, Handler, Hook
 from sayso_approvals.reading.returns import ignored_value
 from sayso_approvals.record import JsonObject
 
@@ -25,8 +25,10 @@ class Hooks:
         self._running = running
 
     def listening(self, hook: Hook, among: Iterable[RunningRevision] = ()) -> Iterator[tuple[RunningRevision, Handler]]:
-        """The handlers of one hook."""
+        """The handlers of one hook. Those of a blocked revision are left out, unless they guard, and so must fail."""
         for running in among or list(self._running.values()):
+            if running.blocked and hook not in GUARDING:
+                continue
             yield from ((running, handler) for handler in running.manifest.hooks if handler.name == hook)
 
     def listens(self, hook: Hook) -> bool:

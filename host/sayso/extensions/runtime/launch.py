@@ -65,6 +65,13 @@ class Launcher:
         self._revisions = revisions
         self._packages = packages
 
+    async def close(self) -> None:
+        """End every worker, and let go of their packages."""
+        try:
+            await self.workers.aclose()
+        finally:
+            self._packages.close()
+
     async def launch(self, permit: Permit) -> Launched:
         """A worker, if the permit's approval still fits its revision and, unless it restarts, its own checks pass."""
         scope, subject = self._scope, self._as_approved(permit)

@@ -37,7 +37,8 @@ _KINDS: dict[Phase, Literal["tool", "command", "every"]] = {
 
 async def start(scope: Scope, launcher: Launcher, permit: Permit, kind: type[r.Launch], cause: Cause) -> Launched:
     """Launch a worker, and write its receipt before it serves anything."""
-    launched = await launcher.launch(permit)
+    async with scope.blocks.unless_blocked(permit.target):  # Its checks and its import are its code too.
+        launched = await launcher.launch(permit)
     details = {
         "approval": permit.approval.seq,
         "sandbox": scope.sandbox.name,
@@ -71,6 +72,21 @@ class RunningRevision:
         self._reported = ""
         self._adopt(launched)
         self._timers = asyncio.create_task(run_timers(scope, self)) if self.manifest.timers else None
+        scope.blocks.watch(self.target, self._end_as_blocked)
+
+    @property
+    def blocked(self) -> SaysoError | None:
+        """Its fault, if that is a block."""
+        return self.fault if self.fault and self.fault.code is Code.BLOCKED else None
+
+    def _end_as_blocked(self, refusal: SaysoError) -> None:
+        self.fault = refusal
+        if self._launched:
+            self._launched.worker.kill(refusal)
+        with contextlib.suppress(SaysoError):  # If the ledger cannot be written, its next write says so.
+            cause = Cause("host", self._scope.journal.state.open_turn)
+            details = {"code": refusal.code, "message": self._scope.mask(refusal.message), "hint": refusal.hint}
+            self._scope.receipts.write(r.Blocked, self.target, cause, **details)
 
     def _adopt(self, launched: Launched) -> Launched:
         self._launched = launched
@@ -91,6 +107,7 @@ class RunningRevision:
 
     async def stop(self) -> None:
         """End its timers and its worker."""
+        self._scope.blocks.unwatch(self._end_as_blocked)
         try:
             if self._timers and self._timers.cancel():
                 await asyncio.wait([self._timers])
@@ -122,6 +139,7 @@ class RunningRevision:
     async def _call(self, handler: Handler, arguments: JsonObject, caller: Caller) -> Any:
         invocation = caller.invocation
         async with self._turn:
+            self._scope.blocks.enforce()
             launched, began = self._launched, time.monotonic()
             if launched is None or not launched.worker.alive or launched.worker.stale:
                 launched = await self._restart(invocation)
@@ -166,6 +184,8 @@ class RunningRevision:
             raise
 
     def _faulted(self, error: SaysoError, invocation: Invocation) -> None:
+        if self.blocked:  # That has its own receipt.
+            return
         self._faults += 1
         # A fresh guard would have forgotten whatever it knew, so only the person brings one back.
         if self._faults >= MOST_FAULTS or self.manifest.guards:
