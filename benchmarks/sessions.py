@@ -44,7 +44,7 @@ async def turns(workspace: Path) -> AsyncIterator[Row]:
                 await turn()
             size = session.ledger.stat().st_size - size
     os.close(floor)
-    yield Row("A turn with one extension call, instant model", every, "4 x write and fdatasync", bare, 3)
+    yield Row("A turn with one extension call, instant model", every, "4 x write and fdatasync", bare, 2.5)
     yield Row("Its syncs", [sync.call_count], most=4, unit="")
     yield Row("Its bytes", [size], most=3000, unit="")
     yield Row("Turns 198 to 200", last, "turns 2 to 4; turn 1 also stores the prompt", first, 1.5)
@@ -79,14 +79,14 @@ async def search(workspace: Path) -> AsyncIterator[Row]:
     building = await timed(find)
     ours, theirs = await alternating(find, lambda: parse_all(*ledgers), rounds=15)
     yield Row("Search 100 sessions of 1,000 events, 100 hits", ours, "reading and parsing them all", theirs, 1 / 30)
-    yield Row("The first search, which builds the index", [building], "the same", theirs)
+    yield Row("The first search, which builds the index", [building], "the same", theirs, 3)
 
 
 async def start_up(workspace: Path) -> AsyncIterator[Row]:
     async def until(words: str, command: str, *arguments: str) -> float:
         def wait() -> None:
             children.append(child := pexpect.spawn(command, list(arguments), cwd=workspace, env=environ))
-            child.expect(words)
+            child.expect(words.encode())
 
         children: list[pexpect.spawn[bytes]] = []
         seconds = await timed(wait)
@@ -96,9 +96,21 @@ async def start_up(workspace: Path) -> AsyncIterator[Row]:
     # The model is never asked, and the address is a closed port on loopback.
     model = {"SAYSO_MODEL": "none", "SAYSO_BASE_URL": "http://127.0.0.1:9/v1", "TERM": "xterm"}
     environ = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | model
-    ours, theirs = [], []
-    for _ in range(16):
-        # The input line is up by the time that the session has opened and greets the person.
-        ours.append(await until("/help lists", str(Path(sys.executable).with_name("sayso"))))
-        theirs.append(await until("ready", sys.executable, "-c", _IMPORTS))
-    yield Row("Start to prompt", ours[1:], "importing click, rich, prompt_toolkit and pydantic", theirs[1:], 1.5)
+    sayso, completing = str(Path(sys.executable).with_name("sayso")), "_SAYSO_COMPLETE=bash_complete"
+    runs = {
+        "prompt": ("❯", sayso),  # noqa: RUF001
+        "session": ("/help lists", sayso),
+        "list": (r"\d-\d", sayso, "sessions", "list"),
+        "imports": ("ready", sys.executable, "-c", _IMPORTS),
+        "version": (r"sayso \d", sayso, "--version"),
+        "completion": ("sessions", "env", completing, "COMP_WORDS=sayso se", "COMP_CWORD=1", sayso),
+        "click": ("ready", sys.executable, "-c", "import click; print('ready')"),
+    }
+    rounds = [{name: await until(*run) for name, run in runs.items()} for _ in range(16)][1:]
+    took = {name: [each[name] for each in rounds] for name in runs}
+    imports = "importing click, rich, prompt_toolkit and pydantic"
+    yield Row("Start to a prompt that takes keys", took["prompt"], imports, took["imports"], 1.2)
+    yield Row("Start to an open session", took["session"], imports, took["imports"])
+    yield Row("`sayso sessions list`", took["list"], "start to an open session", took["session"], 1)
+    yield Row("`sayso --version`", took["version"], "importing click", took["click"], 2)
+    yield Row("Completing a subcommand", took["completion"], "importing click", took["click"], 2)

@@ -39,7 +39,7 @@ def without_the_ledger(session: Session, name: str) -> Callable[..., Any]:
 
 
 async def starts(workspace: Path) -> AsyncIterator[Row]:
-    for name, most, spare in (("with a spare worker", 0.5, Workers.warm), ("cold", 3, lambda self: None)):
+    for name, most, spare in (("with a spare worker", 0.35, Workers.warm), ("cold", 2.5, lambda self: None)):
         samples, bare = [], []
         with mock.patch.object(Workers, "warm", spare):
             async with Session(workspace) as session:
@@ -84,8 +84,8 @@ async def calls(workspace: Path) -> AsyncIterator[Row]:
             again, least = await alternating(lambda: call(text="hi"), lambda: floor("hi"), rounds=20, each=200)
             loop.remove_reader(ours)
             big, big_bare = await alternating(lambda: call(text=large), lambda: echo(large), rounds=10, each=20)
-    yield Row("Validated small call with its deadline, ledger aside", small, "blocking msgpack echo", bare, 3)
-    yield Row("The same", again, "that echo under asyncio, with jsonschema and a timer", least)
+    yield Row("Validated small call with its deadline, ledger aside", small, "blocking msgpack echo", bare)
+    yield Row("The same", again, "that echo under asyncio, with jsonschema and a timer", least, 1.4)
     yield Row("The same", small, "a tool call to an MCP SDK stdio server", mcp, 1 / 7)
     yield Row("The same, 1 MiB each way", big, "blocking msgpack echo", big_bare, 2.5)
 

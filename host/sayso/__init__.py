@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sayso_approvals.review import Review
     from sayso_approvals.revision import Target
 
+__version__ = "0.1.0"
 __all__ = [
     "Code",
     "ExtensionView",

@@ -9,7 +9,9 @@ from importlib import import_module
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
+from sayso import __version__
 from sayso.cli.arguments import PATH, PICK, session_ids
 from sayso.cli.output import fail, json_line, result_object, say
 from sayso_approvals.errors import SaysoError
@@ -48,6 +50,13 @@ class _Main(click.Group):
             ctx.fail(f"No such command {first!r}. {advice} For a prompt, put several words in quotes, or use -p.")
         ctx.allow_interspersed_args = True
         return click.Command.parse_args(self, ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """click would import every subcommand, only to read its help."""
+        named = [
+            CompletionItem(name, help=about) for name, about in _SUBCOMMANDS.items() if name.startswith(incomplete)
+        ]
+        return named + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -108,7 +117,7 @@ class _Main(click.Group):
 @click.option("--add-dir", metavar="PATH", multiple=True, type=PATH, help="Let the model change this too. Repeatable.")
 @click.option("--env-file", metavar="FILE", type=PATH, help="Read keys and secrets from this file.")
 @click.option("--no-sandbox", is_flag=True, help="Run approved code with all of your permissions.")
-@click.version_option(package_name="sayso", message="sayso %(version)s")
+@click.version_option(__version__, message="sayso %(version)s")
 @click.pass_context
 def main(ctx: click.Context, /, **options: Any) -> None:
     """A coding agent that writes its own tools. You approve the exact bytes, and a kernel sandbox runs them.

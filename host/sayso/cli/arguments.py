@@ -13,7 +13,7 @@ PICK = "\0"
 
 def session_ids(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
     """Shell completion for a session's id."""
-    from sayso.config.settings import load_settings
-    from sayso.session.records import Records
+    from sayso.disk.home import Home
 
-    return [each for each in Records(load_settings(os.environ).home).ids() if each.startswith(incomplete)]
+    ledgers = Home.locate(os.environ.get("SAYSO_HOME")).sessions.glob("*.jsonl")
+    return sorted(each.stem for each in ledgers if each.stem.startswith(incomplete))
