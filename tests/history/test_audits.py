@@ -17,6 +17,7 @@ from sayso.history import indexing
 from sayso.ledger import events as e
 from sayso.ledger.rows import Filter
 from sayso.providers.scripted import call
+from sayso.session.commands import execute
 from sayso.session.records import Records
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
@@ -199,6 +200,9 @@ async def test_calls_adds_the_shells_commands_and_the_changes_to_files(session, 
     text = re.sub(" +", " ", audit(session.id, "--calls").stdout)
     assert re.search(r"model write \(ok.*\): notes\n.*model edit \(ok, \+2 -1\): notes\n", text, re.DOTALL)
     assert "model bash (TOOL_FAILED): echo made > made\n exit 3\n" in text and "idle r1 started" in text
+    assert "host 1 file changed in turn 2\n made\n" in text
+    await execute(session, "/undo")
+    assert re.search(r"person +undid turn 2: 1 file\n +made\n", audit(session.id, "--calls").stdout)
     calls = [(each["arguments"], each["code"]) for each in objects("--all", "--calls") if "arguments" in each]
     assert calls == [({"path": "notes"}, None)] * 2 + [({"command": "echo made > made\nexit 3"}, "TOOL_FAILED")]
     await outcomes(session, call("bash", command="exit 4", background=True), call("job_output", id="j1", wait=30))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from sayso.ledger import events as e
 from sayso.ledger.extracts import origin_in, program_in
 from sayso.ledger.rows import Row
+from sayso.ledger.steps import describe
 from sayso.values.messages import ToolCall, ToolResult
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey
@@ -18,20 +19,11 @@ _CALLS = {"bash": "command", "write": "path", "edit": "path"}
 """The built-in tools that run or change something, each with the argument that says what."""
 _WIDER = ("background", "network", "hosts", "read", "write")
 """The arguments with which a command asks for more than the usual."""
-_CALL_TYPES = (e.ToolStarted, e.JobStarted, e.JobEnded)
+_CALL_TYPES = (e.ToolStarted, e.JobStarted, e.JobEnded, e.OfWorkspace)
 """What the entries of the shell's commands and of changes to files are made from."""
-_OTHER_TYPES = (
-    r.Receipt,
-    e.OfWorker,
-    e.ToolFinished,
-    e.PromptAdded,
-    e.Resolved,
-    e.Decided,
-    e.GitRestored,
-    e.Repaired,
-    e.KeyChanged,
-)
-TYPES = [name for name, kind in e.TYPES.items() if issubclass(kind, _OTHER_TYPES) or issubclass(kind, _CALL_TYPES)]
+_HOST_TYPES = (e.Decided, e.GitRestored, e.Repaired, e.KeyChanged)
+_EXTENSION_TYPES = (r.Receipt, e.OfWorker, e.ToolFinished, e.PromptAdded, e.Resolved)
+TYPES = [name for name, kind in e.TYPES.items() if issubclass(kind, (_CALL_TYPES, _HOST_TYPES, _EXTENSION_TYPES))]
 """The types that an entry can have."""
 
 
@@ -224,13 +216,21 @@ def _use(event: Event) -> Entry | None:
 
 
 def _effect(event: Event) -> Entry | None:
-    """What the shell's commands left behind."""
+    """What goes on after a call, or is left of it."""
     match event:
         case e.JobStarted():
             return Entry(event, "host", None, f"job {event.job} started: {event.command}")
         case e.JobEnded():
             actor = event.cause if event.cause in ("model", "person") else "host"
             return Entry(event, actor, None, f"job {event.job} ended: {_line(event.detail)}")
+        case e.OfWorkspace():
+            rest = event.files - len(event.paths)
+            files = f"{event.files:,} file{'s' * (event.files != 1)}"
+            paths = (*event.paths, *[f"and {rest:,} more"] * (rest > 0))
+            if isinstance(event, e.Undone | e.Redone):
+                verb = ("undid" if isinstance(event, e.Undone) else "redid") + " part of" * (not event.finished)
+                return Entry(event, "person", None, f"{verb} {describe(event.step)}: {files}", paths)
+            return Entry(event, "host", None, f"{files} changed in {describe(event.step)}", paths)
     return None
 
 
