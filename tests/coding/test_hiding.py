@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from powers import evaluator, failure
+from powers import evaluator, failure, outcomes
 from sayso.coding.checkout import Addition
+from sayso.providers import scripted
 from sayso.sandbox import view
 from sayso.sandbox.hiding import Hiding
 from sayso.values.tool import Invocation
@@ -131,15 +132,24 @@ async def test_a_read_only_path_cannot_be_changed_or_moved_aside(bench, workspac
 
 async def test_tmp_is_private_or_else_closed(bench, namespace):
     call, name = bench(), f"/tmp/{uuid.uuid4().hex}"
+    if namespace:  # Before the shell has any folder.
+        await call("write", path=f"{name}.d/two", content="two\n")
     result = await call("bash", command=f"echo one > {name} && chmod 600 {name}")
     assert not os.path.exists(name)
+    assert result.code is (None if namespace else Code.TOOL_FAILED)
     if not namespace:
-        assert result.code is Code.TOOL_FAILED
         return
     assert (await call("read", path=name)).text == "one\n"
-    await call("write", path=f"{name}.d/two", content="two\n")
     assert (await call("bash", command=f"cat {name} {name}.d/two")).text == "one\ntwo\n[Exit status 0.]"
     assert not os.path.exists(f"{name}.d")
+
+
+async def test_a_rule_that_allows_a_path_in_tmp_means_the_machines(open_session, sayso_home):
+    path = Path(f"/tmp/sayso-test-{uuid.uuid4().hex}")
+    (sayso_home / "config.toml").write_text(f'[[rules]]\naction = "allow"\npath = "{path}"')
+    await outcomes(await open_session(), scripted.call("write", path=str(path), content="kept"))
+    assert path.read_text() == "kept"
+    path.unlink()
 
 
 async def test_guarantee_4_a_private_tmp_adds_nothing_to_grants_that_lie_in_the_real_one(bench, tmp_path, namespace):

@@ -196,6 +196,7 @@ async def test_a_requested_path_makes_no_link_outside_the_shells_home(call, home
         ("mkdir -p '{0}/a'", 'write=["{0}"]'),
         ("{1} -c \"open('{0}/book.txt')\"", 'read=["{0}/book.txt"]'),
         ("cat '{0}/book.txt' 2>/dev/null", 'read=["{0}/book.txt"]'),
+        ("cd '../the library' && cat book.txt", 'read=["{0}/book.txt"]'),
         ("cat ~/notes.txt", 'read=["{2}/notes.txt"]'),
     ],
 )
@@ -223,6 +224,10 @@ async def test_no_grant_is_suggested_for_what_should_stay_closed_or_is_not_the_s
         "ls /usr/missing/../bin; false",
     ):
         assert "Sandbox" not in (await call("bash", command=line)).text
+
+
+async def test_a_path_from_an_unknown_folder_does_not_earn_a_wide_grant(call):
+    assert "Sandbox" not in (await call("bash", command="echo 'cat: ../a/b/c: Permission denied.'; false")).text
 
 
 async def test_package_caches_outlast_the_session_and_belong_to_one_workspace(bench, home, library, person):

@@ -1,7 +1,7 @@
 """`make projects`: in four kinds of project, a scripted model installs, tests, serves and commits, with the sandbox on.
 
-Each runs in the installed command, with a mount namespace and with none. The person has granted one index, which the test
-serves on loopback, and the variables that name it. It needs git, curl, make, a C compiler, and Node.js with npm.
+Each runs in the installed command, with a mount namespace and with none. The person has granted one index, served on
+loopback, and the variables that name it. It needs git, curl, make, a C compiler, and Node.js with npm.
 """
 
 import errno

@@ -79,9 +79,7 @@ def _replace_tmp(private: bytes, tmp: bytes, kept: list[tuple[bytes, bool]]) -> 
     Landlock's right to write in `private` extends to all that is mounted below it, so the mounts have to refuse.
     """
     trees = {path: tree for path, writes in kept if (tree := _copy(path, 0 if writes else linux.READ_ONLY)) is not None}
-    if (own := _copy(private, 0)) is None:
-        return
-    _attach(own, tmp)
+    _attach(linux.copy_mounts(linux.open_path(private)), tmp)
     ways: dict[bytes, int] = {}
     for path, tree in trees.items():
         top, _, below = path.removeprefix(tmp + b"/").partition(b"/")

@@ -58,7 +58,7 @@ class CodingTools:
             own_read=(output,),
             own_write=own.folders,
             further=further,
-            tmp=lambda: None if sandbox.why_no_namespace() else own.tmp,
+            tmp=lambda path: None if policy.allows_by_path(path) or sandbox.why_no_namespace() else own.tmp,
         )
         network, variables = ShellNetwork(gateway, policy, settings.hosts), Variables(environ, settings.env, keys)
         shell = Shell(sandbox, reach, grants, network, own, variables, checkout, output, keys)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sayso.disk.files import open_folder
-from sayso.disk.home import Home
+from sayso.disk.home import Home, private_folder
 from sayso.sandbox import Boundary
 from sayso.sandbox.view import TMP
 from sayso.values.tool import Effect, Use
@@ -34,7 +34,7 @@ _HINTS: dict[int | None, str] = {
 class Reach:
     """The files within reach: the workspace, what is granted `further`, and sayso's own folders that are handed out.
 
-    `tmp` gives the folder that the shell has as /tmp, if there is one.
+    `tmp` gives the folder that stands for /tmp in a path, if one does.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Reach:
         own_read: tuple[Path, ...] = (),
         own_write: tuple[Path, ...] = (),
         further: Callable[[], Sequence[Use]] = tuple,
-        tmp: Callable[[], Path | None] = lambda: None,
+        tmp: Callable[[Path], Path | None] = lambda path: None,
     ) -> None:
         self.workspace = workspace.resolve()
         self.own_read = (home.skills, *own_read)
@@ -120,12 +120,12 @@ class Reach:
 
     def _as_in_shell(self, path: Path) -> Path:
         """A path in /tmp means the shell's, unless it leads into something that only the machine's has."""
-        if Path(TMP) not in path.parents or self._boundary.private(path) or not (tmp := self._tmp()):
+        if Path(TMP) not in path.parents or self._boundary.private(path) or not (tmp := self._tmp(path)):
             return path
         below = path.relative_to(TMP)
         if os.path.lexists(Path(TMP, below.parts[0])) and not os.path.isfile(tmp / below):
             return path
-        return self._resolve(tmp / below)
+        return self._resolve(private_folder(tmp) / below)
 
     def _require_file(self, status: os.stat_result, path: Path) -> None:
         if stat.S_ISLNK(status.st_mode):

@@ -21,6 +21,7 @@ _MOST_PATHS, _MOST_REMARKS, _LONGEST_LINE = 24, 4, 2000
 _DENIED = re.compile(r"(?i)denied|not permitted|read-only file system|resource busy|EACCES|EPERM|EROFS|EBUSY")
 _MISSING = re.compile(r"(?i)no ?such ?file|ENOENT|not found|not exist|can(no|.)?t (open|find)")
 _WRITING = re.compile(r"\b(creat|writ|remov|mkdir|touch|unlink|renam|tee\b|chang|install)|read-only", re.IGNORECASE)
+_CD = re.compile(r"""(?:\bcd|\s-C)\s+(['"])?((?(1)[^'"]+|[^\s;&|)]+))""")
 _QUOTED = re.compile("""['"`\u2018]([^'"`\u2019]+)['"\u2019]""")
 _BETWEEN = re.compile(r"""[\s'"`\u2018\u2019,;:=()<>|&\[\]]+""")
 
@@ -30,8 +31,11 @@ class Denials:
 
     def __init__(self, line: str, workspace: Path, home: str, rules: Sequence[Rule], grants: ShellGrants) -> None:
         self._line = line
-        self._workspace = workspace
         self._home = home
+        self._folders = [workspace]
+        """Those that it may have been in, from which a relative path starts."""
+        for _, name in _CD.findall(line[:_LONGEST_LINE]):
+            self._folders += filter(None, [self._resolve(name)])
         self._grants = grants
         self._readable = [os.fsdecode(path) for path, rights in rules if rights & linux.READ & ~linux.LIST]
         self._writable = [os.fsdecode(path) for path, rights in rules if rights & linux.WRITE]
@@ -73,12 +77,14 @@ class Denials:
         denied, exists = bool(_DENIED.search(complaint)), os.path.exists(path)
         if denied and self._grants.is_hidden(path):
             return Effect.READ
-        if inside(str(path), self._writable) or (path in self._workspace.parents and not _WRITING.search(complaint)):
+        if inside(str(path), self._writable) or (path in self._folders[0].parents and not complaint):
             return None
         writes = bool(_WRITING.search(complaint) or re.search(rf">\s*['\"]?{re.escape(name)}", self._line))
         readable = inside(str(path), self._readable)
         if exists and not readable and not writes:
             return Effect.READ if os.access(path, os.R_OK) else None
+        if not (exists or writes or ("/" in name and os.path.isdir(path.parent))):
+            return None  # It may be no path at all, or one from another folder.
         if denied or (writes and not readable and (exists or inside(str(path), [TMP]))):
             nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
             return Effect.WRITE if os.access(nearest, os.W_OK) else None
@@ -104,7 +110,8 @@ class Denials:
             if inside(name, [self._home]) and not os.path.lexists(name):
                 theirs = Path.home() / os.path.relpath(name, self._home)
                 name = str(theirs) if theirs.exists() else name
-            return Path(os.path.realpath(self._workspace / name))
+            places = [folder / name for folder in reversed(self._folders)]
+            return Path(os.path.realpath(next(filter(os.path.lexists, places), places[0])))
         except (ValueError, OSError, RecursionError):
             return None
 
@@ -133,5 +140,5 @@ def _names(line: str) -> list[str]:
     whole = [name for name in whole if " " in name and os.path.exists(os.path.dirname(name) or ".")]
     for name in whole:
         line = line.replace(name, " ")
-    words = (word for word in _BETWEEN.split(line) if ("/" in word or "." in word) and not word.startswith("//"))
+    words = (word for word in _BETWEEN.split(line) if re.fullmatch(r"(?!//).*(/.*|\.\w+)|\.\.?", word))
     return list(dict.fromkeys([*whole, *words]))

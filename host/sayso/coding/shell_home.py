@@ -53,11 +53,11 @@ class ShellHome:
                 (self.tmp / link.name).symlink_to(self._root)
 
     def _make(self) -> None:
-        self.remove()  # What a crashed session left may hold links, which the host must not write through.
+        remove_tree(self._home)  # What a crashed session left may hold links, which the host must not write through.
         self._caches.hold()
         for folder in self.folders:
             private_folder(folder)
-        if len(bytes(self._tmpdir)) > _LONGEST_TMPDIR:
+        if len(bytes(self._tmpdir)) > _LONGEST_TMPDIR and not self._short_root:
             for left in Path("/tmp").glob(f"{_SHORT}*"):  # Those of killed sessions lead nowhere by now.
                 with contextlib.suppress(OSError):
                     if left.lstat().st_uid == os.geteuid() and not left.exists():

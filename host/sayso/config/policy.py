@@ -116,6 +116,11 @@ class Policy:
             return Verdict("ask", _uses(asked), self._words(tool, asked), hint, can_be_saved=can_be_saved)
         return Verdict("allow", (), "", "")
 
+    def allows_by_path(self, path: Path) -> bool:
+        """Whether a rule that allows something names this resolved path."""
+        patterns = (rule.path for rule in self._rules if rule.path and rule.action == "allow")
+        return any(self._locate(path, pattern, follow=False)[0] for pattern in patterns)
+
     def allow_for_session(self, tool: str, verdict: Verdict) -> None:
         """Ask no more about exactly these uses by this tool. A denial stands."""
         if verdict.action == "ask":

@@ -117,13 +117,16 @@ class Sandbox:
         self.require()
         kernel = self._backend.for_program(argv, access, cwd, network)
         seen, hides = self._view(access, kernel), bool(self.boundary.hiding)
+        mounts = await asyncio.to_thread(seen.plan, lasting=True) if hides else seen.plan()
+        if kernel and mounts and mounts["tmp"]:  # The supervisor knows a file by its name, when it sets a mode.
+            kernel["writable"].append(os.fsencode(view.TMP))
         plan = {
             "argv": [os.fsencode(argument) for argument in argv],
             "environ": {os.fsencode(k): os.fsencode(v) for k, v in {**toolchains.variables(), **environ}.items()},
             "cwd": os.fsencode(wiring.cwd if wiring else cwd),
             "limits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": budget.file_bytes},
             "kernel": kernel,
-            "mounts": await asyncio.to_thread(seen.plan, lasting=True) if hides else seen.plan(),
+            "mounts": mounts,
         }
         gate = None if isinstance(network, bool) or not self.enabled else network
         async with gate.line(drain=True) if gate else contextlib.nullcontext() as line:
