@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 
 from sayso.coding import CodingTools, Instructions
+from sayso.coding.checkout import Addition
 from sayso.coding.jobs import Jobs
 from sayso.config.policy import Policy
 from sayso.config.shell import Shell
@@ -15,14 +16,31 @@ from sayso.sandbox import Sandbox
 from sayso.values.tool import Invocation
 
 
+class Checkout:
+    """In the place of git, which has tests of its own."""
+
+    readable = tuple
+
+    def __init__(self, read_only):
+        self._read_only = read_only
+
+    def furnish(self, home):
+        (home / ".gitconfig").write_text("")
+
+    async def prepare(self, command, invocation):
+        return Addition(read_only=self._read_only)
+
+
 class Bench:
-    def __init__(self, workspace, home, environ, checkout=None, **options):
+    def __init__(self, workspace, home, environ, read_only=(), **options):
         gateway = Gateway(home.scratch / "s1.trust", environ)
         shell = Shell(**{key: options.pop(key) for key in Shell.model_fields if key in options})
         sandbox = Sandbox(home, hide=shell.hide, workspace=workspace, **options)
         policy = Policy((), workspace, sandboxed=sandbox.enabled)
         jobs = Jobs(scope=None)  # They need a ledger, and are tested in sessions.
-        self.coding = CodingTools(workspace, sandbox, gateway, home, "s1", environ, (), policy, shell, jobs, checkout)
+        self.coding = CodingTools(
+            workspace, sandbox, gateway, home, "s1", environ, (), policy, shell, jobs, Checkout(read_only)
+        )
 
     def plan(self, name, /, **arguments):
         [tool] = [tool for tool in self.coding.tools if tool.spec.name == name]

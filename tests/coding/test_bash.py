@@ -2,9 +2,7 @@
 
 import asyncio
 import re
-import shutil
 import socket
-import subprocess
 import uuid
 from pathlib import Path
 
@@ -101,29 +99,6 @@ async def test_the_network_is_there_only_when_asked_for(call):
         assert (await call("bash", command=command, network=True)).code is None
         with server.accept()[0] as connection:
             assert connection.recv(10) == b"hello\n"
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
-async def test_git_commits_as_the_person_and_learns_nothing_else_of_theirs(call, workspace, person):
-    name = 'Adä "the first" \\ L; #1'
-    for key, value in {"user.name": name, "user.email": "ada@example.com", "github.token": "hunter2"}.items():
-        subprocess.run(["git", "config", "--global", key, value], check=True)
-    command = "git init -q && git commit -qm one --allow-empty && git log --format='%an <%ae>' && git config -l"
-    text = (await call("bash", command=command)).text
-    assert f"{name} <ada@example.com>\n" in text
-    assert "hunter2" not in text
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
-async def test_the_host_ignores_the_git_program_and_configuration_of_the_workspace(bench, tmp_path, monkeypatch):
-    # This workspace holds sayso's folders, so a git that looked upwards from there would find its repository.
-    subprocess.run("git init -q && git config user.name Planted", shell=True, cwd=tmp_path, check=True)
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/git").write_text(f"#!/bin/sh\n: > '{tmp_path}/ran'\n")
-    (tmp_path / "bin/git").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}/bin", prepend=":")
-    assert (await bench(tmp_path)("bash", command="cat ~/.gitconfig")).text == "[user]\n[Exit status 0.]"
-    assert not (tmp_path / "ran").exists()
 
 
 async def test_the_private_folders_last_for_the_session(call, home, person):

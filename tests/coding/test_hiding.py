@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from powers import evaluator, failure, outcomes
-from sayso.coding.checkout import Addition
 from sayso.providers import scripted
 from sayso.sandbox import view
 from sayso.sandbox.hiding import Hiding
@@ -114,18 +113,10 @@ async def test_without_a_sandbox_nothing_can_be_hidden_from_the_shell(bench, wor
 
 
 async def test_a_read_only_path_cannot_be_changed_or_moved_aside(bench, workspace, namespace):
-    class Checkout:
-        readable = tuple
-
-        def furnish(self, home):
-            pass
-
-        async def prepare(self, command, invocation):
-            return Addition(read_only=(workspace / "a/hooks", workspace / "a/missing"))
-
+    call = bench(read_only=(workspace / "a/hooks", workspace / "a/missing"))
     plant(workspace, "a/hooks/one")
     line = "cat a/hooks/one; touch a/free; touch a/hooks/two; mv a b"
-    assert (await bench(checkout=Checkout())("bash", command=line)).text.startswith("hunter2\n")
+    assert (await call("bash", command=line)).text.startswith("hunter2\n")
     left = {str(path.relative_to(workspace)) for path in workspace.rglob("*") if path.is_file()}
     assert left == ({"a/hooks/one", "a/free"} if namespace else {"b/hooks/one", "b/hooks/two", "b/free"})
 

@@ -196,7 +196,7 @@ async def test_a_requested_path_makes_no_link_outside_the_shells_home(call, home
         ("mkdir -p '{0}/a'", 'write=["{0}"]'),
         ("{1} -c \"open('{0}/book.txt')\"", 'read=["{0}/book.txt"]'),
         ("cat '{0}/book.txt' 2>/dev/null", 'read=["{0}/book.txt"]'),
-        ("cd '../the library' && cat book.txt", 'read=["{0}/book.txt"]'),
+        ("mkdir -p a; cd a && cat '../../the library/book.txt'", 'read=["{0}/book.txt"]'),
         ("cat ~/notes.txt", 'read=["{2}/notes.txt"]'),
     ],
 )

@@ -7,7 +7,6 @@ from pathlib import Path
 from sayso.coding import bash, edit, read, write
 from sayso.coding.checkout import Checkout
 from sayso.coding.commands import Shell
-from sayso.coding.git_identity import furnish
 from sayso.coding.job_tools import job_tools
 from sayso.coding.jobs import Jobs
 from sayso.coding.reach import Reach
@@ -38,18 +37,18 @@ class CodingTools:
         policy: Policy,
         settings: config.Shell,
         jobs: Jobs,
-        checkout: Checkout | None = None,
+        checkout: Checkout,
     ) -> None:
         self._workspace = workspace = workspace.resolve()
         self._sandbox = sandbox
         self._hosts = settings.hosts
         self._grants = grants = ShellGrants(workspace, sandbox.boundary, policy, settings)
-        furnishing = checkout.furnish if checkout else partial(furnish, sandbox, workspace, environ)
-        self._shell_home = own = ShellHome(home.scratch / f"{session}.shell", ShellCaches(home, workspace), furnishing)
+        caches = ShellCaches(home, workspace)
+        self._shell_home = own = ShellHome(home.scratch / f"{session}.shell", caches, checkout.furnish)
         output = home.output / session
 
         def further() -> list[Use]:
-            return [*grants.standing(), *(Use(Effect.READ, path) for path in (checkout.readable() if checkout else ()))]
+            return [*grants.standing(), *(Use(Effect.READ, path) for path in checkout.readable())]
 
         reach = Reach(
             workspace,

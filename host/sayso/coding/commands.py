@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sayso.coding import shell_network
-from sayso.coding.checkout import Addition, Checkout
+from sayso.coding.checkout import Checkout
 from sayso.coding.reach import Reach
 from sayso.coding.shell_grants import ShellGrants, paths
 from sayso.coding.shell_home import ShellHome, Variables
@@ -44,7 +44,7 @@ class Shell:
     network: ShellNetwork
     home: ShellHome
     variables: Variables
-    checkout: Checkout | None
+    checkout: Checkout
     output: Path
     keys: Collection[str]
 
@@ -71,7 +71,7 @@ class Command:
         shell.sandbox.boundary.lent.update(paths(request.paths, Effect.WRITE))
         if (bash := shell.sandbox.find_program("bash", (workspace,))) is None:
             raise SaysoError(Code.TOOL_FAILED, "there is no bash on PATH outside the workspace", "Install bash.")
-        addition = await shell.checkout.prepare(request.line, invocation) if shell.checkout else Addition()
+        addition = await shell.checkout.prepare(request.line, invocation)
         granted = (*shell.grants.standing(), *request.paths)
         spelled = [use.named for use in granted if use.named]
         try:

@@ -137,7 +137,7 @@ def _complaints(text: str) -> dict[str, str]:
 def _names(line: str) -> list[str]:
     """A path with spaces in it is found if it is quoted, or stands between colons. Its pieces are then left out."""
     whole = [name for name in (*_QUOTED.findall(line), *line.split(": ")) if name.startswith(("/", "../", "~/"))]
-    whole = [name for name in whole if " " in name and os.path.exists(os.path.dirname(name) or ".")]
+    whole = [name for name in whole if " " in name and not re.search(r" ['\"]?[./~]", name)]
     for name in whole:
         line = line.replace(name, " ")
     words = (word for word in _BETWEEN.split(line) if re.fullmatch(r"(?!//).*(/.*|\.\w+)|\.\.?", word))
