@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from powers import evaluator, failure
-from sayso.coding.checkout import Addition
+from powers import evaluator, failure, outcomes
+from sayso.providers import scripted
 from sayso.sandbox import view
 from sayso.sandbox.hiding import Hiding
 from sayso.values.tool import Invocation
@@ -113,33 +113,34 @@ async def test_without_a_sandbox_nothing_can_be_hidden_from_the_shell(bench, wor
 
 
 async def test_a_read_only_path_cannot_be_changed_or_moved_aside(bench, workspace, namespace):
-    class Checkout:
-        readable = tuple
-
-        def furnish(self, home):
-            pass
-
-        async def prepare(self, command, invocation):
-            return Addition(read_only=(workspace / "a/hooks", workspace / "a/missing"))
-
+    call = bench(read_only=(workspace / "a/hooks", workspace / "a/missing"))
     plant(workspace, "a/hooks/one")
     line = "cat a/hooks/one; touch a/free; touch a/hooks/two; mv a b"
-    assert (await bench(checkout=Checkout())("bash", command=line)).text.startswith("hunter2\n")
+    assert (await call("bash", command=line)).text.startswith("hunter2\n")
     left = {str(path.relative_to(workspace)) for path in workspace.rglob("*") if path.is_file()}
     assert left == ({"a/hooks/one", "a/free"} if namespace else {"b/hooks/one", "b/hooks/two", "b/free"})
 
 
 async def test_tmp_is_private_or_else_closed(bench, namespace):
     call, name = bench(), f"/tmp/{uuid.uuid4().hex}"
+    if namespace:  # Before the shell has any folder.
+        await call("write", path=f"{name}.d/two", content="two\n")
     result = await call("bash", command=f"echo one > {name} && chmod 600 {name}")
     assert not os.path.exists(name)
+    assert result.code is (None if namespace else Code.TOOL_FAILED)
     if not namespace:
-        assert result.code is Code.TOOL_FAILED
         return
     assert (await call("read", path=name)).text == "one\n"
-    await call("write", path=f"{name}.d/two", content="two\n")
     assert (await call("bash", command=f"cat {name} {name}.d/two")).text == "one\ntwo\n[Exit status 0.]"
     assert not os.path.exists(f"{name}.d")
+
+
+async def test_a_rule_that_allows_a_path_in_tmp_means_the_machines(open_session, sayso_home):
+    path = Path(f"/tmp/sayso-test-{uuid.uuid4().hex}")
+    (sayso_home / "config.toml").write_text(f'[[rules]]\naction = "allow"\npath = "{path}"')
+    await outcomes(await open_session(), scripted.call("write", path=str(path), content="kept"))
+    assert path.read_text() == "kept"
+    path.unlink()
 
 
 async def test_guarantee_4_a_private_tmp_adds_nothing_to_grants_that_lie_in_the_real_one(bench, tmp_path, namespace):
