@@ -33,7 +33,7 @@ class Turn(Protocol):
     instructions: str
     """The system prompt: that of the session, its extensions, its constraints, and this turn's hooks."""
     briefing: str
-    """What became of extensions since the last turn, in words for the model. Often empty."""
+    """What became of extensions and files since the last turn, in words for the model. Often empty."""
     receipts: list[r.Receipt]
     """The receipts of this turn and, once it has ended, of its intents."""
 
@@ -124,10 +124,13 @@ class HostTurn:
         constraints = "\n".join(["# Constraints\nThe person has set these. They hold until revoked.", *rules])
         self.instructions = self.system = "\n\n".join([self._components.prompt(), *([constraints] if rules else [])])
         self.reports = reported(report for each in state.reports.values() for report in each)
-        self.briefing = "\n".join(filter(None, [briefing(state.unheard), self.reports]))
+        news = [briefing(state.unheard), *state.news, state.steps.briefing()]
+        self.briefing = "\n".join(filter(None, [*news, self.reports]))
         self.number = state.turn + 1
         events: list[Event] = [e.TurnStarted(turn=self.number)]
         events += [e.Briefed(turn=self.number, text=self.briefing)] if self.briefing else []
+        events += (ended := state.jobs.briefing(self.number))
+        self.briefing = "\n".join(filter(None, [self.briefing, *(each.text for each in ended)]))
         events += [] if prompt is None else [e.Prompted(turn=self.number, text=prompt, origin=origin)]
         for event in events:
             journal.record(event, sync=event is events[-1])
@@ -140,6 +143,11 @@ class HostTurn:
         """Hear the `turn_start` hooks."""
         if added := await self.hooks.turn_start(self.number, prompt):
             self.instructions = f"{self.system}\n\n{added}"
+
+    def tell_of_jobs(self) -> None:
+        """Between two steps: tell the model of the jobs that have ended meanwhile."""
+        for event in self._journal.state.jobs.briefing(self.number):
+            self._journal.record(event, sync=False)
 
     def _collect(self, event: Event) -> None:
         if isinstance(event, r.Receipt):

@@ -53,11 +53,11 @@ class ShellHome:
                 (self.tmp / link.name).symlink_to(self._root)
 
     def _make(self) -> None:
-        self.remove()  # What a crashed session left may hold links, which the host must not write through.
+        remove_tree(self._home)  # What a crashed session left may hold links, which the host must not write through.
         self._caches.hold()
         for folder in self.folders:
             private_folder(folder)
-        if len(bytes(self._tmpdir)) > _LONGEST_TMPDIR:
+        if len(bytes(self._tmpdir)) > _LONGEST_TMPDIR and not self._short_root:
             for left in Path("/tmp").glob(f"{_SHORT}*"):  # Those of killed sessions lead nowhere by now.
                 with contextlib.suppress(OSError):
                     if left.lstat().st_uid == os.geteuid() and not left.exists():
@@ -121,4 +121,4 @@ class Variables:
 
 def _from_home(paths: Sequence[Path]) -> list[Path]:
     home = Path(os.path.expanduser("~"))
-    return [path.relative_to(home) for path in paths if home in path.parents]
+    return [path.relative_to(home) for path in (Path(os.path.normpath(each)) for each in paths) if home in path.parents]

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from sayso_approvals.revision import digest
+
 
 @dataclass(frozen=True)
 class Home:
@@ -54,7 +56,7 @@ class Home:
         """The ledgers."""
         return self.state / "sessions"
 
-    @property
+    @cached_property
     def seals(self) -> Path:
         """A copy of each ledger's latest seal."""
         return self.state / "seals"
@@ -83,6 +85,11 @@ class Home:
     def index(self) -> Path:
         """The search index, which can be deleted."""
         return self.state / "index"
+
+    @property
+    def sent(self) -> Path:
+        """How far each ledger has been sent, one file a collector."""
+        return self.state / "sent"
 
     @property
     def skills(self) -> Path:
@@ -118,6 +125,10 @@ class Home:
     def snapshots(self) -> Path:
         """What `/undo` restores from, one folder a workspace."""
         return self.cache / "snapshots"
+
+    def snapshots_of(self, workspace: Path) -> Path:
+        """The snapshots of one workspace."""
+        return self.snapshots / digest(bytes(workspace))
 
 
 _in_use: list[Path] = []

@@ -83,8 +83,16 @@ class Intents:
                 raise error
         with self._receipts.attempt(id, cause):
             found = self._lifecycle.revision(id, revision)
+        if refusal := self._lifecycle.blocked(found.target):
+            self._receipts.setback(found.target, cause, refusal)
+            raise refusal
         if found.status is Status.RUNNING and not self._pending(id, "run", "rollback", "stop", "remove"):
             return f"{found.target} is already running."
+        if found.author == "host" and found.status is Status.PENDING:
+            # The model was told to ask this way. The receipt is what puts it to the person.
+            waits = SaysoError(Code.NOT_APPROVED, f"{found.target} waits for the person's approval")
+            self._receipts.setback(found.target, cause, waits)
+            return f"Requested {found.target}. {_END_YOUR_REPLY}"
         with self._receipts.attempt(found.target, cause):
             if found.approval is None:
                 why = "" if found.status is Status.PENDING else f": it was {found.status}"
@@ -100,7 +108,7 @@ class Intents:
                 current = self._lifecycle.extension(id).current
                 self._lifecycle.require_unguarded(id)
                 if request == "stop" and current is None and not self._pending(id, "run", "rollback"):
-                    raise SaysoError(Code.NOT_RUNNING, f"{id} is not running")
+                    raise SaysoError(Code.NOT_RUNNING, f"{id} is not running", "extension_inspect lists what is.")
         self._receipts.write(r.IntentScheduled, id, self._next(cause), request=request)
         return f"Scheduled: {request} {id}. {_LATER}"
 

@@ -122,12 +122,13 @@ class Prompted(Event):
 
 
 class Briefed(Event):
-    """The model was told what the receipts since its last turn say."""
+    """The model was told what the receipts since its last turn say, or else that these `jobs` have ended."""
 
     __traits__ = Trait.LASTING | Trait.FORKED
     type: Literal["message/briefing"] = "message/briefing"
     turn: int
     text: str
+    jobs: tuple[str, ...] | None = None
 
 
 class Queued(Event):
@@ -215,7 +216,7 @@ class Decided(Event):
     tool_call: str
     tool: str
     what: str
-    decision: Literal["once", "session", "denied"]
+    decision: Literal["once", "session", "always", "denied"]
     by: str
 
 
@@ -280,7 +281,7 @@ class ModelUsed(OfWorker):
 class Reached(OfWorker):
     """A worker or its program is about to reach an endpoint for the first time, or to send a `secret` there."""
 
-    __since__ = 2
+    __traits__, __since__ = Trait.LASTING | Trait.EVIDENCE, 2
     type: Literal["network/reached"] = "network/reached"
     endpoint: str
     secret: str | None = None
@@ -289,7 +290,7 @@ class Reached(OfWorker):
 class ProgramStarted(OfWorker):
     """A worker's `subprocess` is about to start a program. That can happen between calls, or as it is imported."""
 
-    __since__ = 2
+    __traits__, __since__ = Trait.LASTING | Trait.EVIDENCE, 2
     type: Literal["program/started"] = "program/started"
     command: str
 
@@ -303,6 +304,53 @@ class Traffic(OfWorker):
     connections: int
     sent: int
     received: int
+
+
+JobCause = Literal["exit", "model", "person", "sandbox", "closed", "lost"]
+
+
+class JobStarted(Event):
+    """A command is about to start in the background. `command` is its beginning, and the call has all of it."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["job/started"] = "job/started"
+    turn: int | None = None
+    tool_call: str | None = None
+    job: str
+    command: str
+
+
+class JobEnded(Event):
+    """A job has ended. Unless the model has `heard` that in a call's result, a briefing tells it the `detail`."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["job/ended"] = "job/ended"
+    job: str
+    cause: JobCause
+    status: int | None = None
+    detail: str
+    heard: bool = False
+
+
+class GitRestored(Event):
+    """A change to git's hooks or settings was put back, and is `kept` elsewhere. With a `problem` that failed."""
+
+    __since__ = 2
+    type: Literal["git/restored"] = "git/restored"
+    turn: int | None = None
+    tool_call: str | None = None
+    path: str
+    keys: tuple[str, ...] = ()
+    kept: str | None = None
+    problem: str | None = None
+
+
+class News(Event):
+    """Something that the host did outside any call, of which the model is told with its next turn."""
+
+    __since__ = 2
+    type: Literal["message/news"] = "message/news"
+    text: str
 
 
 class Compacted(Event):
@@ -336,6 +384,41 @@ class ConstraintRevoked(Event):
     id: str
 
 
+class OfWorkspace(Event):
+    """Between the snapshots with the hashes `before` and `after`, so many `files` changed. `paths` names the first."""
+
+    step: str = Field(pattern=r"^[bc]?[0-9]+$")
+    before: str = Field(pattern=r"^[0-9a-f]{64}$")
+    after: str = Field(pattern=r"^[0-9a-f]{64}$")
+    files: int
+    paths: tuple[str, ...]
+
+
+class WorkspaceChanged(OfWorkspace):
+    """A call changed files. If a crash came first, it ran `until` this time at most, in nanoseconds since 1970."""
+
+    __traits__, __since__ = Trait.LASTING, 2
+    type: Literal["workspace/changed"] = "workspace/changed"
+    turn: int | None = None
+    until: int | None = None
+
+
+class Undone(OfWorkspace):
+    """The person took back what a step changed. Unless it `finished`, it was cut short."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["workspace/undone"] = "workspace/undone"
+    finished: bool
+
+
+class Redone(OfWorkspace):
+    """The person took back the undo of a step."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["workspace/redone"] = "workspace/redone"
+    finished: bool
+
+
 class SourceStored(Event):
     """The bytes of a revision: `text`, encoded as UTF-8."""
 
@@ -356,8 +439,9 @@ class Resolved(Event):
     lock: str
 
 
-_DEFINED_HERE = [each for base in (Event, OfWorker) for each in base.__subclasses__() if each.__module__ == __name__]
+_BASES = (Event, OfWorker, OfWorkspace)
+_DEFINED_HERE = [each for base in _BASES for each in base.__subclasses__() if each.__module__ == __name__]
 TYPES: dict[str, type[Event]] = {
-    kind.model_fields["type"].default: kind for kind in (*_DEFINED_HERE, *get_args(AnyReceipt)) if kind is not OfWorker
+    kind.model_fields["type"].default: kind for kind in (*_DEFINED_HERE, *get_args(AnyReceipt)) if kind not in _BASES
 }
 """Each event class, by its `type`."""

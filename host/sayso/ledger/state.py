@@ -4,12 +4,15 @@ from collections import deque
 from typing import NamedTuple
 
 from sayso.ledger import events as e
+from sayso.ledger.extracts import compact, extract, is_evidence
+from sayso.ledger.jobs import JobLog
+from sayso.ledger.steps import Steps
 from sayso.values.messages import Message, ToolCall, Usage, UserMessage, estimate
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey, Statement
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Lifecycle
-from sayso_approvals.record import Event, Trait
+from sayso_approvals.record import Event
 from sayso_approvals.revision import digest
 
 MOST_REPORTS = 3
@@ -92,7 +95,7 @@ class State:
         self.format = header.format
         self.keys = {0: PublicKey(header.key)}
         """Each key that has signed this ledger, by the seq of the line that names it."""
-        self.evidence = digest(line)
+        self.evidence = digest(compact(extract(line)))
         """The latest value of the chain of receipts."""
         self.lifecycle = Lifecycle(header.id, self.keys[0])
         self.conversation = Conversation()
@@ -111,6 +114,10 @@ class State:
         """The receipts that the model has not been told about. It sees those of a turn in its tool results."""
         self.reports: dict[str, deque[e.PowerUsed]] = {}
         """Each extension's latest few reports that the model has not been given."""
+        self.news: deque[str] = deque(maxlen=MOST_REPORTS)
+        """The same of the host's own."""
+        self.jobs = JobLog()
+        self.steps = Steps()
         self.sealed = 0
         """The seq of the latest seal."""
 
@@ -152,8 +159,8 @@ class State:
 
     def apply(self, event: Event, offset: int, line: bytes) -> None:
         """Fold in an event that has passed `check`, and whose `line` lies at `offset`."""
-        if Trait.EVIDENCE in event.__traits__:
-            self.evidence = digest(self.evidence.encode() + line)
+        if is_evidence(line):
+            self.evidence = digest(self.evidence.encode() + compact(extract(line)))
         match event:
             case r.Receipt():
                 self.lifecycle.apply(event)
@@ -177,9 +184,15 @@ class State:
                 self.constraints.pop(event.id, None)
             case e.Titled():
                 self.title = event.title
-            case e.Briefed():
+            case e.Briefed(jobs=None):
                 self.unheard.clear()
                 self.reports.clear()
+                self.news.clear()
+                self.steps.untold.clear()
+            case e.News() if event.text not in self.news:
+                self.news.append(event.text)
+            case e.WorkspaceChanged() | e.Undone() | e.Redone():
+                self.steps.apply(event)
             case e.PowerUsed(power=e.REPORT):
                 self.reports.setdefault(event.extension, deque(maxlen=MOST_REPORTS)).append(event)
             case e.Upgraded():
@@ -190,3 +203,4 @@ class State:
             case e.RefusalsInherited():
                 self.lifecycle.refused.update(event.hashes)
         self.conversation.apply(event)
+        self.jobs.apply(event)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sayso.agent.components import Component, require_distinct
 from sayso.agent.system import system_prompt
 from sayso.coding import CodingTools, Instructions
+from sayso.coding.jobs import Jobs
 from sayso.config.always import save_grants
 from sayso.config.masking import Mask
 from sayso.config.policy import Policy
@@ -16,6 +17,7 @@ from sayso.config.shell import for_workspace
 from sayso.extensions.core import Core
 from sayso.extensions.reserved import OWN_PREFIX, YIELDING_COMMANDS
 from sayso.extensions.scope import Query, Scope
+from sayso.git.part import Git
 from sayso.ledger.journal import Journal
 from sayso.ledger.store import Store
 from sayso.library.kept import KeptExtensions
@@ -34,7 +36,14 @@ if TYPE_CHECKING:
 def sandbox(settings: Settings, workspace: Path = Path("/")) -> Sandbox:
     """The sandbox that these settings ask for."""
     hide = for_workspace(settings.shell, settings.workspaces, workspace).hide
-    return Sandbox(settings.home, enabled=settings.sandbox, abi=settings.landlock_abi, hide=hide, workspace=workspace)
+    return Sandbox(
+        settings.home,
+        enabled=settings.sandbox,
+        abi=settings.landlock_abi,
+        hide=hide,
+        workspace=workspace,
+        trust=settings.trust.files,
+    )
 
 
 def scope(journal: Journal, settings: Settings, history: Query, emit: Emit, person: Person | None) -> Scope:
@@ -52,6 +61,7 @@ def scope(journal: Journal, settings: Settings, history: Query, emit: Emit, pers
         emit=emit,
         person=person,
         history=history,
+        trust=settings.trust,
     )
 
 
@@ -66,7 +76,7 @@ def system(workspace: Path, text: str | None) -> Component:
     return Component("system-prompt", "prompt", prompt=lambda: prompt)
 
 
-def coding(scope: Scope, settings: Settings, instructions: Instructions) -> list[Component]:
+def coding(scope: Scope, settings: Settings, jobs: Jobs, instructions: Instructions, git: Git) -> list[Component]:
     """Files and a shell, and the workspace's instructions for using them."""
     sandbox, shell = scope.sandbox, for_workspace(settings.shell, settings.workspaces, scope.workspace)
     tools = CodingTools(
@@ -79,6 +89,8 @@ def coding(scope: Scope, settings: Settings, instructions: Instructions) -> list
         settings.keys,
         scope.policy,
         shell,
+        jobs,
+        git,
     )
     said: set[str] = set()
 
@@ -95,9 +107,11 @@ def coding(scope: Scope, settings: Settings, instructions: Instructions) -> list
 
     async def start() -> None:
         say_once(tools.notes())
+        jobs.resume()
         await sandbox.keep_spares()
 
     async def dispose() -> None:
+        await jobs.close()
         tools.close()
         await sandbox.drop_spares()
 
@@ -107,6 +121,11 @@ def coding(scope: Scope, settings: Settings, instructions: Instructions) -> list
         ),
         Component("instructions", "prompt", needs=("system-prompt", "coding-tools"), prompt=prompt),
     ]
+
+
+def git(part: Git) -> Component:
+    """Watches git's hooks and settings. It starts before whatever can write them, and ends after."""
+    return Component("git", "git", start=part.start, dispose=part.dispose)
 
 
 def own_tools(tools: Iterable[Callable[..., Any]]) -> Component:

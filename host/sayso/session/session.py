@@ -16,12 +16,15 @@ from sayso.agent.components import Components
 from sayso.agent.loop import Agent, context_used
 from sayso.agent.run import HostRun, Run
 from sayso.agent.turn import HostTurn, Turn, aborted
+from sayso.cleanup.routine import Routine
 from sayso.coding import Instructions
+from sayso.coding.jobs import Jobs
 from sayso.config.settings import Settings, load_settings
 from sayso.disk.home import in_use
 from sayso.extensions.ahead import Given, parse_approvals
 from sayso.extensions.core import Core
 from sayso.extensions.teaching import PROCEED
+from sayso.git.part import Git
 from sayso.ledger import events as e
 from sayso.ledger.gate import Gate
 from sayso.ledger.inbox import Inbox
@@ -29,17 +32,19 @@ from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.library.kept import KeptExtensions
 from sayso.library.pinned import Pins
+from sayso.library.signed import WorkspaceFiles
 from sayso.providers.model import Model
 from sayso.session import parts
 from sayso.session.controls import Controls, Extensions
 from sayso.session.models import Models
 from sayso.session.opening import fork_journal, open_journal, sweep_scratch
 from sayso.session.orders import receive
+from sayso.undo.undo import Undo
 from sayso.values.messages import Message, ToolSpec, Usage
 from sayso.values.tool import Tool
 from sayso.values.updates import Notice, Person, Update
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.receipts import Receipt
+from sayso_approvals.receipts import Blocked, Receipt
 from sayso_approvals.record import Event
 
 
@@ -75,6 +80,7 @@ class Session:
         self._turn_task: asyncio.Task[Any] | None = None
         self._entered = False
         self._folders = ExitStack()
+        self._cleaning = Routine(settings.home, settings.storage.max_bytes)
         approvals, own = parse_approvals(approve), parts.own_tools(tools)
         self._models = Models(settings, model)
         self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=in_memory)
@@ -83,16 +89,20 @@ class Session:
             history, query = parts.history(self._store, self.workspace, self.id, builtin_tools)
             scope = parts.scope(journal, settings, query, self._emit, person)
             self._scope = scope = replace(scope, model=self._models.for_extension)
-            self._core = core = Core(scope, Given(approvals, Pins(scope, settings.pins).terms), self._tools)
+            given = Given(approvals, Pins(scope, settings.pins).terms, WorkspaceFiles(scope).terms)
+            self._core = core = Core(scope, given, self._tools)
             self._kept = kept = KeptExtensions(scope, core)
-            self._instructions = Instructions(self.workspace, settings.home, scope.sandbox.boundary, scope.policy)
-            coding = parts.coding(scope, settings, self._instructions) if builtin_tools else []
+            git, boundary = Git(scope), scope.sandbox.boundary
+            self._instructions = Instructions(self.workspace, settings.home, boundary, scope.policy, git.readable)
+            self._jobs = Jobs(scope)
+            coding = parts.coding(scope, settings, self._jobs, self._instructions, git) if builtin_tools else []
+            self._gate = Gate(journal, core.running.manifests, core.running.stop_failed)
+            self._undo = Undo(scope, self._gate, settings.storage, core.running.uses)
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
-            self._components = Components([*basics, history, parts.extensions(scope, core, kept)])
+            self._components = Components([parts.git(git), *basics, history, parts.extensions(scope, core, kept)])
         except BaseException:
             journal.close()
             raise
-        self._gate = Gate(journal, core.running.manifests, core.running.stop_failed)
         self._calls = Calls(scope, core.guards, core.running.hooks, core.revisions.why_absent)
         self._agent = Agent(scope, settings.max_steps)
         self._controls = Controls(scope, core, kept, self._gate, self._calls.for_person)
@@ -171,6 +181,8 @@ class Session:
     def _announce(self, event: Event) -> None:
         if isinstance(event, Receipt):
             self._emit(event)
+            if isinstance(event, Blocked):
+                self._gate.settle_soon()
         elif isinstance(event, e.ToolFinished):
             self._emit(event.result)
 
@@ -188,6 +200,7 @@ class Session:
             for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
                 self._emit(Notice(message=note))
             await asyncio.to_thread(sweep_scratch, self._store, self.id)
+            await self._undo.start()
             await self._components.start()
             self._gate.admitting = True
             async with self._gate.command():
@@ -196,6 +209,7 @@ class Session:
                     await self._core.ahead.resume()
             if self._inbox:
                 await self._inbox.start()
+            self._cleaning.start()
         except BaseException:
             await self.close()
             raise
@@ -214,8 +228,10 @@ class Session:
         async with AsyncExitStack() as steps:  # In reverse order.
             steps.callback(self._folders.close)
             steps.callback(journal.close)
+            steps.push_async_callback(self._cleaning.close)
             if self._entered:  # Otherwise what a crash left is not repaired yet, and must not be signed.
                 steps.callback(lambda: None if journal.needs_repair else journal.seal())
+            steps.push_async_callback(self._undo.close)
             steps.push_async_callback(self._components.dispose)
             steps.push_async_callback(gate.drained)
             steps.callback(self.abort)

@@ -23,7 +23,7 @@ from sayso.values.updates import Answerer
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.lifecycle import target_of
 from sayso_approvals.next_step import command
-from sayso_approvals.receipts import Actor, IntentScheduled, Receipt
+from sayso_approvals.receipts import IntentScheduled, Receipt
 from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
@@ -52,7 +52,7 @@ class Waiting:
     """A revision that needs a decision. If it is `unresolved`, its packages must be looked up first."""
 
     target: Target
-    author: Actor
+    author: str
     unresolved: bool
 
 
@@ -86,7 +86,7 @@ class SessionView:
             with contextlib.suppress(SaysoError):  # Its stored source is damaged, which its review would report.
                 await revisions.load(target)
                 unresolved = revisions.subject(target).unresolved
-            found.append(Waiting(target, self._state.lifecycle.exactly(target).author, unresolved))
+            found.append(Waiting(target, self._state.lifecycle.exactly(target).origin, unresolved))
         return found
 
     async def approved_before(self) -> tuple[Target, ...]:
@@ -121,6 +121,11 @@ class SessionView:
     def queued(self) -> list[tuple[str, str]]:
         """The kind and the text of each message that waits in this turn."""
         return [(each.kind, each.text) for each in self._state.conversation.queue.values()]
+
+    @property
+    def running_jobs(self) -> list[str]:
+        """The ids of the background jobs that are running."""
+        return self._session._jobs.running
 
     def skills(self) -> Sequence[Skill]:
         """The skills of the workspace and of the person."""
@@ -179,7 +184,8 @@ class SessionView:
         async with session._gate.command():
             tools = {each.spec.name: each for each in session._tools()}
             call = direct_call(tool, arguments, session._journal.next_seq)
-            [(result, _)] = await session._calls.run([call], tools, heading=heading)
+            with session._undo.own_edits():
+                [(result, _)] = await session._calls.run([call], tools, heading=heading)
         return result
 
     def find_program(self, name: str) -> Path | None:
