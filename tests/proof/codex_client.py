@@ -39,7 +39,9 @@ COUNT = extension(
     ''',
     read=["."],
 )
-WIPE = extension('@tool\ndef wipe() -> str:\n  "Empty it."\n  open("notes", "w").close()\n  return "wiped"', write=["."])
+WIPE = extension(
+    '@tool\ndef wipe() -> str:\n  "Empty it."\n  open("notes", "w").close()\n  return "wiped"', write=["."]
+)
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +57,13 @@ def calling(name, arguments):
     item = {"type": "function_call", "namespace": "mcp__sayso", "name": name, "arguments": json.dumps(arguments)}
     response = {"id": "resp_1"}
     done = {"type": "response.output_item.done", "item": item | {"call_id": f"call_{os.urandom(4).hex()}"}}
-    return raw(sse({"type": "response.created", "response": response}, done, {"type": "response.completed", "response": response}))
+    return raw(
+        sse(
+            {"type": "response.created", "response": response},
+            done,
+            {"type": "response.completed", "response": response},
+        )
+    )
 
 
 @pytest.fixture
