@@ -58,6 +58,27 @@ GATES = [
         "coding/test_hiding.py::test_guarantee_4_what_is_hidden_is_closed_to_the_shell_and_the_file_tools",
     ),
     Gate(
+        "the check that a near name may be seen",
+        "host/sayso/coding/files.py",
+        "reach.use(Effect.READ, found)",
+        "pass",
+        "coding/test_slips.py::test_guarantee_4_a_near_name_shows_nothing_that_the_model_may_not_list",
+    ),
+    Gate(
+        "the limit of similar names to the workspace",
+        "host/sayso/coding/files.py",
+        "or_similar and found.is_relative_to(reach.workspace)",
+        "or_similar",
+        "coding/test_slips.py::test_guarantee_4_a_near_name_shows_nothing_that_the_model_may_not_list",
+    ),
+    Gate(
+        "the check that a resumed session's key has gone there before",
+        "host/sayso/config/resuming.py",
+        "key and was_sent(key)",
+        "key",
+        "providers/test_choosing.py::test_a_resume_sends_a_key_only_where_it_was_set_for",
+    ),
+    Gate(
         "the file tools' check of hide",
         "host/sayso/coding/reach.py",
         "(hiding.names(named) or hiding.covers(path))",

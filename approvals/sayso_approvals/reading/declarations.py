@@ -15,6 +15,7 @@ from sayso_approvals.reading.returns import ignored_value, returned_at
 from sayso_approvals.reading.schemas import check_depth, check_schema
 from sayso_approvals.record import JsonObject
 
+_LONGEST_OVER_MCP = 64 - len("mcp__sayso__")
 MAX_TOOLS = 64
 MAX_TIMERS = 8
 MAX_PROMPTS = 16
@@ -157,6 +158,9 @@ class Declarations:
             schema = check_schema(input_schema, line)
             _check_fit(function, schema)
         check_depth(schema, line)
+        if len(name) > _LONGEST_OVER_MCP:
+            risk = f"MCP clients add a prefix to the name {name}, and then refuse or drop it as too long"
+            self.warnings.append(f"line {line}: {risk}. Shorten it to {_LONGEST_OVER_MCP} characters.")
         self.tools.append(
             ToolHandler(
                 name,

@@ -62,7 +62,7 @@ class Calls:
         open_calls: list[_OpenCall] = []
         results: list[tuple[ToolResult, Output]] = []
         try:
-            for call in calls:
+            for call in (_as_meant(each, tools) for each in calls):
                 action = self._plan(call, tools)
                 if open_calls and (
                     isinstance(action, Output) or any(_clash(action, each.action) for each in open_calls)
@@ -119,7 +119,8 @@ class Calls:
         def progress(text: str) -> None:
             self._scope.emit(Progress(id=open_call.call.id, text=self._scope.mask(text)))
 
-        invocation = Invocation(open_call.call.id, self._journal.state.open_turn, progress, open_call.saved)
+        state = self._journal.state
+        invocation = Invocation(open_call.call.id, state.open_turn, progress, open_call.saved, state.files)
         writing, began = Writing(action.uses, invocation, []), time.monotonic()
         self.tasks.add(task := asyncio.current_task())
         try:
@@ -176,6 +177,8 @@ class Calls:
         result = ToolResult(
             id=call.id, name=call.name, text=text, code=output.code, image=image, more_images=more, diff=diff
         )
+        if output.seen and self._journal.state.files.get(path := str(output.seen[0])) != output.seen[1]:
+            self._journal.record(e.FileSeen(path=path, version=output.seen[1]), sync=False)
         has_output = open_call.started and (call.name == SHELL or not output.code)
         finished = e.ToolFinished(
             turn=self._journal.state.open_turn,
@@ -198,6 +201,12 @@ def direct_call(name: str, arguments: JsonObject, seq: int) -> ToolCall:
     except (TypeError, ValueError, RecursionError) as error:
         plain, problem = {}, f"they are not JSON: {error}"
     return ToolCall(id=f"direct_{seq}", name=name, arguments={} if problem else plain, problem=problem)
+
+
+def _as_meant(call: ToolCall, tools: Mapping[str, Tool]) -> ToolCall:
+    """Guards, hooks and the person must see the arguments that the tool will get."""
+    tool = tools.get(call.name)
+    return call.model_copy(update={"arguments": tool.schema.meant(call.arguments)}) if tool else call
 
 
 def _plan(call: ToolCall, tool: Tool) -> Action | Output:

@@ -5,7 +5,7 @@ import contextlib
 from sayso.agent.asking import ask
 from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
-from sayso.providers.model import Model, Request, is_refusal
+from sayso.providers.model import Model, Request
 from sayso.values.messages import UserMessage
 from sayso_approvals.errors import SaysoError
 
@@ -17,6 +17,6 @@ async def write_title(scope: Scope, model: Model, prompt: str) -> None:
     with contextlib.suppress(SaysoError):
         reply = await ask(model, Request(_INSTRUCTIONS, [UserMessage(text=scope.mask(prompt)[:2000])]))
         title = " ".join(reply.text.strip().partition("\n")[0].split()).strip("\"'")[:80]
-        if title and not is_refusal(reply):
+        if title:
             scope.journal.record(e.Titled(title=scope.mask(title)))
             scope.journal.seal()

@@ -64,6 +64,8 @@ class HostTurn:
         """The part of the briefing that running extensions gave rise to."""
         self.offered: dict[str, Tool] = {}
         self.undelivered: list[str] = []
+        self.returned_value = False
+        """Whether the text of the latest call's result spells a value other than text."""
         self.open = False
         self.calls = calls
         self.hooks = hooks
@@ -95,7 +97,8 @@ class HostTurn:
             raise SaysoError(Code.SESSION_CLOSED, "this turn has ended", "Begin another.")
         self._count += 1
         call = direct_call(name, arguments, self._count)
-        [(result, _)] = await self.supervise(self.calls.run([call], self.offered))
+        [(result, output)] = await self.supervise(self.calls.run([call], self.offered))
+        self.returned_value = not (result.code or isinstance(output.value, str | None))
         return result
 
     async def supervise(self, work: Coroutine[Any, Any, T]) -> T:
@@ -169,7 +172,7 @@ class HostTurn:
         try:
             self._cancel_tasks()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            self.undelivered = [queued.text for queued in journal.state.conversation.queue.values()]
+            self.undelivered += [queued.text for queued in journal.state.conversation.queue.values()]
             if began and journal.failed_write and failure is None:  # Its end cannot be recorded.
                 raise journal.failed_write
             if began and not journal.needs_repair:

@@ -97,6 +97,9 @@ class _Main(click.Group):
 @click.option("--model", metavar="MODEL", help="provider:name, or with --base-url any name on that server.")
 @click.option("--base-url", metavar="URL", help="The address of a Chat Completions server.")
 @click.option(
+    "--effort", metavar="LEVEL", help="How much to reason: default, off, minimal, low, medium, high, xhigh, max."
+)
+@click.option(
     "--resume",
     metavar="[ID]",
     is_flag=False,

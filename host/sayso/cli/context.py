@@ -28,7 +28,7 @@ def settings(**flags: Any) -> "Settings":
     from sayso.config.shell import with_folders
 
     root = click.get_current_context().find_root().params
-    given = {"model": root.get("model"), "base_url": root.get("base_url"), "env_file": root.get("env_file")}
+    given = {name: root.get(name) for name in ("model", "base_url", "effort", "env_file")}
     given |= {"sandbox": False} if root.get("no_sandbox") else {}
     loaded = load_settings(os.environ, **given | {name: value for name, value in flags.items() if value is not None})
     return loaded.model_copy(update={"shell": with_folders(loaded.shell, root.get("add_dir") or ())})

@@ -29,12 +29,13 @@ class Opening:
     restore: bool = False
     files: Sequence[tuple[str, bytes]] = ()
     approve: Sequence[str] = ()
+    inherited: Settings | None = None
+    """The settings after a switch. A fork or a new session has the last one's model, and a resumed one its own."""
 
     def open(self, person: Person | None = None) -> Session:
         """The session, not started yet."""
-        return Session(
-            ".", resume=self.resume, fork=self.fork, settings=self.settings, person=person, approve=self.approve
-        )
+        settings = self.inherited or self.settings
+        return Session(".", resume=self.resume, fork=self.fork, settings=settings, person=person, approve=self.approve)
 
     async def prepare(self, session: Session) -> None:
         """Restore and define what was asked for."""
@@ -45,12 +46,12 @@ class Opening:
 
     def switched(self, session: Session, to: Switch) -> "Opening":
         """The opening of the next session. A fork inherits no approval, and the others repeat the command line's."""
-        settings = with_saved(SessionView(session).settings)
+        inherited = with_saved(self.settings if to.kind == "resume" else SessionView(session).settings)
         if to.kind == "fork":
-            return Opening(settings, to.session)
+            return Opening(self.settings, to.session, inherited=inherited)
         if to.kind == "resume" and to.session is None:
             raise cannot_pick("/resume")
-        return replace(self, settings=settings, resume=to.session, fork=None, restore=False)
+        return replace(self, inherited=inherited, resume=to.session, fork=None, restore=False)
 
     def follows(self) -> None:
         """The session before this one has closed, and so was written last. This one is the latest all the same."""

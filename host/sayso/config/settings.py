@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field, PrivateAttr, SkipValidation, ValidationE
 
 from sayso.config.masking import SHORTEST_KEY
 from sayso.config.policy import Rule
-from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS
+from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS, Effort
 from sayso.config.shell import Shell, Workspace, WorkspacePath
 from sayso.config.storage import Storage
 from sayso.config.trust import Trust
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _MAX_FILE_BYTES = 1024 * 1024
 _NUMBERS = ("context_window", "max_tokens", "max_steps", "landlock_abi")
-SCALARS = ("model", "base_url", "api_key", "title_model", *_NUMBERS)
+SCALARS = ("model", "base_url", "api_key", "effort", "title_model", *_NUMBERS)
 _NOT_IN_FILE = {"home": "Set SAYSO_HOME instead.", "sandbox": "Only --no-sandbox turns the sandbox off."}
 
 # An env file usually lies in the workspace, where a model can write, so it may not choose a folder, proxy or program.
@@ -71,6 +71,9 @@ class Settings(Value):
     )
     context_window: _Count | None = Field(default=None, description="How many tokens the model can be sent.")
     max_tokens: _Count | None = Field(default=None, description="The most tokens in one reply.")
+    effort: Effort | None = Field(
+        default=None, description="How much to reason: default, off, minimal, low, medium, high, xhigh or max."
+    )
     title_model: str | None = Field(default=None, description="The model that gives sessions their titles.")
     max_steps: _Count = Field(default=100, description="The most model requests in one turn.")
     sandbox: bool = Field(
@@ -94,6 +97,7 @@ class Settings(Value):
         description="The process's variables, and those of `--env-file`.",
     )
     _ignored: tuple[str, ...] = PrivateAttr(())
+    _standing: JsonObject = PrivateAttr(default_factory=dict)
 
     @property
     def keys(self) -> frozenset[str]:
@@ -121,9 +125,10 @@ def load_settings(
     settings._ignored = tuple(
         name for name, value in supplied.items() if name in ADDRESS_VARIABLES and value != environ.get(name, "")
     )
-    meant = _destination(from_file.get("model"), from_file.get("base_url"))
-    if meant and "api_key" not in chosen and meant != _destination(settings.model, settings.base_url):
-        return _without_key(settings)
+    settings._standing = {key: value for key, value in (from_file | from_variables).items() if key not in from_flags}
+    meant = destination(from_file.get("model"), from_file.get("base_url"))
+    if meant and "api_key" not in chosen and meant != destination(settings.model, settings.base_url):
+        return without_key(settings)
     return settings
 
 
@@ -138,14 +143,26 @@ def ignored_addresses(settings: Settings) -> tuple[str, ...]:
     return settings._ignored
 
 
+def is_explicit(settings: Settings, key: str) -> bool:
+    """Whether a flag or a program set `key` for this run. What a variable or config.toml says is only a default."""
+    return key in settings.model_fields_set and (key, getattr(settings, key)) not in settings._standing.items()
+
+
+def made_explicit(settings: Settings, **values: Any) -> Settings:
+    """The settings with these values, as if flags had set them."""
+    settings = settings.model_copy(update=values)
+    settings._standing = {key: value for key, value in settings._standing.items() if key not in values}
+    return settings
+
+
 def for_model(settings: Settings, model: str) -> Settings:
     """The settings for another model. The key and the limits were set for the first, and stay with its provider."""
-    if _destination(model, settings.base_url) != _destination(settings.model or model, settings.base_url):
-        settings = _without_key(settings).model_copy(update={"context_window": None, "max_tokens": None})
+    if destination(model, settings.base_url) != destination(settings.model or model, settings.base_url):
+        settings = without_key(settings).model_copy(update={"context_window": None, "max_tokens": None})
     return settings.model_copy(update={"model": model})
 
 
-def _destination(model: str | None, base_url: str | None) -> str | None:
+def destination(model: str | None, base_url: str | None) -> str | None:
     """The server or the provider that a key would be sent to. Prefixes that share a key's variable are one provider."""
     if base_url:
         return base_url.rstrip("/")
@@ -153,7 +170,7 @@ def _destination(model: str | None, base_url: str | None) -> str | None:
     return next(iter(PROVIDERS[prefix].keys), prefix) if prefix in PROVIDERS else None
 
 
-def _without_key(settings: Settings) -> Settings:
+def without_key(settings: Settings) -> Settings:
     """The key is no longer sent, and is still masked."""
     masked = {"SAYSO_API_KEY": settings.api_key} if settings.api_key else {}
     return settings.model_copy(update={"api_key": None, "environ": {**settings.environ, **masked}})

@@ -97,7 +97,7 @@ class Routes:
         name = f"{origin.scheme}_proxy"
         if origin.scheme == "tcp" or origin.host in LOOPBACK_NAMES or not (address := self._variable(name)):
             return None
-        if _is_exempt(origin, self._variable("no_proxy")):
+        if is_exempt(origin, self._variable("no_proxy")):
             return None
         try:
             url = urlsplit(address if "://" in address else f"http://{address}")
@@ -128,7 +128,7 @@ def is_public(address: str) -> bool:
     return is_public(str(wrapped)) if wrapped else ip.is_global and ip in _UNICAST
 
 
-def _is_exempt(origin: Origin, no_proxy: str) -> bool:
+def is_exempt(origin: Origin, no_proxy: str) -> bool:
     """Whether NO_PROXY has `*`, the host with or without its port, a domain above it, or a network that holds it."""
     for entry in no_proxy.lower().replace(",", " ").split():
         domain = "." + entry.removeprefix("*").lstrip(".")

@@ -60,6 +60,8 @@ def pointers_of(event: Event) -> Iterator[Pointer]:
             yield Pointer(event.request, "request", "failure")
         case e.Prompted():
             yield Pointer(event.queued, "queued", "delivered")
+        case e.Withdrawn():
+            yield Pointer(event.withdrawn, "prompt", "returned")
         case e.HandedBack():
             yield Pointer(event.queued, "queued", "returned")
         case e.Decided(turn=int()):  # Outside a turn no reply holds the call, and its checkpoint is yet to come.

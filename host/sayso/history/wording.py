@@ -73,6 +73,10 @@ def _bookkeeping(event: Event) -> str:
             return event.workspace + origin + (f", imported from {event.imported_from}" if event.imported_from else "")
         case e.Titled():
             return event.title
+        case e.ModelChosen():
+            return " ".join(filter(None, (event.model, event.address, event.effort and f"effort {event.effort}")))
+        case e.FileSeen():
+            return event.path
         case e.Requested():
             return event.model
         case e.RequestFailed() | e.TurnEnded(code=str()):

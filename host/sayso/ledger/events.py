@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
+from sayso.config.providers import Effort
 from sayso.values.messages import Reply, ToolResult, ToolSpec, Usage
 from sayso_approvals.receipts import AnyReceipt
 from sayso_approvals.record import Event, JsonObject, Trait, Value
@@ -12,7 +13,7 @@ FORMAT = 2
 REPORT = "report"
 """The `power` of a `PowerUsed` whose detail is for the model, with its next turn."""
 Link = int | None
-LINKS = ("request", "reply", "started", "launch", "queued", "kept")
+LINKS = ("request", "reply", "started", "launch", "queued", "kept", "withdrawn")
 """The names of the fields that are links."""
 
 
@@ -149,6 +150,15 @@ class HandedBack(Event):
     queued: Link
 
 
+class Withdrawn(Event):
+    """A prompt that the model could not take was handed back, and is no longer part of the conversation."""
+
+    __traits__, __since__ = Trait.FORKED, 2
+    type: Literal["message/withdrawn"] = "message/withdrawn"
+    turn: int
+    withdrawn: Link
+
+
 class PromptStored(Event):
     """A system prompt, stored once."""
 
@@ -175,6 +185,17 @@ class PromptAdded(Event):
     extension: str
     revision: str
     text: str
+
+
+class ModelChosen(Event):
+    """The session goes on with this model and effort. `key` recognises the key sent there, and does not reveal it."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["model/chosen"] = "model/chosen"
+    model: str | None = None
+    address: str | None = None
+    key: str | None = None
+    effort: Effort | None = None
 
 
 class Requested(Event):
@@ -248,6 +269,15 @@ class ToolFinished(Event):
     milliseconds: int | None = None
     attached: str | None = None
     """The person made the call, and the model gets its result as their message, under this heading."""
+
+
+class FileSeen(Event):
+    """The model has read or written this version of a file."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["file/seen"] = "file/seen"
+    path: str
+    version: str
 
 
 class OfWorker(Event):

@@ -100,6 +100,10 @@ class Journal:
         """Sign and append an approval."""
         return self.record(sign_approval(stamp(approval, self._position.seq), self._signer))
 
+    def mark(self, secret: str) -> str:
+        """Lets this home recognise `secret` later. Without the signing key, nobody can test a guess against it."""
+        return digest(self._signer.sign(["sayso/mark", well_formed(secret)]).encode())[:32]
+
     def seal(self) -> None:
         """Sign what has been written, unless a turn or an intent is still open."""
         state = self.state

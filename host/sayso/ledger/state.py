@@ -1,6 +1,7 @@
 """What a session knows: a fold over its events, by the same code live, on resume and in an audit."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sayso.ledger import events as e
@@ -41,6 +42,8 @@ class Conversation:
         """The calls that have no result yet, each with the seq of its reply."""
         self.running: dict[int, e.ToolStarted] = {}
         self.queue: dict[int, e.Queued] = {}
+        self.prompts: dict[int, e.Prompted] = {}
+        """The prompts in `entries` that no reply has followed."""
         self.usage = Usage()
         self.tokens = 0
         """A guess at the size of `messages`."""
@@ -57,6 +60,7 @@ class Conversation:
                 self._add(event.seq, UserMessage(text=event.text))
             case e.Replied():
                 self._add(event.seq, event.message)
+                self.prompts.clear()
                 self.unanswered.extend((event.seq, call) for call in event.message.calls)
                 self.reply, self.usage = event, self.usage + event.message.usage
             case e.ModelUsed():
@@ -74,12 +78,20 @@ class Conversation:
             case e.Queued():
                 self.queue[event.seq] = event
             case e.Compacted():
-                self.entries = [entry for entry in self.entries if entry[0] >= event.kept]
                 self.summary, self.reply, self.usage = UserMessage(text=_SUMMARY + event.summary), None, event.total
-                self._messages = [self.summary, *(message for _, message in self.entries)]
-                self.tokens = sum(map(estimate, self._messages))
+                self._keep(lambda seq: seq >= event.kept)
+            case e.Withdrawn() if event.withdrawn in self.prompts:
+                self._keep(lambda seq: seq != event.withdrawn)
+        if isinstance(event, e.Prompted):
+            self.prompts[event.seq] = event
         if isinstance(event, e.Prompted | e.HandedBack):
             self.queue.pop(event.queued or 0, None)
+
+    def _keep(self, stays: Callable[[int], bool]) -> None:
+        self.entries = [entry for entry in self.entries if stays(entry[0])]
+        self.prompts = {seq: prompt for seq, prompt in self.prompts.items() if stays(seq)}
+        self._messages = [*filter(None, [self.summary]), *(message for _, message in self.entries)]
+        self.tokens = sum(map(estimate, self._messages))
 
     def _add(self, seq: int, message: Message) -> None:
         self.entries.append((seq, message))
@@ -102,6 +114,9 @@ class State:
         self.turn = 0
         """The number of the latest turn."""
         self.title: str | None = None
+        self.model: e.ModelChosen | None = None
+        self.files: dict[str, str] = {}
+        """The version of each file that the model last read or wrote."""
         self.constraints: dict[str, str] = {}
         self.sources: dict[str, Span] = {}
         """Where the source with each hash is stored. It is read from there again whenever it is needed."""
@@ -182,6 +197,10 @@ class State:
                 self.constraints[event.id] = event.text
             case e.ConstraintRevoked():
                 self.constraints.pop(event.id, None)
+            case e.ModelChosen():
+                self.model = event
+            case e.FileSeen():
+                self.files[event.path] = event.version
             case e.Titled():
                 self.title = event.title
             case e.Briefed(jobs=None):

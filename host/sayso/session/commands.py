@@ -65,6 +65,12 @@ async def _model(session: Session, name: str | None = None) -> Outcome:
     return Outcome(f"The model is {model.name}.", {"model": model.name})
 
 
+async def _effort(session: Session, level: str | None = None) -> Outcome:
+    if level is not None:
+        await session.set_effort(level)
+    return Outcome(f"The reasoning effort is {session.effort}.", {"effort": session.effort})
+
+
 async def _help(session: Session) -> Outcome:
     own = (*extension.COMMANDS.values(), *COMMANDS.values())
     rows = [(replace(each, name=spelled(session, each.name)).usage, each.summary) for each in own]
@@ -94,6 +100,7 @@ COMMANDS: dict[str, Command] = {
         ("resume", "[ID]", "Go on with another session of this folder. The terminal lets you pick one.", _resume),
         ("jobs", "[stop] [ID]", "List the background jobs, show the last lines of one, or stop it.", jobs),
         ("model", "[NAME]", "Show the model, or change it.", _model),
+        ("effort", "[LEVEL]", "Show how much the model reasons, or change it: off, low, high and so on.", _effort),
         ("help", "", "List the commands.", _help),
         ("quit", "", "Close the session.", _quit),
     )

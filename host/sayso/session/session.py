@@ -86,6 +86,7 @@ class Session:
         self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=in_memory)
         self._journal = journal = self._opened.journal
         try:
+            self._models.attach(journal)
             history, query = parts.history(self._store, self.workspace, self.id, builtin_tools)
             scope = parts.scope(journal, settings, query, self._emit, person)
             self._scope = scope = replace(scope, model=self._models.for_extension)
@@ -104,7 +105,7 @@ class Session:
             journal.close()
             raise
         self._calls = Calls(scope, core.guards, core.running.hooks, core.revisions.why_absent)
-        self._agent = Agent(scope, settings.max_steps)
+        self._agent = Agent(scope, settings.max_steps, self._models.record)
         self._controls = Controls(scope, core, kept, self._gate, self._calls.for_person)
         self.extensions: Extensions = self._controls
         """What the person can do with this session's extensions."""
@@ -131,6 +132,11 @@ class Session:
     def model(self) -> Model | None:
         """The model, if one has been chosen."""
         return self._models.current
+
+    @property
+    def effort(self) -> str:
+        """How much the model is asked to reason. With "default" its provider decides."""
+        return self._models.effort or "default"
 
     @property
     def messages(self) -> Sequence[Message]:
@@ -197,7 +203,8 @@ class Session:
                 news = f"The key {key.fingerprint} is lost, so this session goes on under a new one."
                 self._emit(Notice(message=f"{news} Its approvals have lapsed: review again what you need."))
             undelivered = repair(self._journal, dropped=self._opened.dropped)
-            for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
+            lost = (f"This message was never delivered: {text}" for text in undelivered)
+            for note in (*self._opened.notes, *self._models.notes, *lost):
                 self._emit(Notice(message=note))
             await asyncio.to_thread(sweep_scratch, self._store, self.id)
             await self._undo.start()
@@ -346,6 +353,11 @@ class Session:
         """Use another model from the next turn on."""
         async with self._gate.command():
             await self._models.choose(model)
+
+    async def set_effort(self, effort: str) -> None:
+        """From the next turn on, reason this much: default, off, minimal, low, medium, high, xhigh or max."""
+        async with self._gate.command():
+            self._models.set_effort(effort)
 
     async def set_tools(self, tools: Iterable[Callable[..., Any]]) -> None:
         """Replace the caller's own tools. If a name is taken, the old ones stay."""

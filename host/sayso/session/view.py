@@ -18,7 +18,7 @@ from sayso.session.grammar import Outcome
 from sayso.session.session import Session
 from sayso.values.messages import ToolResult
 from sayso.values.skill import Skill
-from sayso.values.tool import MAX_SHELL_SECONDS, SHELL
+from sayso.values.tool import MAX_SHELL_SECONDS, SHELL, Effect
 from sayso.values.updates import Answerer
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.lifecycle import target_of
@@ -191,6 +191,16 @@ class SessionView:
     def find_program(self, name: str) -> Path | None:
         """A program that the host may run: one on PATH that the model cannot have changed."""
         return self._session._scope.sandbox.find_program(name, [self._session.workspace])
+
+    @property
+    def returned_value(self) -> bool:
+        """Whether the latest call of a `turn` returned a value other than text."""
+        return bool(self._session._turn and self._session._turn.returned_value)
+
+    def effects(self) -> dict[str, set[Effect]]:
+        """All that each tool of an extension can do, by its name. Without a sandbox that is not known."""
+        tools = self._session._tools() if self._session.settings.sandbox else []
+        return {tool.spec.name: {use.effect for use in tool.plan({}).uses} for tool in tools if tool.target}
 
     def send(self, text: str, origin: str, *, follow_on: bool) -> Run:
         """Begin a turn with one of an `Outcome`'s prompts."""

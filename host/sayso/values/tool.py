@@ -4,7 +4,7 @@ A call has two stages. `plan` works out what the call would do and does none of 
 ledger can all have their say. `run` then does exactly what was planned.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -61,6 +61,8 @@ class Invocation:
     """Shows the person the latest output of a call that is still running."""
     saved: list[Path] = field(default_factory=list, compare=False)
     """A tool adds each file in which it may keep output, since a guard that rewrites results must see those too."""
+    seen: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The version of each file that the model last read or wrote, by its path."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Output:
     diff: str | None = None
     value: Any = None
     """What `text` spells: the JSON value that the tool returned, or the error that it raised."""
+    seen: tuple[Path, str] | None = None
+    """A file, and the version of it that the model now knows."""
 
 
 @dataclass(frozen=True)

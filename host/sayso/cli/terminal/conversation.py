@@ -219,7 +219,9 @@ class _Conversation:
             finally:
                 self._turning = False
                 self._transcript.rest()
-            self._composer.hand_back(Entry(text, command=False) for text in result.undelivered)
+            # A huge paste would be in the way of the next message. The Up key still finds it.
+            editable = [text for text in result.undelivered if len(text) <= 100_000]
+            self._composer.hand_back(Entry(text, command=False) for text in editable)
             if result.code == Code.TURN_ABORTED:
                 self._screen.say("Stopped.", "yellow")
             elif not result.ok:

@@ -16,7 +16,8 @@ def status(session: Session, sandboxed: bool) -> Text:
         parts.append(Text(f"{len(jobs)} job{'s' * (len(jobs) > 1)}: /jobs", "cyan"))
     if model := session.model:
         used = session.context_used / model.context_window
-        parts += [Text(tame(model.name), "dim"), Text(f"context {used:.0%}", "yellow" if used > 0.7 else "dim")]
+        name = model.name if session.effort == "default" else f"{model.name} ({session.effort})"
+        parts += [Text(tame(name), "dim"), Text(f"context {used:.0%}", "yellow" if used > 0.7 else "dim")]
     else:
         parts.append(Text("no model: /model NAME", "yellow"))
     usage = session.usage
