@@ -247,6 +247,7 @@ async def test_the_persons_own_cache_is_used_where_they_grant_it(bench, person):
     (person / ".cargo/registry/index").mkdir(parents=True)
     result = await bench(read=["~/.cargo/registry"])("bash", command="ls ${CARGO_HOME:-~/.cargo}/registry")
     assert result.text == "index\n[Exit status 0.]"
+    assert "which you run unconfined" in bench(write=["~/.cargo/registry"]).coding.notes()[0]
 
 
 async def test_guarantee_4_the_host_runs_no_program_from_a_folder_that_the_shell_may_write(bench, library, monkeypatch):

@@ -218,3 +218,8 @@ def test_a_model_installs_tests_serves_and_commits(sayso, server, person, worksp
     assert not events(script.ledger, "policy/decided")
     assert git(sayso.workspace, "log", "-1", "--format=%an: %s") == "Ada: Say that it serves\n"
     assert git(sayso.workspace, "status", "--porcelain") == ""
+
+
+def test_the_doctor_says_when_there_is_no_namespace(sayso):
+    sayso.options["preexec_fn"] = refuse_namespaces
+    assert "Mounts   None: this system allows no mount namespace" in sayso.run("doctor").stdout

@@ -51,13 +51,19 @@ def _take_away(plan: "dict[str, Any]") -> None:
             _attach(tree, path)
     for path in plan["hidden"]:
         try:
-            is_folder = stat.S_ISDIR(os.lstat(path).st_mode)
+            _cover(path)
         except FileNotFoundError:
-            continue
-        # An empty file in its place could be committed. A device that cannot be opened is one that loaders pass over.
-        cover = _empty_folder() if is_folder else _copy(b"/dev/null", linux.READ_ONLY | linux.NO_DEVICES)
-        assert cover is not None
-        _attach(cover, path, os.O_NOFOLLOW)
+            if os.path.lexists(path):
+                raise
+
+
+def _cover(path: bytes) -> None:
+    """An empty file in its place could be committed. A device that cannot be opened is one that loaders pass over."""
+    if stat.S_ISDIR(os.lstat(path).st_mode):
+        cover = _empty_folder()
+    else:
+        cover = _copy_open(linux.open_path(b"/dev/null"), linux.READ_ONLY | linux.NO_DEVICES)
+    _attach(cover, path, os.O_NOFOLLOW)
 
 
 def _pin(folders: list[bytes]) -> None:
@@ -79,7 +85,7 @@ def _replace_tmp(private: bytes, tmp: bytes, kept: list[tuple[bytes, bool]]) -> 
     Landlock's right to write in `private` extends to all that is mounted below it, so the mounts have to refuse.
     """
     trees = {path: tree for path, writes in kept if (tree := _copy(path, 0 if writes else linux.READ_ONLY)) is not None}
-    _attach(linux.copy_mounts(linux.open_path(private)), tmp)
+    _attach(_copy_open(linux.open_path(private), 0), tmp)
     ways: dict[bytes, int] = {}
     for path, tree in trees.items():
         top, _, below = path.removeprefix(tmp + b"/").partition(b"/")
@@ -126,8 +132,10 @@ def _empty_folder() -> int:
 
 def _copy(path: bytes, restrictions: int) -> int | None:
     """The mounts at and below `path`, not yet attached anywhere, unless it is gone."""
-    if (source := linux.open_granted(path)) is None:
-        return None
+    return None if (source := linux.open_granted(path)) is None else _copy_open(source, restrictions)
+
+
+def _copy_open(source: int, restrictions: int) -> int:
     tree = linux.copy_mounts(source)
     os.close(source)
     linux.restrict_mounts(tree, restrictions)
@@ -135,7 +143,11 @@ def _copy(path: bytes, restrictions: int) -> int | None:
 
 
 def _attach(tree: int, path: bytes, flags: int = 0) -> None:
-    target = linux.open_path(path, flags=flags)
-    linux.attach_mounts(tree, target)
-    os.close(target)
-    os.close(tree)
+    try:
+        target = linux.open_path(path, flags=flags)
+        try:
+            linux.attach_mounts(tree, target)
+        finally:
+            os.close(target)
+    finally:
+        os.close(tree)

@@ -11,7 +11,7 @@ from sayso.coding.job_tools import job_tools
 from sayso.coding.jobs import Jobs
 from sayso.coding.reach import Reach
 from sayso.coding.shell_caches import ShellCaches
-from sayso.coding.shell_grants import ShellGrants
+from sayso.coding.shell_grants import ShellGrants, paths
 from sayso.coding.shell_home import ShellHome, Variables
 from sayso.coding.shell_network import ShellNetwork
 from sayso.config import shell as config
@@ -39,10 +39,11 @@ class CodingTools:
         jobs: Jobs,
         checkout: Checkout,
     ) -> None:
-        self._workspace = workspace = workspace.resolve()
+        workspace = workspace.resolve()
         self._sandbox = sandbox
         self._hosts = settings.hosts
         self._grants = grants = ShellGrants(workspace, sandbox.boundary, policy, settings)
+        self._writes = Access(write=(workspace, *paths(grants.configured, Effect.WRITE)))
         caches = ShellCaches(home, workspace)
         self._shell_home = own = ShellHome(home.scratch / f"{session}.shell", caches, checkout.furnish)
         output = home.output / session
@@ -71,11 +72,11 @@ class CodingTools:
 
     def notes(self) -> list[str]:
         """What the person should know, once, about parts of the workspace that the tools cannot use."""
-        return [*self._sandbox.boundary.notes(Access(write=(self._workspace,))), *self._grants.notes]
+        return [*self._sandbox.boundary.notes(self._writes), *self._grants.notes]
 
     def prompt(self) -> str:
         """The same for the model, whose shell would otherwise meet a bare "Permission denied". Usually nothing."""
-        limits = self._sandbox.boundary.limits(Access(write=(self._workspace,)))
+        limits = self._sandbox.boundary.limits(self._writes)
         lines = ["# Limits of this workspace", *limits, "Where bash cannot create a file, try write."] * bool(limits)
         granted = [f"- {use.effect}: {use.path}" for use in self._grants.configured]
         granted += [f"- hosts: {', '.join(hosts)}" for hosts in [self._hosts] if hosts]

@@ -74,6 +74,8 @@ class ShellGrants:
         if not os.path.exists(path):
             wild = " Wildcards work only in hide and env." * globs.is_wild(name)
             self.notes.append(f"The shell is to {effect} {path}, which does not exist.{wild}")
+        if effect is Effect.WRITE and toolchains.is_the_persons(path):
+            self.notes.append(f"The shell may write {path}, a toolchain or cache which you run unconfined.")
         return Use(effect, Path(path), named=self._spelled(name))
 
     def _spelled(self, name: str) -> Path:

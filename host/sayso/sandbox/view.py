@@ -63,16 +63,16 @@ class View:
 
     async def keep(self, pid: int) -> SaysoError:
         """Go on covering what appears while a program runs. Return only if that fails."""
-        rest = PERIOD_SECONDS
+        rest, problem = PERIOD_SECONDS, ""
         while True:
             await asyncio.sleep(rest)
             began = time.monotonic()
             showing = await asyncio.to_thread(self.showing, pid)
             rest = max(PERIOD_SECONDS, (time.monotonic() - began) / _SEARCHING_SHARE)
-            if showing:
-                plan = self._taking_away(showing, [])
-                if problem := self._obstacle() or await asyncio.to_thread(_mount, pid, plan):
-                    return _not_kept(showing[0], problem, "The program was stopped")
+            if showing and (reason := self._obstacle() or problem):
+                return _not_kept(showing[0], reason, "The program was stopped")
+            # It also fails if the file has just gone, or the program is starting or ending. The next look tells.
+            problem = await asyncio.to_thread(_mount, pid, self._taking_away(showing, [])) if showing else ""
 
     def _hidden(self) -> list[str]:
         if not self._hiding or not (found := self._hiding.find((*self._access.read, *self._access.write))):
