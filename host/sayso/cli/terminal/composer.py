@@ -48,9 +48,12 @@ class Composer:
     def equip(self, history: History, completer: Completer) -> None:
         """Give it what needs the settings. What has been typed meanwhile stays."""
         self.buffer.history, self.buffer.completer = history, completer
-        untyped, pasted = self._untyped, set(self._pasted)
         self.buffer.reset(self.buffer.document)
-        self._untyped, self._pasted = untyped, pasted
+
+    def clear(self, *, remember: bool = False) -> None:
+        """Empty it, so that whatever is typed next counts as typed."""
+        self.buffer.reset(append_to_history=remember)
+        self._untyped, self._pasted = False, set()
 
     def send(self, command: str) -> None:
         """Deliver a command that was typed elsewhere."""
@@ -143,8 +146,7 @@ class Composer:
         if (entry := self._entry(afterwards)).text.strip():
             # Once recalled, what was pasted could not be told from a typed command or mention.
             harmless = entry.command == is_order(entry.text) and not files_among(self._pasted)
-            self.buffer.reset(append_to_history=harmless)
-            self._untyped, self._pasted = False, set()
+            self.clear(remember=harmless)
             self.deliver(entry)
 
 

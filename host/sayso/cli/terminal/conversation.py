@@ -278,7 +278,7 @@ class _Conversation:
             self._session.abort()
             self._stop("Stopped.")
         elif self._composer.buffer.text:
-            self._composer.buffer.reset()
+            self._composer.clear()
         elif time.monotonic() - self._interrupted < _SECOND_PRESS_SECONDS:
             self._composer.send("/quit")
         else:
