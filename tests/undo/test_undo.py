@@ -112,11 +112,11 @@ async def test_what_is_not_covered_is_named_and_never_lost(agent, sh, workspace)
     echo k > a.key; echo l > a.log; echo n > notes; echo g > grows; truncate -s 17M huge
     cd nested; git init -q; echo inner > its.log""")
     await agent.do(
-        "echo x >> huge; echo '*' > .gitignore",
+        "echo x >> huge; touch new.log; echo '*' > .gitignore",
         "rm notes nested/its.log; truncate -s 17M grows; echo x >> a.log; rm .gitignore; mv a.key moved",
     )
     assert left(await agent.type("/diff")) == {
-        **dict.fromkeys(("a.key", "a.log"), "ignored"),
+        **dict.fromkeys(("a.key", "a.log", "new.log"), "ignored"),
         **dict.fromkeys(("grows", "huge"), "over 16 MiB"),
     }
     undone = await agent.type("/undo")
@@ -124,7 +124,7 @@ async def test_what_is_not_covered_is_named_and_never_lost(agent, sh, workspace)
     assert left(undone)["moved"] == "it may be the only copy of a.key"
     assert "could not be redone" in left(undone)["grows"]
     assert "does not cover ignored files" in undone.message
-    assert sh("cat .env deps/d moved a.log notes").split() == ["e", "d", "k", "l", "x", "n"]
+    assert sh("cat new.log .env deps/d moved a.log notes").split() == ["e", "d", "k", "l", "x", "n"]
     await agent.type("/undo 1 force")
     assert sh("cat grows") == "g\n" and (workspace / "huge").exists()
 
@@ -137,6 +137,15 @@ async def test_undo_follows_no_link_out_of_the_workspace(agent, sh, picture, tmp
     before = picture(outside)
     assert left(await agent.type("/undo 1 force")) == {"by-person/f": "a folder on its way is now a link"}
     assert picture(outside) == before and sh("cat by-turn/f hard") == "by-turn/f\nhard\n"
+
+
+async def test_undo_brings_back_no_git_hook(drive, sh, workspace):
+    sh("git init -q; mkdir hooks; echo job > hooks/pre-commit; chmod +x hooks/pre-commit")
+    agent = await drive()
+    await agent.do("rm hooks/pre-commit")
+    sh("git config core.hooksPath hooks")
+    await agent.type("/undo")
+    assert not (workspace / "hooks" / "pre-commit").exists()
 
 
 async def test_a_write_through_another_hard_link_is_seen(agent, sh):
@@ -260,6 +269,16 @@ async def test_a_huge_workspace_is_covered_in_part_and_says_so(drive, sh, sayso_
     assert sum(path.stat().st_size for path in sayso_home.glob("snapshots/*/*")) < 700_000
     undone = await agent.type("/undo")
     assert (files(undone), [*left(undone)]) == ({"src/f": "brought back"}, ["data/9"])
+
+
+async def test_uncommitted_work_comes_first_when_room_is_short(drive, sh, picture):
+    sh("""git init -q; mkdir z; for n in $(seq 40) z/edited; do head -c 50000 /dev/urandom > $n; done; git add .
+    echo mine | tee -a z/edited > z/new""")
+    before = picture()
+    agent = await drive({"storage": {"max_mib": 4}})
+    await agent.do("git checkout -- . && git clean -fd")
+    assert "ran out of time or room" in (await agent.type("/undo")).message
+    assert picture() == before
 
 
 async def test_a_home_folder_is_never_saved_whole(drive, workspace, monkeypatch):

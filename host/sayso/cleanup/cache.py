@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from sayso.cleanup.sizes import Sizes, measure
-from sayso.disk.holding import DISCARDED, discard, held
+from sayso.disk.holding import DISCARDED, discard
 from sayso.disk.home import Home
 from sayso.disk.scratch import remove_tree
 from sayso.ledger.store import Store
@@ -32,13 +32,17 @@ class _Item:
 
 
 class Cache:
-    """The cache of one home. `check` is called often, and may raise to give up."""
+    """The cache of one home. `check` is called often, and may raise to give up.
 
-    def __init__(self, home: Home, check: Callable[[], None] = _go_on, *, exact: bool = True) -> None:
+    If `hurried`, it trusts recent sizes of large folders, and passes over snapshots that are being written.
+    """
+
+    def __init__(self, home: Home, check: Callable[[], None] = _go_on, *, hurried: bool = False) -> None:
         self._home = home
         self._store = Store(home)
         self._check = check
-        self._sizes = Sizes(home, check, exact=exact)
+        self._sizes = Sizes(home, check, exact=not hurried)
+        self._patience = 0.1 if hurried else 30
         self._roots = dict(zip(KINDS, (home.output, home.snapshots, home.shell_caches, home.packages), strict=True))
 
     def sizes(self) -> dict[str, int]:
@@ -68,10 +72,12 @@ class Cache:
 
     def forget(self, session: str) -> None:
         """Delete a session's output and snapshots."""
+        from sayso.cleanup import saved
+
         remove_tree(self._roots[OUTPUT] / session)
         for kind, folder in self._folders():
-            if kind == SNAPSHOTS and session in self._sessions(folder):
-                self._forget_snapshots(folder, session)
+            if kind == SNAPSHOTS and session in saved.sessions(folder, self._patience):
+                saved.forget(folder, session, self._patience, self._check)
 
     def _folders(self) -> Iterator[tuple[str, Path]]:
         found = [(kind, path) for kind, root in self._roots.items() for path in root.glob("[!.]*")]
@@ -85,13 +91,15 @@ class Cache:
             return 0
 
     def _items(self, kind: str, folder: Path) -> Iterator[_Item]:
+        from sayso.cleanup import saved  # Most passes find nothing to delete, and need no SQLite.
+
         with suppress(OSError):
             used = folder.stat().st_mtime
             if kind == OUTPUT:
                 yield _Item(used, folder, partial(self._unless_open, folder.name, used, partial(discard, folder)))
-            elif kind == SNAPSHOTS and (sessions := self._sessions(folder)):
+            elif kind == SNAPSHOTS and (sessions := saved.sessions(folder, self._patience)):
                 for session, taken in sessions.items():
-                    forget = partial(self._forget_snapshots, folder, session)
+                    forget = partial(saved.forget, folder, session, self._patience, self._check)
                     yield _Item(taken, folder, partial(self._unless_open, session, 0, forget))
             else:
                 yield _Item(used, folder, partial(discard, folder))
@@ -103,32 +111,6 @@ class Cache:
             is_open = time.time() - used < _UNLISTED_SECONDS
         if not is_open:
             delete()
-
-    def _sessions(self, folder: Path) -> dict[str, float]:
-        """Whose snapshots a folder holds. One that is damaged holds nobody's."""
-        import sqlite3
-
-        from sayso.undo.objects import Objects
-
-        with suppress(sqlite3.Error), closing(Objects(folder)) as objects:
-            return objects.sessions()
-        return {}
-
-    def _forget_snapshots(self, folder: Path, session: str) -> None:
-        import sqlite3
-
-        from sayso.undo.objects import Objects
-
-        # An open session may not have looked at its snapshots yet, so the folder goes only with the last of them.
-        if self._sessions(folder).keys() <= {session} and discard(folder):
-            return
-        try:
-            with held(folder, create=False), closing(Objects(folder)) as objects:
-                objects.forget(session, self._check)
-        except sqlite3.Error as error:
-            raise OSError(f"the snapshots in {folder} cannot be used: {error}") from None
-        for note in folder.glob(f"{session}.*"):
-            note.unlink()
 
 
 def ledger_bytes(home: Home) -> int:

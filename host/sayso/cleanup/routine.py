@@ -49,7 +49,7 @@ class Routine:
         from sayso.cleanup.cache import Cache
 
         with suppress(_OutOfTime, OSError):
-            Cache(self._home, self._check, exact=False).shrink(self._limit)
+            Cache(self._home, self._check, hurried=True).shrink(self._limit)
 
     def _check(self) -> None:
         if time.monotonic() > self._deadline:

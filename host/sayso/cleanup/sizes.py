@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from sayso.disk.files import identity
 from sayso.disk.home import Home
 
 _MANY = 5000
@@ -23,19 +24,19 @@ class Sizes:
     def __init__(self, home: Home, check: Callable[[], None], *, exact: bool) -> None:
         self._file = home.cache / "sizes.json"
         self._check = check
-        self._known: dict[str, tuple[int, float]] = {}
+        self._known: dict[str, tuple[str | None, int, float]] = {}
         if not exact:
             with suppress(OSError, ValueError, TypeError, AttributeError):
                 rows = json.loads(self._file.read_bytes()).items()
-                self._known = {path: (int(size), float(at)) for path, (size, at) in rows if os.path.isdir(path)}
+                self._known = {path: (it, int(size), float(at)) for path, (it, size, at) in rows if it == identity(path)}
 
     def of(self, folder: Path) -> int:
-        size, measured = self._known.get(str(folder), (0, 0))
+        _, size, measured = self._known.get(str(folder), (None, 0, 0))
         if measured > min(folder.stat().st_mtime, time.time() - _FRESH_SECONDS):
             return size
         began, (size, entries) = time.time(), measure(folder, self._check)
         if entries > _MANY:
-            self._known[str(folder)] = size, began
+            self._known[str(folder)] = identity(folder), size, began
             with suppress(OSError):
                 self._file.write_text(json.dumps(self._known))
         return size

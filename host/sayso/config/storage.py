@@ -12,7 +12,7 @@ class Storage(Value):
         default=8192, strict=True, ge=1, description="The total size of saved output, snapshots and package caches."
     )
     snapshot_seconds: float = Field(
-        default=10,
+        default=20,
         strict=True,
         ge=0,
         allow_inf_nan=False,

@@ -24,6 +24,11 @@ class Change(NamedTuple):
         return next((entry.left_out for entry in (self.before, self.after) if entry and entry.left_out), "")
 
     @property
+    def beyond_undo(self) -> str:
+        """Why it can never be taken back: what was there was not saved, or nothing was and what came is not covered."""
+        return entry.left_out if (entry := self.before or self.after) else ""
+
+    @property
     def is_folder(self) -> bool:
         return all(entry.is_folder for entry in (self.before, self.after) if entry)
 
@@ -51,8 +56,8 @@ def changes_of(objects: Objects, spans: Iterable[Span]) -> Changes:
                 doubt = "it changed after the session was cut short"
             change, earlier = Change(before, after, doubt), changes.get(path)
             if earlier and same(earlier.after, before):
-                change = Change(earlier.before, after, doubt or earlier.doubt)
-            if not (earlier and not earlier.left_out and change.before and change.before.left_out):
+                changes[path] = Change(earlier.before, after, doubt or earlier.doubt)
+            elif not (earlier and change.beyond_undo):  # A file tool's span covers even an ignored file.
                 changes[path] = change
     shown = (it for it in changes.items() if not (same(*it[1][:2]) or _is_hidden(it[1])))
     return dict(sorted(shown, key=lambda it: it[0].split("/")))

@@ -5,61 +5,75 @@ import re
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from sayso.undo.objects import hashed
 from sayso.undo.reading import read
 
+if TYPE_CHECKING:
+    import regex
+
 _MOST_BYTES = 128 * 1024
 _MATCH_SECONDS = 0.1
 _PIECE = r"(?s)\\.|(?<![^/])\*\*+(?:/|\Z)|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^]])*+\]|."
-_WILD = {"*": r"[^/\0]*", "?": r"[^/\0]", "[": "(?!)", "\\": "(?!)"}
+_WILD = {"*": "[^/]*", "?": "[^/]", "[": "(?!)", "\\": "(?!)"}
+
+
+class _Line:
+    """One pattern. It is compiled only once a path holds its longest plain part, which for most is never."""
+
+    def __init__(self, line: str) -> None:
+        self.negates, self.only_folders = line.startswith("!"), line.endswith("/")
+        pattern = line.removeprefix("!").removesuffix("/")
+        self._anchored, self._pattern = "/" in pattern, pattern.removeprefix("/")
+        self.plain = max(re.split(r"(?s)[*?/]|[\[\\].*", pattern), key=len)
+
+    @cached_property
+    def _expression(self) -> "regex.Pattern[str]":
+        import regex  # Unlike `re`, it can be given a deadline.
+
+        pieces = regex.findall(_PIECE, self._pattern, timeout=_MATCH_SECONDS)
+        try:
+            return regex.compile("".join(map(_translated, pieces)), regex.DOTALL)
+        except regex.error:
+            return regex.compile("(?!)")
+
+    def matches(self, path: str) -> bool:
+        subject = path if self._anchored else path.rpartition("/")[2]
+        return self._expression.fullmatch(subject, timeout=_MATCH_SECONDS) is not None
 
 
 class _Patterns:
-    """One file as one expression. The last line comes first, and each that negates is a group.
-
-    It is matched against NAME/PATH, where both end with a NUL for a folder. Most lines then look at the name alone.
-    """
+    """One file."""
 
     def __init__(self, text: str) -> None:
-        import regex  # Unlike `re`, it can be given a deadline.
-
-        choices = []
+        self._lines = []
         for line in reversed(text.removeprefix("\xef\xbb\xbf").replace("\r\n", "\n").split("\n")):
             trimmed = line.rstrip(" ")
-            line = line[: len(trimmed) + trimmed.endswith("\\")]
-            pattern = line.removeprefix("!").removesuffix("/")
-            if pattern and not line.startswith("#"):
-                body = "".join(map(_translated, regex.findall(_PIECE, pattern.removeprefix("/"))))
-                body += r"\x00" if line.endswith("/") else r"\x00?"
-                choice = f"[^/]*+/{body}" if "/" in pattern else f"{body}/.*"
-                choices.append(f"({choice})" if line.startswith("!") else choice)
-        self._expression = None
-        with suppress(regex.error, RecursionError):
-            self._expression = regex.compile("|".join(choices), regex.DOTALL, cache_pattern=False)
+            if trimmed and not line.startswith("#"):
+                self._lines.append(_Line(line[: len(trimmed) + trimmed.endswith("\\")]))
 
     def verdict(self, path: str) -> bool | None:
         """Whether the last line that matches `path` ignores it. A folder's path ends with a slash."""
-        path = f"{path[:-1]}\0" if path.endswith("/") else path
         try:
-            subject = f"{path.rpartition('/')[2]}/{path}"
-            found = self._expression and self._expression.fullmatch(subject, timeout=_MATCH_SECONDS)
+            for line in self._lines:
+                if line.plain in path and (path[-1] == "/" or not line.only_folders) and line.matches(path.rstrip("/")):
+                    return not line.negates
         except TimeoutError:
-            found = self._expression = None
-        return found.lastindex is None if found else None
+            self._lines = []
+        return None
 
 
 def _translated(piece: str) -> str:
     if piece in _WILD:
         return _WILD[piece]
     if piece.startswith("**"):
-        return "(?:.*/)?" if piece.endswith("/") else r"[^\0]*"
+        return "(?:.*/)?" if piece.endswith("/") else ".*"
     if piece.startswith("["):
         inner = "".join(part[-1] if part[1:].isalnum() else part for part in re.findall(r"(?s)\\.|.", piece[1:]))
-        return r"(?![/\0])[" + (f"^{inner[1:]}" if inner.startswith("!") else inner)
+        return "(?!/)[" + (f"^{inner[1:]}" if inner.startswith("!") else inner)
     return rf"\x{ord(piece[-1]):02x}"
 
 

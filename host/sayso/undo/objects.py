@@ -7,7 +7,7 @@ leads to can be deleted.
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from blake3 import blake3
@@ -15,12 +15,12 @@ from blake3 import blake3
 from sayso.undo.entries import Folder
 
 _TABLES = """
+PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = FULL;
 CREATE TABLE IF NOT EXISTS objects (hash BLOB PRIMARY KEY, data BLOB);
 CREATE TABLE IF NOT EXISTS roots (session TEXT, hash BLOB, whole INTEGER, time REAL, PRIMARY KEY (session, hash));
 PRAGMA user_version = 1;
 """
-_PATIENCE_SECONDS = 30
 
 
 class Missing(sqlite3.DataError):
@@ -33,11 +33,11 @@ def hashed(data: bytes) -> bytes:
 
 
 class Objects:
-    """The open file. One thread at a time may use it."""
+    """The open file. One thread at a time may use it. It waits for another writer for `patience` seconds."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, patience: float = 30) -> None:
         self.path = folder / "objects-1.sqlite"
-        self._db = sqlite3.connect(self.path, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(self.path, patience, isolation_level=None, check_same_thread=False)
         try:
             self._db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA cache_size = -16384")
             if not self._db.execute("PRAGMA user_version").fetchone()[0]:
@@ -97,8 +97,9 @@ class Objects:
                 check()
                 if (hash := ahead.pop()) not in folders:
                     folders.add(hash)
-                    for entry in self.folder(hash).entries().values():
-                        (ahead.append if entry.is_folder else files.add)(entry.content)
+                    with suppress(Missing):
+                        for entry in self.folder(hash).entries().values():
+                            (ahead.append if entry.is_folder else files.add)(entry.content)
             for row in self._db.execute("SELECT hash FROM objects").fetchall():
                 if row[0] not in files and row[0] not in folders:
                     check()

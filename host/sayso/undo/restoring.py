@@ -26,16 +26,13 @@ _REASONS: dict[int | None, str] = {
 def objection(change: Change, now: Entry | None, *, force: bool) -> str:
     """Why a path that is `now` so must not be given its `before`, or else nothing."""
     before, after, doubt = change
-    if uncovered := before.left_out if before else now.left_out if now else "":
-        return f"not covered: {uncovered}"
+    if now and now.left_out and not (force and before) and not _only_closed(before, now):
+        return f"it is now {now.left_out}, so this could not be redone"
     if force:
         return ""
-    if now and now.left_out and not _only_closed(before, now):
-        return f"it is now {now.left_out}, so this could not be redone"
     # An undo that was cut short may have removed what was there, or opened a folder up.
     halfway = now is None and before and after and before.is_folder != after.is_folder
-    opened = now and before and now.is_folder and now.mode == before.mode | stat.S_IRWXU
-    opened = opened or (now and after and now.is_folder and now.mode == after.mode | stat.S_IRWXU)
+    opened = now and now.is_folder and now.mode in (side.mode | stat.S_IRWXU for side in (before, after) if side)
     return doubt if same(now, after) or halfway or opened else EDITED
 
 

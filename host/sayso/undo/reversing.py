@@ -29,11 +29,13 @@ async def reverse(recorder: Recorder, step: Step, session: str, mask: Mask, *, r
     """Undo a step, or redo it. What is overwritten is saved first, and what is already so is passed over."""
     spans: Sequence[Span] = step.undoing if redo else step.spans
     changes = await recorder.work(lambda snapshots, stop: snapshots.changes(spans))
+    left = {path: f"not covered: {why}" for path, change in changes.items() if (why := change.beyond_undo)}
+    changes = {path: change for path, change in changes.items() if path not in left}
 
     def work(snapshots: Snapshots, stop: threading.Event) -> Report:
         present = entries_of(snapshots.objects, saved)
         plan: Changes = {}
-        left, forcible = {}, False
+        forcible = False
         for path, change in changes.items():
             if not same(change.before, now := present.get(path)):
                 if why := objection(change, now, force=force):

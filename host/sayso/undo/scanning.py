@@ -3,6 +3,7 @@
 Paths here are absolute, and a folder's ends with a slash.
 """
 
+import math
 import os
 import stat
 import threading
@@ -21,6 +22,7 @@ from sayso.undo.tracked import Tracked
 LISTABLE = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _MOST_NAMES, _MOST_DEPTH = 200_000, 100
 _LEAST_WEIGHT = 1024
+_MOST_BEYOND = 4
 _status = attrgetter("st_mode", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns", "st_nlink")
 _Status = tuple[int, int, int, int, int, int]
 
@@ -33,19 +35,23 @@ class Skipped(Exception):
     """A file or a folder is to be left out, for the reason given."""
 
 
-@dataclass
 class Budget:
     """What one scan may spend. What an earlier snapshot covered needs only room on the disk."""
 
-    disk: int
-    room: float = float("inf")
-    deadline: float = float("inf")
+    def __init__(self, disk: int, room: float = math.inf, used: int = 0, seconds: float = math.inf) -> None:
+        self._disk, self._room, self._reserve = disk, room - used, room / 4
+        self._halftime, self._deadline = time.monotonic() + seconds / 2, time.monotonic() + seconds
+
+    @property
+    def tight(self) -> bool:
+        """Whether the rest should go to files of which git has no copy."""
+        return self._room < self._reserve or time.monotonic() > self._halftime
 
     def spend(self, size: int, *, new: bool) -> bool:
-        if size > self.disk or (new and (size > self.room or time.monotonic() > self.deadline)):
+        if size > self._disk or (new and (size > self._room or time.monotonic() > self._deadline)):
             return False
-        self.disk -= size
-        self.room -= size * new
+        self._disk -= size
+        self._room -= size * new
         return True
 
 
@@ -64,7 +70,7 @@ class Scan:
     afresh: bool = False
     """Whether to choose again what to leave out. Otherwise no new rule can take a file out of the snapshots."""
     beyond: list[str] = field(default_factory=list)
-    """What the budget did not reach."""
+    """The first few that the budget did not reach."""
     met_hard_link: bool = False
     """Whether a changed file has another name, in a folder that heard nothing of it."""
     _tracked: Tracked = field(default_factory=Tracked)
@@ -127,11 +133,12 @@ class Scan:
         if status[5] > 1 and not now.is_folder and self.notifier:
             visit.vouched = False
             self.notifier.suspect(visit.path)
-        if was and was.left_out == LeftOut.LIMIT and not self.afresh:
+        as_it_was = was is not None and was[:5] == now[:5]
+        if was and was.left_out == LeftOut.LIMIT and not self.afresh and (as_it_was or now.is_folder):
             visit.vouched = False
             return now._replace(left_out=LeftOut.LIMIT)
-        decided = was is not None and visit.same_rules and was.settled
-        if was and decided and was[:5] == now[:5] and was.left_out != LeftOut.LIMIT and not (now.is_folder and covered):
+        decided = was and as_it_was and was.settled and visit.same_rules and was.left_out != LeftOut.LIMIT
+        if decided and not (now.is_folder and covered):
             return was
         if name.lower() == ".git" or visit.path + name in self.hidden:
             return now._replace(left_out=LeftOut.GIT if name.lower() == ".git" else LeftOut.HIDDEN)
@@ -143,11 +150,11 @@ class Scan:
         try:
             if now.is_folder:
                 now = self._subfolder(visit, name, now, was if covered else None, ignored=ignored)
-            elif was and covered and was.settled and was[:5] == now[:5]:
+            elif was and covered and was.settled and as_it_was:
                 now = now._replace(content=was.content)
             else:
-                now = self._file(visit.at, name, now, new=not covered)
-                self.met_hard_link |= status[5] > 1 and (was is None or was[:5] != now[:5])
+                now = self._file(visit, name, now, new=not covered)
+                self.met_hard_link |= status[5] > 1 and not as_it_was
         except FileNotFoundError:
             visit.vouched = False
             return None
@@ -155,7 +162,7 @@ class Scan:
             now = now._replace(left_out=skipped.args[0])
         except OSError:
             now = now._replace(left_out=LeftOut.UNREADABLE, settled=False)
-        if now.left_out == LeftOut.LIMIT:
+        if now.left_out == LeftOut.LIMIT and len(self.beyond) < _MOST_BEYOND:
             self.beyond.append(path)
         visit.vouched &= now.settled and now.left_out != LeftOut.LIMIT
         return now
@@ -178,19 +185,22 @@ class Scan:
         content = was.content if was and folder == old else self.objects.put(pack(folder))
         return now._replace(size=folder.weight, content=content)
 
-    def _file(self, at: int, name: str, now: Entry, *, new: bool) -> Entry:
+    def _file(self, visit: "_Visit", name: str, now: Entry, *, new: bool) -> Entry:
         if not (stat.S_ISREG(now.mode) or stat.S_ISLNK(now.mode)):
             raise Skipped(LeftOut.SPECIAL)
         if now.size > MAX_FILE_MIB << 20:
             raise Skipped(LeftOut.LARGE)
-        if not self.budget.spend(_weight(now.size), new=new):
+        spare = new and self.budget.tight and self._tracked.unchanged(visit.rules.repository, visit.path + name, now)
+        if spare or not self.budget.spend(_weight(now.size), new=new):
             raise Skipped(LeftOut.LIMIT)
         # Times move in ticks: of the kernel's clock, or on some file systems of two seconds.
         tick = 20_000_000 if now.ctime % 1_000_000_000 else 2_000_000_000
         settled = now.settled and time.time_ns() - now.ctime > tick
-        is_link = stat.S_ISLNK(now.mode)
-        data = os.readlink(os.fsencode(name), dir_fd=at) if is_link else read(name, MAX_FILE_MIB << 20, at)
-        return now._replace(content=self.objects.put(data), settled=settled)
+        if stat.S_ISLNK(now.mode):
+            data = os.readlink(os.fsencode(name), dir_fd=visit.at)
+        else:
+            data = read(name, MAX_FILE_MIB << 20, visit.at)
+        return Entry(*now[:5], self.objects.put(data), "", settled)
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import os
 import shutil
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -78,7 +77,7 @@ class Snapshots:
 
     def _scan(self, stop: threading.Event, last: bytes, changed: set[str] | None, may_choose: bool) -> bytes:
         old, coverage, hidden = self.objects.folder(last), self._coverage, self._hidden()
-        budget = Budget(self._disk(), coverage.most_bytes - old.weight, time.monotonic() + coverage.seconds)
+        budget = Budget(self._disk(), coverage.most_bytes, old.weight, coverage.seconds)
         afresh = may_choose and not self._latest
         scan = Scan(self.objects, hidden, budget, stop, None, self._notifier, changed, afresh)
         rules = Ignores.above(self.workspace, pack(sorted(hidden)))

@@ -12,8 +12,8 @@ from sayso.config.storage import Storage
 from sayso.extensions.scope import Scope
 from sayso.ledger.gate import Gate
 from sayso.ledger.steps import Step, describe, is_background
-from sayso.values.tool import Effect, Use
-from sayso.values.watching import Writing
+from sayso.values.tool import Effect, Invocation, Use
+from sayso.values.watching import Writing, watched
 from sayso_approvals.errors import Code, SaysoError
 
 if TYPE_CHECKING:
@@ -112,22 +112,25 @@ class Undo:
 
     async def undo(self, name: str | None, *, force: bool) -> "Report":
         """Take a step back: by default the latest turn or command that still stands."""
-        from sayso.undo.reversing import reverse
-
         async with self._command():
-            step, scope = self._step(name), self._scope
-            report = await reverse(self._recorder, step, scope.journal.session, scope.mask, redo=False, force=force)
-            return self._noted(report, step)
+            step = self._step(name)
+            return self._noted(await self._reverse(step, redo=False, force=force), step)
 
     async def redo(self) -> "Report":
         """Take the latest undo back."""
-        from sayso.undo.reversing import reverse
-
         async with self._command():
             if not (step := next(reversed(self._steps.redoable.values()), None)):
                 raise SaysoError(Code.NOTHING_TO_UNDO, "there is no undo to take back")
-            scope = self._scope
-            return await reverse(self._recorder, step, scope.journal.session, scope.mask, redo=True, force=False)
+            return await self._reverse(step, redo=True, force=False)
+
+    async def _reverse(self, step: Step, *, redo: bool, force: bool) -> "Report":
+        """A snapshot may hold a git hook that a job wrote and sayso then put back. So an undo is watched too."""
+        from sayso.undo.reversing import reverse
+
+        scope = self._scope
+        writing = Writing([Use(Effect.WRITE, scope.workspace)], Invocation(), [])
+        async with watched([watcher for watcher in scope.watchers if watcher != self._watch], writing):
+            return await reverse(self._recorder, step, scope.journal.session, scope.mask, redo=redo, force=force)
 
     @asynccontextmanager
     async def _command(self) -> AsyncIterator[None]:
@@ -151,7 +154,8 @@ class Undo:
         standing = (it for it in reversed(self._steps.all.values()) if not it.undone and not is_background(it.name))
         if step := self._steps.all.get(name) if name else next(standing, None):
             return step
-        hints = [f"These changed files: {', '.join(list(self._steps.all)[-20:])}."] * bool(self._steps.all)
+        names = list(self._steps.all)[-20:]
+        hints = [f"Files changed in: {', '.join(names)}. See one with: /diff {names[-1]}"] if names else []
         if parent := self._scope.journal.state.header.parent:
             hints.append(f"What came before the fork can be undone in its parent: sayso --resume {parent.session}")
         message = f"{describe(name)} changed no files" if name else "no turn has changes left to undo"
