@@ -29,7 +29,8 @@ _ORDINARY = Budget()
 class Sandbox:
     """The kernel's confinement, or with `enabled=False` only process isolation.
 
-    `abi` is the person's `landlock_abi` setting, and `hide` what they hide in `workspace`.
+    `abi` is the person's `landlock_abi` setting, and `hide` what they hide in `workspace`. `trust` holds the
+    files of their `[trust]` table.
     """
 
     def __init__(
@@ -40,9 +41,10 @@ class Sandbox:
         abi: int | None = None,
         hide: Sequence[str] = (),
         workspace: Path = Path("/"),
+        trust: Sequence[str] = (),
     ) -> None:
         self.enabled = enabled
-        self.boundary = Boundary(home, hide, workspace)
+        self.boundary = Boundary(home, hide, workspace, trust)
         self.abi = abi
         self._backend: Backend = Landlock(self.boundary, abi) if enabled else Unconfined()
         self.name = self._backend.name
@@ -124,13 +126,16 @@ class Sandbox:
         self.require()
         kernel = self._backend.for_program(argv, access, cwd, network)
         seen, hides = self._view(access, kernel), bool(self.boundary.hiding)
+        mounts = await asyncio.to_thread(seen.plan, lasting=True) if hides else seen.plan()
+        if kernel and mounts and mounts["tmp"]:  # The supervisor knows a file by its name, when it sets a mode.
+            kernel["writable"].append(os.fsencode(view.TMP))
         plan = {
             "argv": [os.fsencode(argument) for argument in argv],
             "environ": {os.fsencode(k): os.fsencode(v) for k, v in {**toolchains.variables(), **environ}.items()},
             "cwd": os.fsencode(wiring.cwd if wiring else cwd),
             "limits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": budget.file_bytes},
             "kernel": kernel,
-            "mounts": await asyncio.to_thread(seen.plan, lasting=True) if hides else seen.plan(),
+            "mounts": mounts,
         }
         gate = None if isinstance(network, bool) or not self.enabled else network
         writer = Writer(access.write, descendants=True)

@@ -16,6 +16,7 @@ from sayso.agent.components import Components
 from sayso.agent.loop import Agent, context_used
 from sayso.agent.run import HostRun, Run
 from sayso.agent.turn import HostTurn, Turn, aborted
+from sayso.cleanup.routine import Routine
 from sayso.coding import Instructions
 from sayso.coding.jobs import Jobs
 from sayso.config.settings import Settings, load_settings
@@ -31,17 +32,19 @@ from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
 from sayso.library.kept import KeptExtensions
 from sayso.library.pinned import Pins
+from sayso.library.signed import WorkspaceFiles
 from sayso.providers.model import Model
 from sayso.session import parts
 from sayso.session.controls import Controls, Extensions
 from sayso.session.models import Models
 from sayso.session.opening import fork_journal, open_journal, sweep_scratch
 from sayso.session.orders import receive
+from sayso.undo.undo import Undo
 from sayso.values.messages import Message, ToolSpec, Usage
 from sayso.values.tool import Tool
 from sayso.values.updates import Notice, Person, Update
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.receipts import Receipt
+from sayso_approvals.receipts import Blocked, Receipt
 from sayso_approvals.record import Event
 
 
@@ -77,28 +80,32 @@ class Session:
         self._turn_task: asyncio.Task[Any] | None = None
         self._entered = False
         self._folders = ExitStack()
+        self._cleaning = Routine(settings.home, settings.storage.max_bytes)
         approvals, own = parse_approvals(approve), parts.own_tools(tools)
         self._models = Models(settings, model)
         self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=in_memory)
         self._journal = journal = self._opened.journal
         try:
+            self._models.attach(journal)
             history, query = parts.history(self._store, self.workspace, self.id, builtin_tools)
             scope = parts.scope(journal, settings, query, self._emit, person)
             self._scope = scope = replace(scope, model=self._models.for_extension)
-            self._core = core = Core(scope, Given(approvals, Pins(scope, settings.pins).terms), self._tools)
+            given = Given(approvals, Pins(scope, settings.pins).terms, WorkspaceFiles(scope).terms)
+            self._core = core = Core(scope, given, self._tools)
             self._kept = kept = KeptExtensions(scope, core)
             git, boundary = Git(scope), scope.sandbox.boundary
             self._instructions = Instructions(self.workspace, settings.home, boundary, scope.policy, git.readable)
             self._jobs = Jobs(scope)
             coding = parts.coding(scope, settings, self._jobs, self._instructions, git) if builtin_tools else []
+            self._gate = Gate(journal, core.running.manifests, core.running.stop_failed)
+            self._undo = Undo(scope, self._gate, settings.storage, core.running.uses)
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
             self._components = Components([parts.git(git), *basics, history, parts.extensions(scope, core, kept)])
         except BaseException:
             journal.close()
             raise
-        self._gate = Gate(journal, core.running.manifests, core.running.stop_failed)
         self._calls = Calls(scope, core.guards, core.running.hooks, core.revisions.why_absent)
-        self._agent = Agent(scope, settings.max_steps)
+        self._agent = Agent(scope, settings.max_steps, self._models.record)
         self._controls = Controls(scope, core, kept, self._gate, self._calls.for_person)
         self.extensions: Extensions = self._controls
         """What the person can do with this session's extensions."""
@@ -125,6 +132,11 @@ class Session:
     def model(self) -> Model | None:
         """The model, if one has been chosen."""
         return self._models.current
+
+    @property
+    def effort(self) -> str:
+        """How much the model is asked to reason. With "default" its provider decides."""
+        return self._models.effort or "default"
 
     @property
     def messages(self) -> Sequence[Message]:
@@ -175,6 +187,8 @@ class Session:
     def _announce(self, event: Event) -> None:
         if isinstance(event, Receipt):
             self._emit(event)
+            if isinstance(event, Blocked):
+                self._gate.settle_soon()
         elif isinstance(event, e.ToolFinished):
             self._emit(event.result)
 
@@ -189,9 +203,11 @@ class Session:
                 news = f"The key {key.fingerprint} is lost, so this session goes on under a new one."
                 self._emit(Notice(message=f"{news} Its approvals have lapsed: review again what you need."))
             undelivered = repair(self._journal, dropped=self._opened.dropped)
-            for note in (*self._opened.notes, *(f"This message was never delivered: {text}" for text in undelivered)):
+            lost = (f"This message was never delivered: {text}" for text in undelivered)
+            for note in (*self._opened.notes, *self._models.notes, *lost):
                 self._emit(Notice(message=note))
             await asyncio.to_thread(sweep_scratch, self._store, self.id)
+            await self._undo.start()
             await self._components.start()
             self._gate.admitting = True
             async with self._gate.command():
@@ -200,6 +216,7 @@ class Session:
                     await self._core.ahead.resume()
             if self._inbox:
                 await self._inbox.start()
+            self._cleaning.start()
         except BaseException:
             await self.close()
             raise
@@ -218,8 +235,10 @@ class Session:
         async with AsyncExitStack() as steps:  # In reverse order.
             steps.callback(self._folders.close)
             steps.callback(journal.close)
+            steps.push_async_callback(self._cleaning.close)
             if self._entered:  # Otherwise what a crash left is not repaired yet, and must not be signed.
                 steps.callback(lambda: None if journal.needs_repair else journal.seal())
+            steps.push_async_callback(self._undo.close)
             steps.push_async_callback(self._components.dispose)
             steps.push_async_callback(gate.drained)
             steps.callback(self.abort)
@@ -334,6 +353,11 @@ class Session:
         """Use another model from the next turn on."""
         async with self._gate.command():
             await self._models.choose(model)
+
+    async def set_effort(self, effort: str) -> None:
+        """From the next turn on, reason this much: default, off, minimal, low, medium, high, xhigh or max."""
+        async with self._gate.command():
+            self._models.set_effort(effort)
 
     async def set_tools(self, tools: Iterable[Callable[..., Any]]) -> None:
         """Replace the caller's own tools. If a name is taken, the old ones stay."""
