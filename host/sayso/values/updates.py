@@ -81,8 +81,8 @@ class Person(Protocol):
     """Whoever can be asked a question while something runs. No answer given here approves an extension.
 
     One that takes free text also has `async def ask(self, extension: str, question: str) -> str | None`.
-    One that can answer "always" also has `async def grant(self, call: ToolCall, what: str) -> str`. It is asked in the
-    place of `allow` about the shell's paths and hosts, which that answer saves for the workspace.
+    One that can answer "always" also has `async def allow_or_save(self, call: ToolCall, what: str) -> str`. It is asked
+    in the place of `allow` about the shell's paths and hosts, which that answer saves for the workspace.
     """
 
     async def allow(self, call: ToolCall, what: str, *, once_only: bool) -> str:

@@ -32,7 +32,7 @@ class AtTerminal:
         """Show the whole call, and ask whether it may go ahead."""
         return await self._permit(call, what, ["always", *["session"] * once_only])
 
-    async def grant(self, call: ToolCall, what: str) -> str:
+    async def allow_or_save(self, call: ToolCall, what: str) -> str:
         """The same, where the answer can be saved."""
         return await self._permit(call, what, [])
 

@@ -54,7 +54,7 @@ class Guards:
                 message = f"this call needs permission to {what}, and there is nobody to ask"
                 return self._deny(call, what, "nobody", message, verdict.hint)
             scope.journal.sync()
-            if verdict.can_be_saved and (grant := getattr(scope.person, "grant", None)):
+            if verdict.can_be_saved and (grant := getattr(scope.person, "allow_or_save", None)):
                 answer = await grant(call, what)
             else:
                 answer = await scope.person.allow(call, what, once_only=verdict.once_only)
