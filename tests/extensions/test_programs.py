@@ -296,6 +296,15 @@ async def test_guarantee_2_git_is_never_pinned_with_the_network_and_a_script_giv
     assert "cannot be pinned" in (await failure(reviewed.extensions.keep("x", always=True))).message
 
 
+async def test_guarantee_2_a_folder_that_the_shell_may_write_counts_as_the_models(open_session, tmp_path):
+    (sibling := tmp_path / "sibling").mkdir()
+    source = extension(EXECUTE, run=["make"], read=[str(sibling)], network=["a.test"])
+    session = await open_session({"shell": {"write": [str(sibling)]}}, approve=[f"x@{digest(source.encode())}"])
+    await session.extensions.define("x", source)
+    assert receipts(session)[-1] == "denied r1 EXTENSION_NOT_APPROVED"
+    assert any("its shell lacks: the network" in each for each in session.extensions.review("x").warnings)
+
+
 async def test_guarantee_2_a_pin_that_is_written_by_hand_does_no_more(open_session, sayso_home, workspace):
     source = extension(EXECUTE, **RISKS[0][0])
     table = f'[[pins]]\nworkspace = "{workspace}"\nextension = "x"\nhash = "{digest(source.encode())}"\n'

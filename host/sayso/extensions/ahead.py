@@ -221,11 +221,11 @@ class Ahead:
 
     def _format(self, subject: Subject, terms: Terms) -> int:
         """The format whose powers can be granted unseen. Programs of format 1 are installed, and have no network."""
-        workspace = self._scope.workspace
-        if terms.format == 1 or not (risk := beyond_the_shell(subject, workspace)):
+        places = self._scope.workspace, self._scope.sandbox.boundary.lent
+        if terms.format == 1 or not (risk := beyond_the_shell(subject, *places)):
             return terms.format
         hint = f"Only a review in the session approves that: {command('inspect', subject.target)}"
-        if terms.via != "--approve" or beyond_the_shell(subject, workspace, apart_from=("git",)):
+        if terms.via != "--approve" or beyond_the_shell(subject, *places, apart_from=("git",)):
             raise SaysoError(Code.NOT_APPROVED, risk, hint)
         # Scripts have approved git this way since the first release, and get what they got then.
         self._scope.tell(" ".join([f"{subject.target}: {risk}.", *narrower(subject, ""), hint]))

@@ -5,6 +5,7 @@ Makefile, git from its configuration. So every program that can read the workspa
 except the few that are known to treat their input as data.
 """
 
+from collections.abc import Collection
 from pathlib import Path
 
 from sayso.extensions.program_places import in_workspace
@@ -17,18 +18,20 @@ _ONLY_DATA = """
 _SHARED_WITH_PROGRAMS = {"network": "the network", "secrets": "your secrets", "env": "your variables"}
 
 
-def beyond_the_shell(subject: Subject, workspace: Path, *, apart_from: tuple[str, ...] = ()) -> str | None:
-    """If so, which programs and which powers, as a sentence."""
-    harmless = [*_ONLY_DATA.split(), *apart_from]
+def beyond_the_shell(
+    subject: Subject, workspace: Path, lent: Collection[Path] = (), *, apart_from: tuple[str, ...] = ()
+) -> str | None:
+    """If so, which programs and which powers, as a sentence. `lent` is what else the shell may write."""
+    harmless, changeable = [*_ONLY_DATA.split(), *apart_from], [workspace, *lent]
     permissions, paths = dict(subject.manifest.permissions), [*map(Path, subject.grants.paths)]
-    sees_workspace = any(path.is_relative_to(workspace) or workspace.is_relative_to(path) for path in paths)
+    sees_workspace = any(path.is_relative_to(it) or it.is_relative_to(path) for path in paths for it in changeable)
     programs = [
         name
         for name in permissions["run"]
         if in_workspace(name, workspace) or (sees_workspace and name not in harmless)
     ]
     powers = [words for key, words in _SHARED_WITH_PROGRAMS.items() if permissions[key]]
-    powers += ["files outside the workspace"] * any(not path.is_relative_to(workspace) for path in paths)
+    powers += ["files outside the workspace"] * any(not any(map(path.is_relative_to, changeable)) for path in paths)
     if not (programs and powers):
         return None
     return (

@@ -1,7 +1,7 @@
 """Step 2: put a revision to the person. Every front end shows this one object, and its approval is held to it."""
 
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,6 +58,7 @@ class Reviews:
             status=Status.PENDING if outdated else revision.status,
             revision=revision,
             workspace=scope.workspace,
+            lent=scope.sandbox.boundary.lent,
             sandbox=scope.sandbox.describe(),
             notes=notes,
             absent=[path for path in subject.grants.paths if not os.path.lexists(path)],
@@ -104,12 +105,13 @@ def in_words(
     status: str,
     revision: Revision,
     workspace: Path,
+    lent: Collection[Path] = (),
     sandbox: Sequence[str] = (),
     notes: Sequence[str] = (),
     absent: Sequence[str] = (),
 ) -> Review:
-    """The review. Without the last three arguments it tells nothing of this machine, as befits a past revision."""
-    if risk := beyond_the_shell(subject, workspace):
+    """The review. Without the last four arguments it tells nothing of this machine, as befits a past revision."""
+    if risk := beyond_the_shell(subject, workspace, lent):
         notes = [*notes, f"{risk}. Only a review in the session approves that."]
     author = revision.origin
     return review(

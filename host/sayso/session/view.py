@@ -1,6 +1,7 @@
 """What sayso's own front ends show and do beyond the public API. It is kept here so that the API can stay small."""
 
 import contextlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -201,6 +202,10 @@ class SessionView:
         """All that each tool of an extension can do, by its name. Without a sandbox that is not known."""
         tools = self._session._tools() if self._session.settings.sandbox else []
         return {tool.spec.name: {use.effect for use in tool.plan({}).uses} for tool in tools if tool.target}
+
+    def safe_folders(self) -> list[str]:
+        """The entries of PATH that the model cannot write."""
+        return [each for each in os.get_exec_path() if self._session._scope.out_of_reach(Path(each).absolute())]
 
     def send(self, text: str, origin: str, *, follow_on: bool) -> Run:
         """Begin a turn with one of an `Outcome`'s prompts."""

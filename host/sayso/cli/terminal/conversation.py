@@ -184,7 +184,7 @@ class _Conversation:
     async def _edit(self) -> None:
         buffer = self._composer.buffer
         try:
-            buffer.document = Document(await edited(buffer.text, self._view.find_program, self._session.workspace))
+            buffer.document = Document(await edited(buffer.text, self._view))
         except SaysoError as error:
             self._screen.error(error.code, str(error))
 

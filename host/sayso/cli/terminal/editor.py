@@ -4,24 +4,23 @@ import asyncio
 import os
 import shlex
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from prompt_toolkit.application import in_terminal
 
+from sayso.session.view import SessionView
 from sayso_approvals.errors import Code, SaysoError
 
 
-async def edited(text: str, find_program: Callable[[str], Path | None], workspace: Path) -> str:
-    """`text`, as the person leaves it. The editor is unconfined, so neither it nor its PATH lies in the workspace."""
+async def edited(text: str, view: SessionView) -> str:
+    """`text`, as the person leaves it. The editor is unconfined, so neither it nor its PATH is the model's."""
     setting = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     hint = "Set VISUAL or EDITOR to an editor outside the workspace. Your message is as it was."
     try:
         name, *arguments = shlex.split(setting)
-        if (program := find_program(os.path.expanduser(name))) is None:
+        if (program := view.find_program(os.path.expanduser(name))) is None:
             raise SaysoError(Code.NOT_FOUND, f"the editor {name} was not found", hint)
-        outside = (each for each in os.get_exec_path() if not Path(each).resolve().is_relative_to(workspace))
-        environ = os.environ | {"PATH": os.pathsep.join(outside)}
+        environ = os.environ | {"PATH": os.pathsep.join(view.safe_folders())}
         with tempfile.TemporaryDirectory(prefix="sayso-") as folder:
             (file := Path(folder, "message.md")).write_text(text, "utf-8", "replace")
             async with in_terminal():
