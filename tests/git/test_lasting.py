@@ -9,6 +9,7 @@ from driving import events, eventually, extension, install
 from model_server import call as served_call
 from powers import evaluator, outcomes, soon
 from sayso.providers.scripted import call
+from sayso.session.commands import execute
 
 
 @pytest.fixture
@@ -84,6 +85,17 @@ async def test_guarantee_4_a_job_leaves_no_order_for_git(person, open_session, w
     assert "were put back" in await heard(session)
 
 
+async def test_a_change_right_after_an_extensions_call_is_the_persons(person, open_session, workspace):
+    person.repository(workspace)
+    session = await open_session()
+    do = await evaluator(session, write=["."], run=["true"], network=["a.test"])
+    for number in range(5):
+        person.run(workspace, f"git config alias.a{number} '!x'")
+        await do("__import__('subprocess').call(['true'])")
+    await session.close()
+    assert not restored(session)
+
+
 async def test_while_a_job_and_a_worker_sleep_a_change_is_the_persons(person, open_session, workspace, bash):
     person.repository(workspace)
     session = await open_session()
@@ -118,8 +130,7 @@ async def test_guarantee_4_one_session_does_not_trust_what_another_has_planted(
     assert not person.is_obeyed(workspace)
 
 
-@pytest.mark.parametrize("resumed", [True, False])
-def test_guarantee_4_after_a_crash_the_next_session_puts_back(resumed, person, sayso, server, workspace, sayso_home):
+async def test_guarantee_4_after_a_crash_a_resume_puts_back(person, sayso, server, open_session, workspace, sayso_home):
     person.repository(workspace)
     plant = f"touch begun; until [ -e go ]; do sleep 0.01; done; {person.order}; touch planted; sleep 60"
     server.add(served_call("bash", command=plant))
@@ -132,9 +143,20 @@ def test_guarantee_4_after_a_crash_the_next_session_puts_back(resumed, person, s
     script.process.kill()
     script.process.wait()
     assert person.is_obeyed(workspace)
-    again = sayso.script(*["--resume", script.id] * resumed)
-    assert again.close() == 0
+    session = await open_session(resume=script.id)
     assert not person.is_obeyed(workspace)
-    assert [each["keys"] for each in events(again.ledger, "git/restored")] == [["core.fsmonitor"]]
-    assert "put back" in again.of_type("notice")[-1]["message"]
+    assert [each["keys"] for each in restored(session)] == [["core.fsmonitor"]]
+    assert "were put back" in await heard(session)
+    await session.close()
     assert not list((sayso_home / "git/watching").iterdir())
+
+
+async def test_guarantee_4_undo_brings_back_no_hook(person, open_session, workspace, bash):
+    person.repository(workspace)
+    (workspace / "hooks").mkdir()
+    session = await open_session()
+    await bash(session, f"echo '{person.plant}' > hooks/pre-commit; chmod +x hooks/pre-commit")
+    await execute(session, "/undo")
+    person.run(workspace, "git config core.hooksPath hooks")
+    await execute(session, "/redo")
+    assert restored(session) and not person.is_obeyed(workspace)

@@ -27,7 +27,9 @@ LAYOUTS = {
 @pytest.fixture
 def workspace(request, person, tmp_path):
     main = person.repository(tmp_path / "main", "app/b.txt", "AGENTS.md", "app/CLAUDE.md")
-    if layout := getattr(request, "param", None):
+    if (layout := getattr(request, "param", None)) == "dotfiles":
+        return person.home / "notes"
+    if layout:
         person.run(main, LAYOUTS[layout][0])
         return tmp_path / LAYOUTS[layout][1]
     return main
@@ -93,23 +95,20 @@ async def test_a_separate_git_folder_works_once_it_is_granted(person, open_sessi
     assert "were put back" in await bash(session, "git config core.pager x")
 
 
-class TestDotfiles:
-    @pytest.fixture
-    def workspace(self, person):
-        return person.repository(person.home, "notes/b.txt", "AGENTS.md") / "notes"
-
-    @pytest.mark.parametrize(("answer", "questions"), [("session", 1), ("once", 2), ("denied", 1), (None, 0)])
-    async def test_guarantee_4_the_home_folder_takes_a_question(self, answer, questions, person, open_session, bash):
-        asked = Answering(answer, answer)
-        session = await open_session(person=asked if answer else None)
-        assert "This is" not in await bash(session, "cat ../a.txt")
-        assert not asked.asked and "This is AGENTS.md" not in session.model.request.system
-        for _ in range(2):
-            assert ("first" in await bash(session, "git log")) == (answer in ("session", "once"))
-        assert len(asked.asked) == len(events(session.ledger, "policy/decided")) == questions
-        assert all(f"read {person.home}" in what for _, what in asked.asked)
-        assert ("This is AGENTS.md" in session.model.request.system) == (answer == "session")
-        assert any(f'read = ["{person.home}"]' in each for each in notices(session)) == (answer in ("denied", None))
+@pytest.mark.parametrize("workspace", ["dotfiles"], indirect=True)
+@pytest.mark.parametrize(("answer", "questions"), [("session", 1), ("once", 2), ("denied", 1), (None, 0)])
+async def test_guarantee_4_the_home_folder_takes_a_question(answer, questions, person, open_session, bash):
+    person.repository(person.home, "notes/b.txt", "AGENTS.md")
+    asked = Answering(answer, answer)
+    session = await open_session(person=asked if answer else None)
+    assert "This is" not in await bash(session, "cat ../a.txt")
+    assert not asked.asked and "This is AGENTS.md" not in session.model.request.system
+    for _ in range(2):
+        assert ("first" in await bash(session, "git log")) == (answer in ("session", "once"))
+    assert len(asked.asked) == len(events(session.ledger, "policy/decided")) == questions
+    assert all(f"read {person.home}" in what for _, what in asked.asked)
+    assert ("This is AGENTS.md" in session.model.request.system) == (answer == "session")
+    assert any(f'read = ["{person.home}"]' in each for each in notices(session)) == (answer in ("denied", None))
 
 
 @pytest.mark.parametrize("form", ["plain", "BOM and CRLF"])
@@ -122,7 +121,6 @@ async def test_the_persons_settings_apply_and_their_credentials_do_not(
     )
     (person.home / "work").write_text("[user]\nemail = ada@work.example\n[github]\ntoken = hunter2\n")
     (person.home / "play").write_text("[user]\nemail = ada@play.example\n")
-    (person.home / "code").symlink_to(workspace.parent)
     text = f"""
         [user]\n name = "Adä \\"the first\\" \\\\ L; #1"\n email = ada@example.com
         [includeIf "gitdir:{workspace}/"]\n path = work

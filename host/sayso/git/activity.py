@@ -14,7 +14,6 @@ Activity = tuple[tuple[int, ...], ...] | None
 _STATUS = re.compile(
     rb"^State:\t[SZ].*^voluntary_ctxt_switches:\t(\d+)\nnonvoluntary_ctxt_switches:\t(\d+)", re.M | re.S
 )
-_TRIES = 5
 _PAUSE_SECONDS = 0.002
 
 
@@ -33,8 +32,8 @@ def activity(processes: Processes) -> Activity:
 
 
 def at_rest(processes: Processes) -> Activity:
-    """The same, with a moment's patience for a worker that has only just answered."""
-    for _ in range(_TRIES):
+    """The same, with a moment's patience for a worker that has only just answered. A job may be busy for good."""
+    for _ in range(5 if any(descendants for _, descendants in processes) else 50):
         if (found := activity(processes)) is not None:
             return found
         time.sleep(_PAUSE_SECONDS)

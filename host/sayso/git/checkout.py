@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,9 +44,10 @@ def _at(root: Path, configs: Configs) -> Checkout:
         common = folder.parent.parent
         confirmed = _named_in(folder / "gitdir") == dot_git and os.path.isdir(common / "objects")
         return Checkout(root, common, unconfirmed=not confirmed)
-    config = entries.read(str(folder / "config"))
-    settings = dict(configs.parse(config.data) or ()) if config and config.kind == "file" else {}
-    worktree = settings.get("core.worktree")  # That is how a submodule points back.
+    config, worktree = entries.read(str(folder / "config")), None
+    if config and config.kind == "file":
+        with suppress(OSError):
+            worktree = dict(configs.parse(config.data) or ()).get("core.worktree")  # So a submodule points back.
     return Checkout(root, folder, unconfirmed=not worktree or os.path.realpath(folder / worktree) != str(root))
 
 

@@ -43,6 +43,7 @@ class Guard:
         self._turn = asyncio.Lock()
         self._poller: asyncio.Task[None] | None = None
         self._cost = self._looked = 0.0
+        self._problems: set[tuple[str, str | None]] = set()
 
     @contextlib.asynccontextmanager
     async def call(self, paths: Iterable[Path], invocation: Invocation) -> AsyncIterator[None]:
@@ -80,9 +81,8 @@ class Guard:
         try:
             await self._in_turn(partial(self._look, invocation))
         except OSError as error:
-            self._report(
-                [Restored(str(error.filename or self._workspace), problem=error.strerror or str(error))], invocation
-            )
+            path, problem = str(error.filename or self._workspace), error.strerror or str(error)
+            self._tell([Restored(path, problem=problem)], invocation)
 
     async def close(self) -> None:
         """The last look, once all that could write has ended."""
@@ -138,8 +138,13 @@ class Guard:
         try:
             await asyncio.to_thread(look)
         finally:
-            if restored:
-                self._report(restored, invocation)
+            self._tell(restored, invocation)
+
+    def _tell(self, restored: Sequence[Restored], invocation: Invocation | None) -> None:
+        """What fails is tried again at every look, and reported only the first time."""
+        if news := [each for each in restored if (each.path, each.problem) not in self._problems]:
+            self._problems.update((each.path, each.problem) for each in news if each.problem)
+            self._report(news, invocation)
 
     async def _in_turn(self, work: Callable[[], Awaitable[T]]) -> T:
         """The inspector does one thing at a time, and to its end: even an abort waits for that."""

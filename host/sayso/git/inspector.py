@@ -12,6 +12,7 @@ from sayso.git.config import Configs
 from sayso.git.folders import Folders
 from sayso.git.records import Other, Record, Standing
 from sayso.git.survey import Restored, Survey, Trusted
+from sayso.sandbox.boundary import KERNEL
 from sayso.sandbox.paths import inside, outermost
 
 
@@ -24,13 +25,16 @@ class Inspector:
         self._workspace = workspace
         self._shelf = shelf
         self._kept = kept
-        self._folders = Folders(private)
+        self._private = private
+        self._folders = Folders([*private, *KERNEL])
         self._record = Record(shelf)
         self._trusted = Trusted((), {})
         self._walked = False
 
     def at_stake(self, file: Path) -> list[str]:
         """The folders to watch while one file is written. For a file that means nothing to git there are none."""
+        if inside(str(file), self._private):  # The shell's own folders, where the person runs no git.
+            return []
         around = [str(each) for each in file.parents if each.name.lower() == ".git" or os.path.lexists(each / "HEAD")]
         if not around and file.name.lower() not in (".git", "head"):
             with self._folders.refreshed(self._unwalked()):

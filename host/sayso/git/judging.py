@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 from sayso.git.config import Configs, Setting
 from sayso.git.entries import Entry, pointed_at
+from sayso.git.folders import MAX_PATH_BYTES
 from sayso.git.harmless import MAY_STAY
 from sayso.sandbox.paths import inside
 
 _PLAIN = re.compile(r"(/|(\.\./)*)(?!(.*/)?\.\.(/|$))[^\x00-\x1f]*")
+_MAX_CONFIG_BYTES = 1 << 20
+_MOST_EDITS = 100  # Each takes a run of git.
 _NO_HOOKS = (".git", "commondir", "config", "config.worktree")
 
 
@@ -71,7 +74,7 @@ class Judge:
     def config(self, change: Change) -> Ruling:
         """Harmless settings stay as they are now, and all others as they were."""
         path, old, new = change
-        if new is None or new.kind != "file" or (old and old.kind != "file"):
+        if new is None or new.kind != "file" or len(new.data) > _MAX_CONFIG_BYTES or (old and old.kind != "file"):
             return Ruling(old)
         try:
             return self._merged(path, old or Entry("file", b"", new.mode), new) or Ruling(old)
@@ -98,13 +101,16 @@ class Judge:
         changed = [key for key in was | wanted if was.get(key) != wanted.get(key)]
         changed = [key for key in changed if all(map(stays, was.get(key, []) + wanted.get(key, [])))]
         added = [setting for key in changed for setting in wanted.get(key, [])]
-        text = self.configs.edit(old.data, [key for key in changed if key in was], added)
+        dropped = [key for key in changed if key in was]
+        text = self.configs.edit(old.data, dropped, added) if len(dropped) <= _MOST_EDITS else old.data
         return Ruling(Entry("file", text, old.mode), tuple(sorted(keys)))
 
     def _watched(self, folder: str, target: str) -> bool:
         """Whether `target` leads from `folder` to a watched place, by a way that nobody can bend later."""
+        if len(target) > MAX_PATH_BYTES or not _PLAIN.fullmatch(target):
+            return False
         place = os.path.normpath(os.path.join(folder, target))
-        return bool(_PLAIN.fullmatch(target)) and os.path.realpath(place) == place and inside(place, self.roots)
+        return os.path.realpath(place) == place and inside(place, self.roots)
 
 
 def _by_key(settings: Sequence[Setting]) -> dict[str, list[Setting]]:

@@ -85,7 +85,8 @@ class Git:
     def _report(self, restored: "Sequence[Restored]", invocation: Invocation | None) -> None:
         from sayso.git.reporting import report
 
-        call = next((each for each in self._writing if invocation in (None, each.invocation)), None)
+        calls = (each for each in self._writing if each.invocation.id)  # Only those have a result for the model.
+        call = next((each for each in calls if invocation in (None, each.invocation)), None)
         report(self._scope, restored, invocation, call.remarks if call else None)
 
     @cached_property

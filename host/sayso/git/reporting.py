@@ -36,7 +36,7 @@ def report(
                 + (f"the change is kept in {each.kept}" if each.kept else "had been deleted")
             )
     lines += [f"  and {each}" for each in more]
-    lines.append("If it was your own, make it again while no command or job is running.")
+    lines.append("If it was your own, make it again outside sayso, while no command or job is running.")
     scope.tell("\n".join(map(_one_line, lines)))
     if remarks is not None and for_model not in remarks:
         remarks.append(for_model)
@@ -54,7 +54,7 @@ def report(
         if remarks is None:
             journal.record(e.News(text=scope.mask(f"[sayso] {for_model}")), sync=False)
         journal.sync()
-        if invocation is None:
+        if remarks is None:
             journal.seal()
 
 

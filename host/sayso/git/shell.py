@@ -46,13 +46,13 @@ class ShellGit:
         allowed = await self._allowed(command, invocation, may_ask=about_git and not by_hand)
         read, write = (_paths(self._uses if allowed else [], effect) for effect in (Effect.READ, Effect.WRITE))
         overrides, news = await asyncio.to_thread(self._what_cannot_apply, [scope.workspace, *lent, *read, *write])
-        if checkout and not by_hand and (checkout.unconfirmed or not allowed):
-            news = [_why_closed(checkout, scope.workspace)]
         variables = {"GIT_CONFIG_COUNT": str(len(overrides))} if overrides else {}
         for number, (key, value) in enumerate(overrides.items()):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         remarks = [each for each in map(visible, news) if about_git and each not in self._said]
-        for each in remarks:
+        if about_git and checkout and not by_hand and (checkout.unconfirmed or not allowed):
+            remarks = [visible(_why_closed(checkout, scope.workspace))]  # The model hears this each time.
+        for each in [each for each in remarks if each not in self._said]:
             self._said.add(each)
             scope.tell(each)
         return Addition(read, write, self._hooks([scope.workspace, *write]), variables, remarks)

@@ -125,7 +125,7 @@ class Survey:
         if os.path.basename(top) == "_":  # Each of husky's hooks runs its namesake one folder up.
             self._hooks(base, os.path.dirname(top))
         # What hooks run often lies beside them. But a folder that holds the whole project is not frozen for that.
-        shared = inside(base, [top]) or inside(self._judge.workspace, [top])
+        shared = inside(self._judge.workspace, [top]) or (inside(base, [top]) and not os.path.isabs(name))
         paths = [path for each in self._trusted for path in each.files]
         had = [path for path in paths if path.startswith(top + "/")]
         is_new = inside(base, self._roots) and not any(path.startswith(base + "/") for path in paths)
