@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from driving import events
-from powers import audit, notices, outcomes
+from powers import Answering, audit, notices, outcomes
 from sayso.providers.scripted import call
 
 HELPERS = """
@@ -104,6 +104,15 @@ async def test_guarantee_4_in_a_namespace_the_hooks_cannot_be_written_at_all(
     assert ("Read-only file system" in text and "busy" in text) == namespace
     assert not person.is_obeyed(workspace)
     assert not (workspace / ".git/hooks/pre-commit").exists()
+
+
+async def test_a_folder_that_is_lent_once_does_not_become_the_workspaces_repository(
+    person, open_session, workspace, tmp_path, bash
+):
+    other = person.repository(tmp_path / "other")
+    session = await open_session(person=Answering("once"))
+    assert "were put back" in await bash(session, f'git -C {other} worktree add "$PWD"', write=[str(other)])
+    assert not (workspace / ".git").exists()
 
 
 async def test_what_is_removed_is_kept_and_has_a_receipt_and_both_are_told(person, open_session, workspace, bash):

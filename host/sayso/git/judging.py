@@ -64,11 +64,12 @@ class Judge:
     def gitfile(self, change: Change) -> Ruling:
         """Worktrees and submodules come and go, but each must lead to a folder that is watched too."""
         path, old, new = change
-        if old and os.path.dirname(path) == self.workspace:
+        folder = os.path.dirname(path)
+        own = folder == self.workspace  # This one decides what the next session is granted.
+        if own and old:
             return Ruling(old)
-        stays = new is None or (
-            new.kind == "file" and self._watched(os.path.dirname(path), pointed_at(new, "gitdir: "))
-        )
+        roots = [folder] if own else self.roots
+        stays = new is None or (new.kind == "file" and _leads_into(roots, folder, pointed_at(new, "gitdir: ")))
         return Ruling(new if stays else old)
 
     def config(self, change: Change) -> Ruling:
@@ -90,7 +91,7 @@ class Judge:
 
         def stays(setting: Setting) -> bool:
             if setting.key == "core.worktree":  # As a submodule has it.
-                return "/modules/" in path and self._watched(os.path.dirname(path), setting.value or "")
+                return "/modules/" in path and _leads_into(self.roots, os.path.dirname(path), setting.value or "")
             return setting in MAY_STAY and not (partial and setting.key.endswith(".url"))
 
         orders_before, orders_now = ([each for each in side if not stays(each)] for side in (before, now))
@@ -105,12 +106,13 @@ class Judge:
         text = self.configs.edit(old.data, dropped, added) if len(dropped) <= _MOST_EDITS else old.data
         return Ruling(Entry("file", text, old.mode), tuple(sorted(keys)))
 
-    def _watched(self, folder: str, target: str) -> bool:
-        """Whether `target` leads from `folder` to a watched place, by a way that nobody can bend later."""
-        if len(target) > MAX_PATH_BYTES or not _PLAIN.fullmatch(target):
-            return False
-        place = os.path.normpath(os.path.join(folder, target))
-        return os.path.realpath(place) == place and inside(place, self.roots)
+
+def _leads_into(roots: Sequence[str], folder: str, target: str) -> bool:
+    """Whether `target` leads from `folder` into `roots`, by a way that nobody can bend later."""
+    if len(target) > MAX_PATH_BYTES or not _PLAIN.fullmatch(target):
+        return False
+    place = os.path.normpath(os.path.join(folder, target))
+    return os.path.realpath(place) == place and inside(place, roots)
 
 
 def _by_key(settings: Sequence[Setting]) -> dict[str, list[Setting]]:

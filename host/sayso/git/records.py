@@ -6,7 +6,7 @@ Without that, one session would take what another's model had just planted for t
 import fcntl
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,24 +54,26 @@ class Record:
         self._shelf = shelf
         self._folder = shelf / secrets.token_hex(8)
         self._lock: int | None = None
-        self._saved: Trusted | None = None
+        self._files: Mapping[str, Entry] | None = None
+        self._standing = Standing()
 
     def save(self, trusted: Trusted, standing: Standing) -> None:
         """Bring it up to date. Only what is trusted is synced, and that seldom changes."""
         if not standing.roots:
             (self._folder / "standing").unlink(missing_ok=True)
-            return
-        if self._lock is None:
-            self._lock = os.open(private_folder(self._folder), os.O_RDONLY)
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
-        if self._saved is None or self._saved.files != trusted.files:
-            files = [(os.fsencode(path), *entry) for path, entry in trusted.files.items()]
-            replace_file(self._folder / "trusted", msgpack.packb(files))
-            self._saved = trusted
-        (draft := self._folder / "draft").write_bytes(
-            msgpack.packb(([*map(os.fsencode, standing.roots)], *standing[1:]))
-        )
-        draft.replace(self._folder / "standing")
+        else:
+            if self._lock is None:
+                self._lock = os.open(private_folder(self._folder), os.O_RDONLY)
+                fcntl.flock(self._lock, fcntl.LOCK_EX)
+            if trusted.files != self._files:
+                files = [(os.fsencode(path), *entry) for path, entry in trusted.files.items()]
+                replace_file(self._folder / "trusted", msgpack.packb(files))
+                self._files = trusted.files
+            if standing != self._standing:
+                roots = [os.fsencode(root) for root in standing.roots]
+                (draft := self._folder / "draft").write_bytes(msgpack.packb((roots, *standing[1:])))
+                draft.replace(self._folder / "standing")
+        self._standing = standing
 
     def close(self) -> None:
         """Let go of it. It stays only if something is left to put back."""
@@ -79,7 +81,7 @@ class Record:
             if not (self._folder / "standing").exists():
                 remove_tree(self._folder)
             os.close(self._lock)
-            self._lock = self._saved = None
+            self._lock = self._files = None
 
     def others(self, paths: Sequence[str]) -> Iterator[Other]:
         """The records of the sessions that could write in or above these paths."""

@@ -32,6 +32,7 @@ class ShellGit:
         self._uses = _uses(scope.workspace, checkout, configs.home) if checkout else []
         self._refused = False
         self._said: set[str] = set()
+        self._inapplicable: tuple[dict[str, str], list[str]] | None = None
 
     def granted(self, effect: Effect) -> tuple[Path, ...]:
         """What commands have beyond the workspace without a question."""
@@ -45,7 +46,10 @@ class ShellGit:
         by_hand = not checkout or any(map(checkout.folder.is_relative_to, lent))
         allowed = await self._allowed(command, invocation, may_ask=about_git and not by_hand)
         read, write = (_paths(self._uses if allowed else [], effect) for effect in (Effect.READ, Effect.WRITE))
-        overrides, news = await asyncio.to_thread(self._what_cannot_apply, [scope.workspace, *lent, *read, *write])
+        if about_git or self._inapplicable is None:
+            readable = [scope.workspace, *lent, *read, *write]
+            self._inapplicable = await asyncio.to_thread(self._what_cannot_apply, readable)
+        overrides, news = self._inapplicable
         variables = {"GIT_CONFIG_COUNT": str(len(overrides))} if overrides else {}
         for number, (key, value) in enumerate(overrides.items()):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

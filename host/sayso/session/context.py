@@ -9,6 +9,7 @@ from sayso.session.session import Session
 from sayso.values.messages import Reply, ToolResult, estimate
 from sayso_approvals.visible import inert
 
+_ROUNDING = 50
 _PROMPTS = {"system-prompt": "System prompt", "coding-tools": "Limits of this workspace"}
 
 
@@ -39,7 +40,8 @@ async def context(session: Session) -> Outcome:
                 else "Messages to the model"
             )
         sizes[what] += estimate(message)
-    sizes["More, by the provider's count"] = session.context_used - sizes.total()
+    if (more := session.context_used - sizes.total()) > _ROUNDING:
+        sizes["More, by the provider's count"] = more
     sizes = +sizes
 
     window = session.model.context_window if session.model else None
