@@ -97,8 +97,7 @@ class Workers:
             supervise = partial(self._sandbox.supervise, line) if line else None
             programs = plan.programs if self._sandbox.enabled else None  # Without a sandbox it starts its own.
             listen = await network.enter_async_context(programs.serving(scratch)) if programs else None
-            async with self._sandbox.overseer(Writer(writable, False)):  # So that the end of its import is heard of.
-                await _activate(plan, scratch, confinement, connection, failures, supervise, listen)
+            await _activate(plan, scratch, confinement, connection, failures, supervise, listen)
         except BaseException:
             await connection.stop(grace=0)
             await network.aclose()  # What was entered after an early death.
