@@ -50,6 +50,20 @@ async def test_the_oldest_go_as_a_session_closes_but_not_what_is_in_use(open_ses
     assert (outside / "inner" / "file").exists() and closed.ledger.exists()
 
 
+def test_a_pass_that_runs_out_of_time_leaves_no_half_folder_and_the_next_finishes(home):
+    folder = filled(home.packages / "lock", 1)
+
+    def check():
+        if not folder.exists():
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Cache(home, check).shrink(0)
+    assert [path.name for path in home.packages.rglob("file")] == ["file"] and not folder.exists()
+    Cache(home).shrink(MIB)
+    assert not os.listdir(home.packages)
+
+
 async def test_an_old_sessions_snapshots_go_and_what_a_newer_one_shares_stays(open_session, model, home, workspace):
     (workspace / "shared").write_text("in every snapshot")
     sessions = []

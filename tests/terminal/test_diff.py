@@ -13,7 +13,7 @@ def test_a_diff_has_numbers_and_stays_text(terminal, server, workspace):
     sayso.see("Done.")
     sayso.idle()
     sayso.send("/diff")
-    sayso.see("Turn 1 changed 2 files.")
+    sayso.see("2 files changed in turn 1.")
     assert "  a<U+000A>b<U+001B>[2J (new file)" in sayso.lines
     start = sayso.lines.index("  notes.txt (changed file)") + 1
     assert sayso.lines[start : start + 3] == ["    1 │ one", "    2 - two", "    2 + <U+001B>]0;x<U+0007>┌"]

@@ -8,8 +8,10 @@ from contextlib import closing, suppress
 
 import pytest
 
+from killing import killed_at
 from sayso.disk.home import Home
 from sayso.sandbox import Boundary
+from sayso.undo import scanning
 from sayso.undo.changes import entries_of
 from sayso.undo.snapshots import Coverage, Snapshots
 
@@ -113,3 +115,23 @@ def test_quick_snapshots_miss_nothing_whatever_is_moved(snapshots, workspace, pi
                     act()
             assert covered(taking) == {path: held for path, (_, held) in picture().items() if held is not None}
         assert taking.cheap
+
+
+def test_a_kill_in_the_middle_of_a_snapshot_spoils_neither_the_last_nor_the_next(snapshots, workspace):
+    (workspace / "z").write_text("old")
+    with snapshots() as taking:
+        first = taking.whole(threading.Event())
+    files = {name: os.urandom(12 << 20) for name in "ab"} | {"z": b"new"}  # More than SQLite keeps in memory.
+    for name, data in files.items():
+        (workspace / name).write_bytes(data)
+
+    def take():
+        read = scanning.read
+        scanning.read = lambda name, *rest: os.fsync(0) if name == "z" else read(name, *rest)
+        with snapshots() as taking:
+            covered(taking)
+
+    assert killed_at(0, take) and taking.objects.path.stat().st_size > 1 << 20
+    with snapshots() as taking:
+        assert taking.objects.get(entries_of(taking.objects, first)["z"].content) == b"old"
+        assert covered(taking) == files

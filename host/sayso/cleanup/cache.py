@@ -10,16 +10,12 @@ from pathlib import Path
 from sayso.cleanup.sizes import Sizes, measure
 from sayso.disk.holding import DISCARDED, discard
 from sayso.disk.home import Home
-from sayso.disk.scratch import remove_tree
+from sayso.disk.scratch import go_on, remove_tree
 from sayso.ledger.store import Store
 from sayso_approvals.errors import SaysoError
 
 OUTPUT, SNAPSHOTS, SHELL, PACKAGES = KINDS = ("output", "snapshots", "shell caches", "packages")
 _UNLISTED_SECONDS = 7 * 24 * 3600
-
-
-def _go_on() -> None:
-    pass
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class Cache:
     If `hurried`, it trusts recent sizes of large folders, and passes over snapshots that are being written.
     """
 
-    def __init__(self, home: Home, check: Callable[[], None] = _go_on, *, hurried: bool = False) -> None:
+    def __init__(self, home: Home, check: Callable[[], None] = go_on, *, hurried: bool = False) -> None:
         self._home = home
         self._store = Store(home)
         self._check = check
@@ -55,8 +51,8 @@ class Cache:
     def shrink(self, limit: int) -> None:
         """Delete what was used longest ago, until at most `limit` bytes are left or all the rest is in use."""
         for root in (*self._roots.values(), self._home.cache):
-            for left in root.glob(f"{DISCARDED}*"):  # By a process that was killed.
-                remove_tree(left)
+            for left in root.glob(f"{DISCARDED}*"):  # By a process that was killed, or ran out of time.
+                remove_tree(left, self._check)
         folders = list(self._folders())
         sizes = {folder: self._size(folder) for _, folder in folders}
         if (total := sum(sizes.values())) <= limit:
@@ -94,15 +90,15 @@ class Cache:
         from sayso.cleanup import saved  # Most passes find nothing to delete, and need no SQLite.
 
         with suppress(OSError):
-            used = folder.stat().st_mtime
+            used, delete = folder.stat().st_mtime, partial(discard, folder, self._check)
             if kind == OUTPUT:
-                yield _Item(used, folder, partial(self._unless_open, folder.name, used, partial(discard, folder)))
+                yield _Item(used, folder, partial(self._unless_open, folder.name, used, delete))
             elif kind == SNAPSHOTS and (sessions := saved.sessions(folder, self._patience)):
                 for session, taken in sessions.items():
                     forget = partial(saved.forget, folder, session, self._patience, self._check)
                     yield _Item(taken, folder, partial(self._unless_open, session, 0, forget))
             else:
-                yield _Item(used, folder, partial(discard, folder))
+                yield _Item(used, folder, delete)
 
     def _unless_open(self, session: str, used: float, delete: Callable[[], object]) -> None:
         try:
@@ -115,4 +111,4 @@ class Cache:
 
 def ledger_bytes(home: Home) -> int:
     """How much room the ledgers take. They are no part of the cache."""
-    return measure(home.sessions, _go_on)[0]
+    return measure(home.sessions, go_on)[0]

@@ -22,7 +22,7 @@ def sessions(folder: Path, patience: float) -> dict[str, float]:
 
 def forget(folder: Path, session: str, patience: float, check: Callable[[], None]) -> None:
     """The folder itself goes with its last session, unless another is about to save there."""
-    if sessions(folder, patience).keys() <= {session} and discard(folder):
+    if sessions(folder, patience).keys() <= {session} and discard(folder, check):
         return
     try:
         with held(folder, create=False), closing(Objects(folder, patience)) as objects:

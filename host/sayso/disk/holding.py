@@ -3,12 +3,12 @@
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sayso.disk.home import private_folder
-from sayso.disk.scratch import remove_tree
+from sayso.disk.scratch import go_on, remove_tree
 
 DISCARDED = ".discarded-"
 """How the name of a folder begins while it is being deleted."""
@@ -35,13 +35,13 @@ def is_held(folder: Path) -> bool:
         return not _claim(descriptor)
 
 
-def discard(folder: Path) -> bool:
+def discard(folder: Path, check: Callable[[], None] = go_on) -> bool:
     """Delete `folder` unless it is held. It leaves its place in one step, so nobody finds half of it."""
     with _opened(folder) as descriptor:
         if not (_claim(descriptor) and _is_at(descriptor, folder)):
             return False
         os.rename(folder, away := tempfile.mkdtemp(dir=folder.parent, prefix=DISCARDED))
-    remove_tree(Path(away))
+    remove_tree(Path(away), check)
     return True
 
 

@@ -16,10 +16,14 @@ async def remove_scratch(root: Path) -> None:
         await asyncio.to_thread(remove_tree, root)
 
 
-def remove_tree(root: Path) -> None:
-    """As `remove_scratch`, in the caller's own thread."""
+def go_on() -> None:
+    """A `check` that never gives up."""
+
+
+def remove_tree(root: Path, check: Callable[[], None] = go_on) -> None:
+    """As `remove_scratch`, in the caller's own thread. `check` is called often, and may raise to give up."""
     with contextlib.suppress(OSError):
-        _remove_tree(str(root))
+        _remove_tree(str(root), check)
 
 
 def sweep(folder: Path, abandoned: Callable[[str], bool]) -> None:
@@ -29,13 +33,14 @@ def sweep(folder: Path, abandoned: Callable[[str], bool]) -> None:
             remove_tree(path)
 
 
-def _remove_tree(root: str) -> None:
+def _remove_tree(root: str, check: Callable[[], None]) -> None:
     # shutil.rmtree gives up on a folder of mode 0 or a very deep tree, and a worker can make both.
     # So each folder is opened up and moved to the top before it is emptied.
     folders = [root]
     while folders:
         folder = folders.pop()
         for entry in list(os.scandir(folder)):
+            check()
             if entry.is_dir(follow_symlinks=False):
                 os.chmod(entry, 0o700)
                 folders.append(tempfile.mkdtemp(dir=root))

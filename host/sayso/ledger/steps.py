@@ -63,7 +63,7 @@ class Steps:
         """The undos since the last turn, in words for the model."""
         lines = []
         for event in self.untold:
-            verb = "undid" if isinstance(event, e.Undone) else "restored, after undoing them,"
+            verb = "undid" if isinstance(event, e.Undone) else "redid"
             more = f" and {event.files - len(event.paths)} more" * (event.files > len(event.paths))
             what = f"{'some of ' * (not event.finished)}the changes to files of {describe(event.step)}"
             lines.append(f"[sayso] The person {verb} {what}: {', '.join(event.paths)}{more}.")

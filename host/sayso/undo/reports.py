@@ -27,8 +27,11 @@ class Report:
     diffs: tuple[tuple[str, str], ...] = ()
 
 
-def of_step(step: str, changes: Changes, objects: Objects, mask: Mask, stop: threading.Event) -> Report:
-    """What a step changed. Past a limit, files are only named."""
+def of_step(
+    step: str, changes: Changes, within: str | None, objects: Objects, mask: Mask, stop: threading.Event
+) -> Report:
+    """What a step changed: anywhere, or `within` one file or folder. Past a limit, files are only named."""
+    changes = {path: it for path, it in changes.items() if within is None or f"{path}/".startswith(f"{within}/")}
     diffs: list[tuple[str, str]] = []
     files, unshown, room = [], [], _MOST_DIFF_CHARACTERS
     uncovered = {path: change.left_out for path, change in listed(changes).items() if change.left_out}
@@ -44,7 +47,8 @@ def of_step(step: str, changes: Changes, objects: Objects, mask: Mask, stop: thr
             else:
                 unshown.append(f"{name} ({what})")
             files.append({"path": mask(path), "change": what, "diff": diff})
-    lines = [f"{_sentence(describe(step))} changed {_count(len(files) + len(uncovered))}."]
+    where = f" at {label(within)}" if within else ""
+    lines = [f"{_count(len(files) + len(uncovered))}{where} changed in {describe(step)}."]
     lines += _block(f"Too much to show. For one of these: /diff {step} FILE", unshown)
     lines += _block("Not covered:", (f"{_name(path, changes[path], mask)}: {why}" for path, why in uncovered.items()))
     return Report("\n".join(lines), {"step": step, "files": files, "left": _reasons(uncovered, mask)}, tuple(diffs))
@@ -78,10 +82,6 @@ def _block(heading: str, items: Iterable[str]) -> list[str]:
 
 def _count(files: int) -> str:
     return f"{files:,} file{'s' * (files != 1)}"
-
-
-def _sentence(text: str) -> str:
-    return text[0].upper() + text[1:]
 
 
 def _name(path: str, change: Change, mask: Mask) -> str:

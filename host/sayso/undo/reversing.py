@@ -18,9 +18,7 @@ async def show(recorder: Recorder, step: Step, within: str | None, mask: Mask) -
     """What a step changed: anywhere, or `within` one file or folder."""
 
     def work(snapshots: Snapshots, stop: threading.Event) -> Report:
-        changes = snapshots.changes(step.spans)
-        chosen = {path: it for path, it in changes.items() if within is None or f"{path}/".startswith(f"{within}/")}
-        return reports.of_step(step.name, chosen, snapshots.objects, mask, stop)
+        return reports.of_step(step.name, snapshots.changes(step.spans), within, snapshots.objects, mask, stop)
 
     return await recorder.work(work)
 
