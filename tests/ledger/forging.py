@@ -68,7 +68,9 @@ def forge(lines, key=None):
 
 def facts(state):
     """All of a session's state, in a form that compares by value."""
-    return vars(state) | {"lifecycle": vars(state.lifecycle), "conversation": vars(state.conversation)}
+    if type(state).__eq__ is not object.__eq__ or not hasattr(state, "__dict__"):
+        return state
+    return {name: facts(value) for name, value in vars(state).items()}
 
 
 def files_of(session):
