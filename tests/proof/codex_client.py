@@ -53,17 +53,14 @@ def program(tmp_path_factory):
     return folder / "node_modules/.bin/codex"
 
 
+def reply(**item):
+    created, completed = ({"type": f"response.{how}", "response": {"id": "r"}} for how in ("created", "completed"))
+    return raw(sse(created, {"type": "response.output_item.done", "item": item}, completed))
+
+
 def calling(name, arguments):
-    item = {"type": "function_call", "namespace": "mcp__sayso", "name": name, "arguments": json.dumps(arguments)}
-    response = {"id": "resp_1"}
-    done = {"type": "response.output_item.done", "item": item | {"call_id": f"call_{os.urandom(4).hex()}"}}
-    return raw(
-        sse(
-            {"type": "response.created", "response": response},
-            done,
-            {"type": "response.completed", "response": response},
-        )
-    )
+    named = {"namespace": "mcp__sayso", "name": name, "call_id": f"call_{os.urandom(4).hex()}"}
+    return reply(type="function_call", arguments=json.dumps(arguments), **named)
 
 
 @pytest.fixture
@@ -73,7 +70,8 @@ def codex(program, tmp_path, workspace, server, sayso_home):
     (home / "config.toml").write_text(OFFLINE.format(url=server.url) + SETTINGS)
 
     def run(*calls):
-        server.add(*(calling(*each) for each in calls), "Done.")
+        server.add(*(calling(*each) for each in calls))
+        server.add(reply(type="message", role="assistant", content=[{"type": "output_text", "text": "Done."}]))
         with socket.create_server(("127.0.0.1", 0)) as proxy:
             nowhere = f"http://127.0.0.1:{proxy.getsockname()[1]}"
             env = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"), nowhere) | {"NO_PROXY": "127.0.0.1"}
@@ -91,22 +89,26 @@ def codex(program, tmp_path, workspace, server, sayso_home):
     return run
 
 
-def test_codex_writes_tools_and_calls_unasked_only_those_that_can_do_no_harm(codex, sayso, workspace):
+def test_codex_writes_tools_and_calls_unasked_only_those_that_can_do_no_harm(codex, sayso, workspace, tmp_path):
     (workspace / "notes").write_text("three short words")
     sources = {"count": COUNT, "wipe": WIPE}
-    *defined, early = codex(
+    *defined, listing = codex(
         *(("extension_define", {"id": name, "source": source}) for name, source in sources.items()),
         ("extension_list", {}),
     )
-    print(defined, early)
     assert all("sayso review --session" in text for text in defined)
+    assert listing.count('"pending"') == 2
     session = re.search(r"--session ([\w-]+)", defined[0])[1]
     for name, text in zip(sources, defined, strict=True):
         sayso.run("extension", "approve", name, "r1", re.search(r"hash (\w{64})", text)[1], "--session", session)
     sayso.run("--resume", session, input="/extension run count r1\n/extension run wipe r1\n")
 
-    counted, refused = codex(("count", {"path": "notes"}), ("wipe", {}))
-    print(counted, refused)
-    assert re.search(r'"words": ?3', counted)
-    assert "What has become of extensions" in counted
-    assert "wiped" not in refused and (workspace / "notes").read_text() == "three short words"
+    first, second, refused = codex(*[("count", {"path": "notes"})] * 2, ("wipe", {}))
+    assert '{"words": 3}' in first and "What has become of extensions" in first
+    assert second.endswith('{"words":3}')  # As Codex itself spells the structured content.
+    assert "approval" in refused and (workspace / "notes").read_text() == "three short words"
+
+    with (tmp_path / "codex/config.toml").open("a") as settings:
+        settings.write('default_tools_approval_mode = "approve"\n')
+    assert "wiped" in codex(("extension_call", {"tool": "wipe"}))[0]
+    assert (workspace / "notes").read_text() == ""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from model_server import ModelServer
+from model_server import ModelServer, status
 from sayso import Code, Notice, SaysoError, Session, load_settings
 
 KEY, OTHER_KEY = "sk-first-0123456789", "sk-second-0123456789"
@@ -30,12 +30,16 @@ async def test_an_effort_is_sent_in_each_providers_own_form(connect, server, nam
         assert server.requests[-1].get(field) == expected
 
 
-async def test_the_person_is_told_once_that_a_model_takes_no_effort(connect, server):
-    wire = connect("openai-chat:gpt-4.1")
-    server.add("Hi.", "Hi.")
+@pytest.mark.parametrize(
+    ("name", "refusals"),
+    [("openai:gpt-4.1", []), ("local", ["Unsupported parameter: 'reasoning_effort'"]), ("ollama:a", ["a does not support thinking"])],
+)
+async def test_the_person_is_told_once_that_a_model_takes_no_effort(connect, server, name, refusals):
+    wire = connect(name)
+    server.add(*(status(400, each) for each in refusals), "Hi.", "Hi.")
     pieces = [piece for _ in range(2) async for piece in wire.model.stream(replace(wire.request, effort="high"))]
     assert sum(isinstance(piece, Notice) for piece in pieces) == 1
-    assert "reasoning_effort" not in server.requests[0]
+    assert ["high" in str(body) for body in server.requests] == [True] * len(refusals) + [False, False]
 
 
 @pytest.fixture

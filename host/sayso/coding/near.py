@@ -1,6 +1,7 @@
 """Find what a model nearly typed, and spell out the difference. It is only ever told: nothing is guessed for it."""
 
 import difflib
+import os
 import unicodedata
 from bisect import bisect_right
 from collections import Counter
@@ -56,10 +57,10 @@ def near_text(typed: str, text: str) -> str | None:
 
 def differences(typed: str, real: str, *, open_start: bool = False, open_end: bool = False) -> str:
     """What `real` has in place of what was typed. At an open side it may go on, as a line does around a piece of it."""
-    real = _excerpt(real, typed)
-    if open_start and (typed in real if open_end else real.endswith(typed)):
+    if typed == real or (open_start and (typed in real if open_end else real.endswith(typed))):
         return ""
-    typed, told = typed[:_LONGEST_LINE], []
+    same = len(os.path.commonprefix([typed, real])) if len(typed) > _LONGEST_LINE else 0
+    typed, real, told = typed[same : same + _LONGEST_LINE], _excerpt(real[same:], typed[same:]), []
     for kind, a, b, c, d in difflib.SequenceMatcher(None, typed, real, autojunk=False).get_opcodes():
         before, after = open_start and a == 0, open_end and b == len(typed)
         if kind == "equal" or (kind == "insert" and (before or after)):

@@ -23,6 +23,8 @@ PATIENCE_SECONDS = 600
 
 _Context = ServerRequestContext[None]
 _KEY = "answer"
+_SHOW_ONLY_THE_VALUE = ("codex", "claude-code", "Visual Studio Code")
+"""Given structured content, these clients show their model nothing else, so it would miss news and pictures."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Calling:
         except BaseException:
             call.task.cancel()
             raise
-        return _result(await call.task)
+        return _result(ctx, await call.task)
 
     def _begin(self, ctx: _Context, params: types.CallToolRequestParams) -> _Call:
         offer = ctx.session.client_capabilities and ctx.session.client_capabilities.elicitation
@@ -121,8 +123,11 @@ def _form(question: Question) -> types.ElicitRequestFormParams:
     return types.ElicitRequestFormParams(message=message, requested_schema=schema)
 
 
-def _result(answer: Answer) -> types.CallToolResult:
+def _result(ctx: _Context, answer: Answer) -> types.CallToolResult:
     first, *asides = (types.TextContent(text=text) for text in answer.texts)
     images = (types.ImageContent(data=each.data, mime_type=each.media_type) for each in answer.images)
     content: list[Any] = [first, *images, *asides]
-    return types.CallToolResult(content=content, structured_content=answer.value, is_error=answer.failed)
+    client = ctx.session.client_params.client_info.name if ctx.session.client_params else ""
+    says_more = len(content) > 1 or "\n" in first.text  # A value takes one line, and sayso's remarks follow it.
+    value = None if says_more and client.startswith(_SHOW_ONLY_THE_VALUE) else answer.value
+    return types.CallToolResult(content=content, structured_content=value, is_error=answer.failed)

@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from typing import cast
 
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
@@ -17,8 +18,10 @@ from pydantic_ai.messages import (
     ThinkingPartDelta,
 )
 from pydantic_ai.models import ModelRequestParameters, create_async_httpx2_client
+from pydantic_ai.settings import ThinkingLevel
 from pydantic_ai.tools import ToolDefinition
 
+from sayso.config.providers import Effort
 from sayso.providers import clients, failures, valid
 from sayso.providers.endpoint import Endpoint
 from sayso.providers.model import ModelError, Request
@@ -31,6 +34,7 @@ from sayso.values.updates import Notice
 from sayso_approvals.errors import Code
 
 _ABOUT_IMAGES = re.compile(r"\b(images?|image_url|vision|multi-?modal)\b", re.IGNORECASE)
+_ABOUT_EFFORT = re.compile(r"effort|not support (thinking|reasoning)|think value", re.IGNORECASE)
 _LONG_HISTORY = 2000  # In tokens. A shorter one is not what keeps a request from fitting.
 
 
@@ -46,7 +50,8 @@ class Adapter:
         self._transcript = self._new_transcript()
         self._tools: tuple[Sequence[ToolSpec], list[ToolDefinition]] = ((), [])
         profile = self._model.profile
-        self._ignores_effort = not (profile.get("supports_thinking") or profile.get("thinking_always_enabled"))
+        self._reasons = profile.get("supports_thinking") or profile.get("thinking_always_enabled")
+        self._unsent_efforts: set[Effort | None] = {None, "default"}
         # A server of the person's own is rarely started with all the context that its model could take.
         self.published_window = None if endpoint.local else self._model.context_window
         self.stated_window: int | None = None
@@ -57,9 +62,8 @@ class Adapter:
 
     async def stream(self, request: Request) -> AsyncGenerator[Text | Thinking | Notice | Reply, None]:
         """Yield pieces of text and thinking as they arrive, then the whole reply. Raise ModelError on failure."""
-        if self._ignores_effort and request.effort not in (None, "default", "off"):
-            self._ignores_effort = False  # Saying it once is enough.
-            yield Notice(message=f"{self._endpoint.name} is not known to take an effort, so none is sent.")
+        if not self._reasons and request.effort not in self._unsent_efforts:
+            yield self._without_effort(request, f"{self._endpoint.name} is not known to take an effort.")
         transcript = self._new_transcript(needs_pictures=True) if request.max_tokens else self._transcript
         while True:
             started = False
@@ -73,9 +77,11 @@ class Adapter:
                 failure = failures.classify(error, self._endpoint, self._transport.proxy)
                 unexplained = failure.code is Code.MODEL_REJECTED and failures.is_unexplained(error)
                 window = failures.stated_context_window(error)
-            # An image that the server refuses would otherwise fail every later request of the session.
-            about_images = _ABOUT_IMAGES.search(failure.message.removeprefix(self._endpoint.name))
-            if started or failure.retry_after or not (about_images and transcript.leave_out_images()):
+            # An effort or an image that the server refuses would otherwise fail every later request of the session.
+            said = "" if started or failure.retry_after else failure.message.removeprefix(self._endpoint.name)
+            if not failure.transient and _ABOUT_EFFORT.search(said) and request.effort not in self._unsent_efforts:
+                yield self._without_effort(request, failure.message)
+            elif not (_ABOUT_IMAGES.search(said) and transcript.leave_out_images()):
                 break
         if unexplained and await self._takes_less(request):
             message = f"{failure.message} (a short request is accepted, so this one seems too long)"
@@ -88,6 +94,10 @@ class Adapter:
         """Close the connections."""
         async with self._model:  # Leaving the model's context is what closes a client that the library made.
             await self._http.aclose()
+
+    def _without_effort(self, request: Request, why: str) -> Notice:
+        self._unsent_efforts.add(request.effort)
+        return Notice(message=f"{why} Going on without the effort {request.effort}.")
 
     async def _takes_less(self, request: Request) -> bool:
         """Whether the server begins to answer the same request without its long history. No wording is needed."""
@@ -118,8 +128,8 @@ class Adapter:
         settings = self._settings.copy()
         if most := request.max_tokens:
             settings["max_tokens"] = min(most, settings.get("max_tokens", most))
-        if request.effort is not None and request.effort != "default":
-            settings["thinking"] = False if request.effort == "off" else request.effort
+        if request.effort not in self._unsent_efforts:
+            settings["thinking"] = cast(ThinkingLevel, request.effort != "off" and request.effort)
         parameters = ModelRequestParameters(
             instruction_parts=[InstructionPart(valid.text(request.system))] if request.system else [],
             function_tools=self._definitions(request.tools),

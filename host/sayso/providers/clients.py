@@ -85,8 +85,8 @@ def _for_openai_sdk(model: Any, settings: ModelSettings, endpoint: Endpoint) -> 
             client._custom_headers.pop(line.partition(":")[0].strip(), None)  # The SDK has no public way to do this.
     if isinstance(model, OpenAIChatModel):
         _send_as_it_is(client.chat.completions, "messages", alternating)
-        # The library cannot know what a server of the person's own runs. They ask for an effort if it takes one.
-        profile = ModelProfile(supports_thinking=True) if endpoint.local else ModelProfile()
+        # The library leaves out an effort for a model that it does not know. The server can say if it takes none.
+        profile = ModelProfile(supports_thinking=True)
         if re.search(_MISTRAL_FAMILY, endpoint.model):
             profile["tool_call_id_length"] = 9
         return with_separate_calls(model, profile), settings

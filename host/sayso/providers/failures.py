@@ -77,8 +77,7 @@ def _kind(error: Exception, said: str, endpoint: Endpoint) -> tuple[Code, str]:
     rejected = isinstance(error, library.ModelRequestRejectedError | library.UserError | library.ContentFilterError)
     rejected |= "invalid_prompt" in f"{body} {said}"  # Inside a stream, where there is no status to go by.
     if rejected or (status is not None and status < 500 and status != 409):
-        mend = "/effort default" if re.search(r"effort|thinking|reasoning", said, re.IGNORECASE) else "/compact"
-        return Code.MODEL_REJECTED, f"The same request would fail again. Try {mend}, or another model with /model."
+        return Code.MODEL_REJECTED, "The same request would fail again. Try /compact, or another model with /model."
     # What is left is a fault of the server, or a stream that could not be read. Another sample may be fine.
     return Code.MODEL_UNAVAILABLE, "Try again later, or switch with /model."
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from itertools import groupby
 from typing import Any, Literal
 
 from pydantic_ai.messages import (
@@ -57,6 +56,8 @@ class Transcript:
         self._id_length = profile.get("tool_call_id_length")
         self._entries: list[_Entry] = []
         self._ids: set[str] = set()
+        self._grouped: tuple[int, list[ModelMessage]] = (0, [])
+        """How many entries there are up to the latest reply, and the messages that they make."""
 
     def convert(self, messages: Sequence[Message]) -> list[ModelMessage]:
         """The messages in the library's form. Those that begin the previous history too are not converted again."""
@@ -71,24 +72,22 @@ class Transcript:
         for message in messages[kept:]:
             self._entries.append(self._entry(message))
 
-        converted: list[ModelMessage] = []
-        pieces = (entry.converted for entry in self._entries)
-        for _, run in groupby(pieces, lambda piece: isinstance(piece, ModelResponse)):
-            request: list[ModelRequestPart] = []
-            for piece in run:
-                if isinstance(piece, ModelResponse):
-                    converted.append(piece)
-                elif isinstance(piece, UserPromptPart) and request and isinstance(request[-1], UserPromptPart):
-                    request[-1] = _joined(request[-1], piece)
-                else:
-                    request.append(piece)
-            if request:
-                converted.append(ModelRequest(request))
-        return converted
+        begun, converted = self._grouped if self._grouped[0] <= kept else (0, [])
+        request: list[ModelRequestPart] = []
+        for count, entry in enumerate(self._entries[begun:], begun + 1):
+            if isinstance(piece := entry.converted, ModelResponse):
+                converted += [ModelRequest(request), piece] if request else [piece]
+                begun, request = count, []
+            elif isinstance(piece, UserPromptPart) and request and isinstance(request[-1], UserPromptPart):
+                request[-1] = _joined(request[-1], piece)
+            else:
+                request.append(piece)
+        self._grouped = begun, converted
+        return [*converted, ModelRequest(request)] if request else converted.copy()
 
     def leave_out_images(self) -> bool:
         """Put a note in place of each image converted so far. Return whether there was one."""
-        found = False
+        found, self._grouped = False, (0, [])
         for entry in self._entries:
             part = entry.converted
             if not isinstance(part, ModelResponse) and isinstance(part.content, list) and not self._needs_pictures:
