@@ -219,7 +219,9 @@ class _Conversation:
             finally:
                 self._turning = False
                 self._transcript.rest()
-            self._composer.hand_back(Entry(text, command=False) for text in result.undelivered)
+            # A huge paste would be in the way of the next message. The Up key still finds it.
+            editable = [text for text in result.undelivered if len(text) <= 100_000]
+            self._composer.hand_back(Entry(text, command=False) for text in editable)
             if result.code == Code.TURN_ABORTED:
                 self._screen.say("Stopped.", "yellow")
             elif not result.ok:
@@ -276,7 +278,7 @@ class _Conversation:
             self._session.abort()
             self._stop("Stopped.")
         elif self._composer.buffer.text:
-            self._composer.buffer.reset()
+            self._composer.clear()
         elif time.monotonic() - self._interrupted < _SECOND_PRESS_SECONDS:
             self._composer.send("/quit")
         else:
