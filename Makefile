@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests start Python hundreds of times, and without cached bytecode each start compiles sayso anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench docs oldest packaging packages projects fuzz gates
+.PHONY: demo test lint bench docs oldest packaging packages projects codex fuzz gates
 
 demo: $(VENV)/.installed
 	$(BIN)/sayso demo
@@ -38,6 +38,9 @@ packages: $(VENV)/.installed-dev
 
 projects: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/proof/real_projects.py
+
+codex: $(VENV)/.installed-dev
+	$(BIN)/pytest tests/proof/codex_client.py
 
 fuzz: $(VENV)/.installed-fuzz
 	PYTHONPATH=tests MALLOC_ARENA_MAX=1 $(BIN)/python -m proof.full_size

@@ -93,6 +93,7 @@ TEXT = "# Fruit\r\nIt\u2019s ripe, they say.\r\nif ripe:\r\n\teat(plum,\u00a0pea
         ("if ripe:\n    eat(", "begins at line 3, and differs at line 4", "has 1 tab where you wrote 4 spaces:"),
         ("pear)\n\trest(after=brunch)\n", "differs at line 5", "has 'l' where you wrote 'br':"),
         ("rest(afters=lunch)", "is at line 5", "has nothing where you wrote 's':"),
+        pytest.param("x" * 5000 + " Its last", "is at line 6", "(U+200B ZERO WIDTH SPACE) where", id="long"),
         ("Its last word", "is at line 6", "(U+200B ZERO WIDTH SPACE) where you wrote nothing:"),
     ],
 )

@@ -32,7 +32,11 @@ async def test_an_effort_is_sent_in_each_providers_own_form(connect, server, nam
 
 @pytest.mark.parametrize(
     ("name", "refusals"),
-    [("openai:gpt-4.1", []), ("local", ["Unsupported parameter: 'reasoning_effort'"]), ("ollama:a", ["a does not support thinking"])],
+    [
+        ("openai:gpt-4.1", []),
+        ("local", ["Unsupported parameter: 'reasoning_effort'"]),
+        ("ollama:a", ["a does not support thinking"]),
+    ],
 )
 async def test_the_person_is_told_once_that_a_model_takes_no_effort(connect, server, name, refusals):
     wire = connect(name)

@@ -1,7 +1,6 @@
 """Find what a model nearly typed, and spell out the difference. It is only ever told: nothing is guessed for it."""
 
 import difflib
-import os
 import unicodedata
 from bisect import bisect_right
 from collections import Counter
@@ -15,6 +14,7 @@ _LOOKALIKES = str.maketrans(
     | dict.fromkeys("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069", "")
 )
 _LONGEST_LINE = 400
+_CONTEXT = 20
 _MOST_COMPARED = 20_000
 _MOST_DIFFERENCES = 3
 
@@ -59,7 +59,8 @@ def differences(typed: str, real: str, *, open_start: bool = False, open_end: bo
     """What `real` has in place of what was typed. At an open side it may go on, as a line does around a piece of it."""
     if typed == real or (open_start and (typed in real if open_end else real.endswith(typed))):
         return ""
-    same = len(os.path.commonprefix([typed, real])) if len(typed) > _LONGEST_LINE else 0
+    unequal = (at for at, (ours, theirs) in enumerate(zip(typed, real, strict=False)) if ours != theirs)
+    same = max(next(unequal, min(len(typed), len(real))) - _CONTEXT, 0) if len(typed) > _LONGEST_LINE else 0
     typed, real, told = typed[same : same + _LONGEST_LINE], _excerpt(real[same:], typed[same:]), []
     for kind, a, b, c, d in difflib.SequenceMatcher(None, typed, real, autojunk=False).get_opcodes():
         before, after = open_start and a == 0, open_end and b == len(typed)
@@ -89,7 +90,7 @@ def _excerpt(line: str, typed: str) -> str:
     if len(line) <= _LONGEST_LINE:
         return line
     pieces = ((at, line.find(typed[at : at + 8])) for at in range(0, min(len(typed), _LONGEST_LINE), 4))
-    start = max(next((found - at for at, found in pieces if found >= 0), 0) - 20, 0)
+    start = max(next((found - at for at, found in pieces if found >= 0), 0) - _CONTEXT, 0)
     return line[start : start + _LONGEST_LINE]
 
 
