@@ -67,6 +67,8 @@ class Lifecycle:
         self.missed = MissedGuards()
         self.blocked: Callable[[Target], SaysoError | None] = lambda target: None
         """Why these bytes may not run right now. A live session looks that up, and a reader of its ledger cannot."""
+        self.distrusted: dict[int, str] = {}
+        """By its seq, why an approval's signatures no longer suffice. A session finds that out as it resumes."""
         self.in_turn = False
         self.key = key
         self.key_since = 0
@@ -143,6 +145,9 @@ class Lifecycle:
         if not revision.approval or revision.approval.seq < self.key_since:
             hint = f"Review it again with: {command('inspect', target)}"
             raise SaysoError(Code.NOT_APPROVED, f"{target} was approved with an earlier signing key", hint)
+        if why := self.distrusted.get(revision.approval.seq):
+            hint = f"Review it with: {command('inspect', target)}"
+            raise SaysoError(Code.NOT_APPROVED, f"the signatures of {target} no longer suffice: {why}", hint)
         return Permit(target, revision.approval, restart, _ISSUED_HERE)
 
     def check(self, receipt: r.Receipt) -> None:

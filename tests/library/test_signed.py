@@ -60,7 +60,7 @@ def rename(file, team, *, claim=False):
 
 
 def revoke(file, team, *, krl):
-    revoked = team.key("bob").with_suffix(".pub")
+    (revoked := team.folder / "revoked").write_text(f"{team.public('eve')}\r{team.public('bob')}\r\n", "utf-8-sig")
     if krl:
         keygen("-k", "-f", revoked := team.folder / "krl", team.key("bob").with_suffix(".pub"))
     team.trust("ada", "bob", required=2, revoked=revoked)
@@ -84,7 +84,7 @@ FAULTS = {
     "does not sign what it is said to": lambda file, team: rename(file, team, claim=True),
     "is not a trusted signer": trusting("ada", "eve"),
     "more than once, and": trusting("ada", ("ada@example.com", "bob")),
-    "(work@example.com); work@example.com has signed more": trusting(
+    "only work@example.com; work@example.com has signed more": trusting(
         ("work@example.com", "ada"), ("home@example.com", "ada"), ("home@example.com", "bob")
     ),
     "has expired": trusting("ada", ('bob@example.com valid-before="20200101"', "bob")),
@@ -110,11 +110,23 @@ async def test_guarantee_2_bad_signatures_start_nothing(signed, team, open_sessi
     assert len(session.extensions.waiting()) == 1
 
 
+async def test_guarantee_2_a_resumed_session_restores_nothing_on_a_key_that_was_revoked(signed, team, open_session):
+    await (first := await open_session()).close()
+    await (second := await open_session(resume=first.id)).extensions.restore()
+    await second.close()
+    revoke(signed, team, krl=False)
+    third = await open_session(resume=first.id)
+    assert "bob@example.com is revoked" in (await failure(third.extensions.restore())).message
+    await third.extensions.approve(third.extensions.review("hello").target)
+    await third.extensions.restore()
+    assert receipts(third) == ["denied r1 EXTENSION_NOT_APPROVED", "approved r1", "started r1"]
+
+
 async def test_files_as_people_save_and_merge_them_count_the_same(signed, team, open_session):
     ada, bob = sig(signed).read_text().split("\n\n")
     merged = f"<<<<<<< HEAD\n{ada}\n=======\n{bob}>>>>>>> bob".replace("\n", " \r\n")
     sig(signed).write_text(merged, "utf-8-sig")
-    team.signers.write_text(team.signers.read_text(), "utf-8-sig", newline="\r\n")
+    team.signers.write_text(team.signers.read_text(), "utf-8-sig", newline="\r")
     assert receipts(await open_session())[-1] == "started r1"
 
 

@@ -82,13 +82,17 @@ def verify(
 
 def verify_approval(approval: Approved, signers: Path, *, revoked: Path | None = None) -> Verdict:
     """Judge again the signatures on which an approval rests, as of the time that it states."""
-    named = approval.extension, approval.hash or "", approval.lock
-    signatures = (Signature(Statement(*named, each.time), each.signature) for each in approval.signers or ())
     try:
         at = datetime.fromisoformat(approval.time).astimezone()
     except (ValueError, OverflowError):
         return Verdict((), ("the approval states no valid time",))
-    return verify(signatures, signers, revoked=revoked, at=at)
+    return verify(signatures_of(approval), signers, revoked=revoked, at=at)
+
+
+def signatures_of(approval: Approved) -> list[Signature]:
+    """Those on which an approval rests."""
+    named = approval.extension, approval.hash or "", approval.lock
+    return [Signature(Statement(*named, each.time), each.signature) for each in approval.signers or ()]
 
 
 def key_of(signature: Signature) -> str | None:
@@ -178,7 +182,8 @@ def _read(path: Path) -> bytes:
         raise SaysoError(Code.FILE_UNREADABLE, message, "Check the path and its permissions.") from None
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise SaysoError(Code.FILE_UNREADABLE, f"{path} is not UTF-8", "Save the file as UTF-8.")
-    return content
+    # After a lone CR, ssh-keygen would take the next key for a comment.
+    return content if content.startswith(b"SSHKRL\n") else b"\n".join([*content.splitlines(), b""])
 
 
 def _nameless(files: ExitStack, content: bytes) -> IO[bytes]:

@@ -50,6 +50,7 @@ class KeptExtensions:
         for pin in pins:
             if is_dead(pin) or (pin.workspace != str(scope.workspace) and pin in here.values()):
                 scope.tell(dead_pin(pin, scope.home.config))
+        await self._files.judge_again()
         for each in kept.values() if new else ():
             await self._offer(each, here.get(each.id))
         await self._offer_files(new=new)

@@ -16,6 +16,7 @@ from sayso_approvals.errors import SaysoError
 from sayso_approvals.manifest import Manifest
 from sayso_approvals.permissions import Grants, real_path
 from sayso_approvals.revision import MAX_SOURCE_BYTES, check_id, digest
+from sayso_approvals.transitions import Status
 
 FOLDER = Path(".agents/extensions")
 MOST_FILES = 64
@@ -73,6 +74,16 @@ class WorkspaceFiles:
         time = max(each.time for each in terms.signers or ())
         SignedGuards(self._scope.home, self._scope.workspace).admit(extension, hash, time, guard=manifest.guards)
         return replace(terms, seen=self._as_spelled(manifest))
+
+    async def judge_again(self) -> None:
+        """As a session resumes: a key may have expired or been revoked since its signature approved something."""
+        lifecycle = self._scope.lifecycle
+        for revision in lifecycle.revisions(Status.APPROVED, Status.SUSPENDED):
+            if (approval := revision.approval) and approval.signers:
+                from sayso.library.endorsing import why_distrusted
+
+                if why := await asyncio.to_thread(why_distrusted, self._scope, approval):
+                    lifecycle.distrusted[approval.seq] = why
 
     def _as_spelled(self, manifest: Manifest) -> Grants:
         """The signers read the names of its paths, so no link in this workspace may lead one elsewhere."""

@@ -16,7 +16,8 @@ from sayso.extensions.packages import Lock
 from sayso.extensions.receipts import PERSON
 from sayso.extensions.scope import Scope
 from sayso.extensions.shown import ShownReviews
-from sayso.ledger.signers import NAMESPACE, Signature, Statement, key_of, ssh_keygen, verify
+from sayso.ledger.signers import NAMESPACE, Signature, Statement, key_of, ssh_keygen
+from sayso.library.endorsing import judge
 from sayso.library.files import on_disk
 from sayso.library.signature_files import beside, read_lock, read_signatures, signatures_text
 from sayso.library.signed import FOLDER
@@ -99,12 +100,8 @@ async def _signed_lock(
     same = [each for each in signatures if replace(each.statement, time="") == replace(present, lock=lock.hash)]
     if not same:
         return None
-    if signers := scope.trust.signers:
-        revoked = Path(scope.trust.revoked) if scope.trust.revoked else None
-        for path in filter(None, (Path(signers), revoked)):
-            scope.require_out_of_reach(path)
-        if verify(same, Path(signers), revoked=revoked).people:
-            return lock
+    if judge(scope, same).people:
+        return lock
     again = f"To lock them afresh, which voids the other signatures, delete {beside(file, 'lock')}"
     try:
         if lock.is_part_of(await core.packages.resolve(dependencies, within=lock)):
