@@ -209,6 +209,9 @@ async def test_guarantee_2_the_packages_are_those_that_were_signed(team, open_se
     await team.sign(file, "bob")
     session = await open_session()
     assert await session.extensions.call("version") == "1.0"
+    flagged = await open_session(approve=[f"leafy@{digest(LEAFY.encode())}"])
+    assert await flagged.extensions.call("version") == "1.0"
+    assert len(events(flagged.ledger, "extension/approved")[0]["signers"]) == 2
     assert not (team.home / "library/locks").exists()  # That would let a pin use it after the keys were revoked.
 
     await team.sign(other := team.put("other", LEAFY), "eve")

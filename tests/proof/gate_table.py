@@ -368,9 +368,16 @@ GATES = [
     Gate(
         "the number of signers",
         "host/sayso/library/endorsing.py",
-        "len(verdict.people) >= trust.required and",
-        "verdict.people and",
+        "if len(verdict.people) >= scope.trust.required:",
+        "if verdict.people:",
         "library/test_signed.py::test_guarantee_2_bad_signatures_start_nothing[is not a trusted signer]",
+    ),
+    Gate(
+        "the second look at signatures on resume",
+        "approvals/sayso_approvals/lifecycle.py",
+        "if why := self.distrusted.get(revision.approval.seq):",
+        "if why := None:",
+        "library/test_signed.py::test_guarantee_2_a_resumed_session_restores_nothing_on_a_key_that_was_revoked",
     ),
     Gate(
         "one person with two keys",

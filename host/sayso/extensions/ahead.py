@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from sayso.extensions.approval import Approvals
@@ -164,7 +164,7 @@ class Ahead:
             return
         counted_on = True
         try:
-            if (terms := self._terms(target) or await self._signed(target)) is None:
+            if (terms := await self._terms(target)) is None:
                 counted_on = False
                 return
             async with limit():
@@ -184,12 +184,16 @@ class Ahead:
         if await self._signed(target):
             self._expected.not_started(target)
 
-    def _terms(self, target: Target) -> Terms | None:
+    async def _terms(self, target: Target) -> Terms | None:
         if (target.extension, target.hash) not in self._given.flags:
-            return self._given.pin(target.extension, target.hash)
+            return self._given.pin(target.extension, target.hash) or await self._signed(target)
         reviews = ShownReviews(self._scope.home)
         shown = reviews.get(target) or reviews.of_file(self._scope.workspace, target.hash)
-        return Terms("--approve", shown.grants if shown else None)
+        terms = Terms("--approve", shown.grants if shown else None)
+        with contextlib.suppress(SaysoError):  # It needs no signatures. Any that count add their names and packages.
+            if signed := await self._given.signed(target.extension, target.hash, await self._revisions.load(target)):
+                return replace(terms, signers=signed.signers, lock=signed.lock)
+        return terms
 
     async def _signed(self, target: Target) -> Terms | None:
         """Anyone can put a signature beside a file, so one that does not count makes no guard to be missed."""

@@ -72,6 +72,8 @@ class Reviews:
             return None
         if approval.seq < self._scope.lifecycle.key_since:
             return "It was approved with an earlier signing key"
+        if approval.seq in self._scope.lifecycle.distrusted:
+            return "Its signatures no longer suffice"
         if approval.grants.paths != now.grants.paths:
             return "Its paths lead elsewhere than when it was approved"
         if approval.grants.changes(now.grants) or approval.lock != now.lock:

@@ -111,29 +111,21 @@ class Library:
         """
         with self._changing():
             entries, pins = self._entries(), read_pins(self.home)
-            key, other = (check_id(extension), workspace if alone else None), (extension, None if alone else workspace)
-            note = _Note(approved=digest(source) if approved else None, format=approved or 1, workspace=key[1])
-            same = [each for each in map(entries.get, (key, other)) if each and each.source == source]
-            after = entries | {key: _kept(extension, source, note)}
-            # What it was kept as before goes, unless that is another version or is pinned in another workspace.
-            pinned_elsewhere = any(
-                each.workspace != workspace for each in pins_of(entries.get(other), entries.values(), pins)
+            place, other_place = (workspace, None) if alone else (None, workspace)
+            old, other = (entries.get((check_id(extension), each)) for each in (place, other_place))
+            origin = next((each.origin for each in (old, other) if each and each.source == source), "a session")
+            note = _Note(
+                origin=origin, approved=digest(source) if approved else None, format=approved or 1, workspace=place
             )
-            moved = (
-                other != key and other in entries and (not alone or (entries[other] in same and not pinned_elsewhere))
-            )
-            if moved:
-                del after[other]
-            for kept in entries.values():
-                lost = [
-                    each for each in pins_of(kept, entries.values(), pins) if not _has_its_bytes(each, after.values())
-                ]
-                may_replace(kept, lost)
-            note = note.model_copy(update={"origin": same[0].origin if same else "a session"})
-            moved_from = (other[1],) * moved
-            self._change(
-                _Keeping(extension=extension, source=source.decode(), note=note, pin=pin, moved_from=moved_from)
-            )
+            # What is kept for all stays if it is another version, or if another workspace has pinned it.
+            needed = any(each.workspace != workspace for each in pins_of(other, entries.values(), pins))
+            moves = other is not None and other is not old and not (alone and (needed or other.source != source))
+            staying = (each for each in entries.values() if each is not old and not (moves and each is other))
+            after = [*staying, _kept(extension, source, note)]
+            for kept in filter(None, (old, other)):
+                may_replace(kept, [each for each in pins_of(kept, entries.values(), pins) if not _starts(each, after)])
+            keeping = _Keeping(extension=extension, source=source.decode(), note=note, pin=pin)
+            self._change(keeping.model_copy(update={"moved_from": (other_place,) * moves}))
 
     def add(
         self, extension: str, source: bytes, origin: str, workspace: str | None = None, over: str | None = None
@@ -277,7 +269,7 @@ def pins_of(kept: Kept | None, entries: Collection[Kept], pins: Iterable[Pin]) -
     return [pin for pin in named if offered(entries, pin.workspace).get(pin.extension) == kept]
 
 
-def _has_its_bytes(pin: Pin, entries: Iterable[Kept]) -> bool:
+def _starts(pin: Pin, entries: Iterable[Kept]) -> bool:
     kept = offered(entries, pin.workspace).get(pin.extension)
     return kept is not None and kept.hash == pin.hash
 
