@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import subprocess
@@ -27,11 +26,6 @@ def fetch(url, path, method="GET", **headers):
     response.body = response.read()
     connection.close()
     return response
-
-
-@pytest.fixture
-def api(viewer):
-    return lambda path: json.loads(fetch(viewer.url, f"/TOKEN/api/{path}").body)
 
 
 def test_every_path_needs_the_token(viewer):

@@ -9,6 +9,24 @@ from sayso.history.snapshot import Found, Snapshot, terms_of
 from sayso.values.messages import Usage
 
 _NEIGHBOUR_SHARE = 16
+_QUIET = (
+    *("session", "session/titled", "session/upgraded", "seal", "turn/started", "queue/added", "model/request"),
+    *("prompt/stored", "tools/stored", "source/stored", "extension/intent-scheduled", "network/traffic"),
+)
+_TEXT = "coalesce((SELECT text FROM texts WHERE id = e.id), '')"
+# A turn's end has a text only if the turn failed. A checkpoint with no call behind it is the person's own.
+_IN_CHAT = f"""e.kept IS NULL AND e.type NOT IN {_QUIET} AND CASE e.type
+    WHEN 'turn/ended' THEN {_TEXT} != ''
+    WHEN 'broker/used' THEN {_TEXT} GLOB '* used tool_output: *'
+    WHEN 'tool/started' THEN NOT EXISTS (SELECT 1 FROM links WHERE id = e.id AND relation = 'call')
+    ELSE TRUE END"""
+
+
+class Chat(Listing):
+    """A page of the messages, and of what else a reader of them should know.
+
+    A summary stands where the model gets it, before the first message that it kept. `start` and `end` count so too.
+    """
 
 
 class Page(NamedTuple):
@@ -38,20 +56,31 @@ def page(snapshot: Snapshot, query: Listing) -> Page:
     # The range below is narrower than the whole session's, and SQLite would use only one of the two.
     selection = snapshot.select(query.model_copy(update={"session": None}), terms_of(query.text))
 
+    kinds = _IN_CHAT if isinstance(query, Chat) else "e.message" if query.messages else "TRUE"
+
     def between(first: int, last: int, order: str, limit: int) -> list[int]:
         sql = f"""SELECT e.id {selection.sql} AND {selection.key} BETWEEN :first AND :last
-            {"AND e.message" if query.messages else ""} ORDER BY {selection.key} {order} LIMIT :limit"""
+            AND {kinds} ORDER BY {selection.key} {order} LIMIT :limit"""
         return snapshot.ids(sql, selection.values | {"first": base + first, "last": base + last, "limit": limit})
 
     if query.start is not None:
         keys = between(query.start, SPAN - 1, "ASC", query.limit + 1)
         earlier, later = bool(between(0, query.start - 1, "DESC", 1)), len(keys) > query.limit
         keys = keys[: query.limit]
+        first, last = query.start, keys[-1] - base if later else SPAN
     else:
         end = SPAN if query.end is None else query.end
         keys = between(0, end - 1, "DESC", query.limit + 1)
         earlier, later = len(keys) > query.limit, bool(between(end, SPAN - 1, "ASC", 1))
         keys = keys[: query.limit][::-1]
+        first, last = keys[0] - base if earlier else 0, end - 1
+    if isinstance(query, Chat):
+        sql = f"SELECT e.id, e.kept {selection.sql} AND e.base = :own AND e.kept IS NOT NULL"
+        places = dict(map(tuple, snapshot.db.execute(sql, selection.values | {"own": base})))
+        earlier = earlier or any(place < first for place in places.values())
+        later = later or any(place > last for place in places.values())
+        keys += (key for key, place in places.items() if first <= place <= last)
+        keys.sort(key=lambda key: (places.get(key, key - base), key not in places, key))
     return Page([snapshot.get(key) for key in keys], earlier, later)
 
 

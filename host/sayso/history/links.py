@@ -35,6 +35,8 @@ def names_of(event: Event) -> list[str]:
             return [f"call {event.turn} {call}" for call in calls_of(event)]
         case e.PromptStored() | e.ToolsStored() | e.SourceStored():
             return [f"{event.type} {event.hash}"]
+        case e.JobStarted():
+            return [f"job {event.job}"]
         case r.IntentScheduled():
             return [f"intent {event.intent}"]
         case r.Defined() | r.Updated():
@@ -64,9 +66,13 @@ def pointers_of(event: Event) -> Iterator[Pointer]:
             yield Pointer(event.queued, "queued", "returned")
         case e.Decided(turn=int()):  # Outside a turn no reply holds the call, and its checkpoint is yet to come.
             yield Pointer(f"call {event.turn} {event.tool_call}", "call", "decision")
-        case e.PowerUsed() | e.ProgramStarted() | e.Reached() | e.Traffic() | e.PromptAdded() | e.Resolved():
+        case e.JobStarted():
+            yield Pointer(f"call {event.turn} {event.tool_call}", "call", "job")
+        case e.JobEnded():
+            yield Pointer(f"job {event.job}", "job", "job-end")
+        case e.OfWorker() | e.PromptAdded() | e.Resolved():
             yield Pointer(f"revision {event.extension} {event.revision}", "revision", "activity")
-            if isinstance(event, e.PowerUsed | e.ProgramStarted | e.Reached | e.Traffic) and event.tool_call:
+            if isinstance(event, e.OfWorker) and event.tool_call:
                 yield Pointer(f"call {event.turn} {event.tool_call}", "call", "power")
         case r.Receipt():
             yield from _from_receipt(event)

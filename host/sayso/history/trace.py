@@ -9,7 +9,8 @@ from sayso.history.snapshot import Found, Snapshot
 from sayso.ledger import events as e
 
 _ONWARD = {
-    "checkpoint": ("launch", "intent", "receipt", "power"),
+    "checkpoint": ("launch", "intent", "receipt", "power", "job"),
+    "job": ("job-end",),
     "launch": ("approval", "revision"),
     "intent": ("call", "outcome"),
     "outcome": ("approval",),

@@ -1,122 +1,150 @@
 """The extensions of one session as its receipts tell it, the removed ones included. Source is parsed, never run."""
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from operator import attrgetter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
-from sayso.disk.home import Home
+from sayso.config.settings import Settings
 from sayso.extensions.packages import Lock
 from sayso.extensions.permissions import Permissions
 from sayso.extensions.review import baseline_of, in_words
-from sayso.extensions.shown import Shown, ShownReviews
 from sayso.history import History
 from sayso.history.queries import Citation, Listing, Trace
 from sayso.ledger import events as e
+from sayso.session.remote import Remote
+from sayso.session.verdicts import Failure, Verdict, doubt
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.lifecycle import Lifecycle
+from sayso_approvals.lifecycle import Lifecycle, target_of
 from sayso_approvals.manifest import Reserved
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.record import Event
-from sayso_approvals.review import Subject
+from sayso_approvals.review import Review, Subject, shown
 from sayso_approvals.revision import digest
-from sayso_approvals.transitions import Revision, Status
-from sayso_approvals.visible import visible
+from sayso_approvals.transitions import Revision, Status, Step
+
+
+@dataclass(frozen=True)
+class Approval:
+    """One approval of a revision, with the baseline that its review had, and the receipt that ended it."""
+
+    receipt: r.Approved
+    baseline: Revision | None
+    ended: r.Receipt | None = None
 
 
 @dataclass
-class _Past:
+class PastRevision:
+    """A revision. It is not `verified` if its ledger fails before it, and then it can only be read."""
+
     revision: Revision
     defined: int
-    approval: r.Approved | None = None
-    """The latest, even if it was revoked since."""
+    verified: bool
+    approvals: list[Approval] = field(default_factory=list)
     removed: bool = False
 
-    @property
-    def status(self) -> str:
-        return "removed" if self.removed else self.revision.status
+
+@dataclass(frozen=True)
+class Reading:
+    """A revision to read, with its `review` or else the `problem` with its manifest."""
+
+    hash: str
+    status: str
+    source: str
+    approvals: tuple[Approval, ...]
+    approval: r.Approved | None
+    """The one in force at the line that was asked about, or else the latest, even if it was revoked since."""
+    review: Review | None = None
+    problem: str | None = None
 
 
 class PastExtensions:
-    """It believes receipts up to the first that breaks a rule, so a forged approval never shows as one."""
+    """It believes receipts as far as their ledger verifies. With `settings`, the session is one of this machine."""
 
-    def __init__(self, home: Home, history: History, session: str) -> None:
-        self._home = home
+    def __init__(
+        self, history: History, session: str, judge: Callable[[str], Verdict], settings: Settings | None, *, live: bool
+    ) -> None:
         self._history = history
         self._session = session
+        self._settings = settings
         header = history.event(Citation(session, 0)).event
         assert isinstance(header, e.Header)
         self._workspace = Path(header.workspace)
-        self._revisions: dict[str, dict[str, _Past]] = {}
-        self._receipts: dict[str, list[r.Receipt]] = {}
-        self._lifecycle = lifecycle = Lifecycle(session, PublicKey(header.key))
-        with contextlib.suppress(SaysoError):  # The verification beside it names the line.
-            for event in sorted(
-                [*self._events("extension"), *self._events("session/key-changed")], key=attrgetter("seq")
-            ):
-                if isinstance(event, e.KeyChanged):
-                    lifecycle.change_key(PublicKey(event.key), event.seq)
-                elif isinstance(event, r.Receipt):
-                    lifecycle.check(event)
-                    lifecycle.apply(event)
-                    self._note(event, lifecycle)
+        self._lifecycle = Lifecycle(session, PublicKey(header.key))
+        self.revisions: dict[str, dict[str, PastRevision]] = {}
+        self.receipts: dict[str, list[r.Receipt]] = {}
+        receipts = [each for each in self._events("extension") if isinstance(each, r.Receipt)]
+        self.verdict = judge(session)  # After the reading, so that it covers all that was read.
+        self._live = live
+        for receipt in receipts:
+            self._note(receipt, verified=doubt(self.verdict, receipt.seq) != "unverified")
 
-    def extensions(self) -> list[dict[str, Any]]:
-        """Each extension with its revisions and its timeline."""
-        return [
-            {
-                "id": name,
-                "revisions": [
-                    {"revision": each, "status": past.status} for each, past in self._revisions.get(name, {}).items()
-                ],
-                "receipts": [self._told(receipt) for receipt in receipts],
-            }
-            for name, receipts in self._receipts.items()
-        ]
+    def status(self, past: PastRevision) -> str:
+        """Where a revision stands. After a kill the ledger still says that it runs."""
+        if not past.verified:
+            return "unverified"
+        if past.removed:
+            return "removed"
+        dead = past.revision.status is Status.RUNNING and not self._live
+        return past.revision.require(Step.SUSPEND) if dead else past.revision.status
 
-    def revision(self, extension: str, revision: str) -> dict[str, Any]:
-        """One revision as a person would review it, against the same baseline."""
-        past = self._revisions.get(extension, {}).get(revision)
-        if past is None:
-            raise SaysoError(Code.NOT_FOUND, f"this session has no revision {extension[:80]} {revision[:80]}")
-        source, approval = self._source(past), past.approval
-        found = {
-            "hash": past.revision.target.hash,
-            "status": past.status,
-            "approval": approval and self._told(approval) | {"person": approval.person, "via": approval.via},
-        }
+    def source(self, extension: str, revision: str) -> str:
+        """The source of a revision, with hidden characters spelled out."""
+        return shown(self._source(self._find(extension, revision)))
+
+    def revision(self, extension: str, revision: str, *, against: str | None = None, at: int | None = None) -> Reading:
+        """A revision with its review: `against` another than its baseline, or as approved `at` the line with a seq."""
+        past = self._find(extension, revision)
+        other = self._find(extension, against).revision if against else None
+        then = None if at is None else next((each for each in past.approvals if _holds(each, at)), None)
+        approval = then or (past.approvals[-1] if past.approvals and at is None else None)
+        about = (past.revision.target.hash, self.status(past), self.source(extension, revision))
+        reading = Reading(*about, tuple(past.approvals), approval.receipt if approval else None)
         try:
-            subject = self._subject(past)
+            return replace(reading, review=self._review(past, other, then))
         except SaysoError as error:  # Another version of sayso may have accepted it.
-            return found | {"source": visible(source.decode()), "problem": error.message}
-        baseline = None
-        with contextlib.suppress(SaysoError):
-            if other := baseline_of(past.revision, self._lifecycle):
-                baseline = self._subject(self._revisions[extension][other.target.revision])
-        told = in_words(subject, baseline, status=past.status, revision=past.revision, workspace=self._workspace)
-        if past.status == Status.PENDING and not told.unresolved:
-            ShownReviews(self._home).add(told.target, Shown(grants=told.grants, lock=told.lock))
-        return found | {"source": told.source, "review": told}
+            return replace(reading, problem=error.message)
 
-    def _note(self, receipt: r.Receipt, lifecycle: Lifecycle) -> None:
-        self._receipts.setdefault(receipt.extension, []).append(receipt)
-        revisions = self._revisions.setdefault(receipt.extension, {})
+    def _review(self, past: PastRevision, other: Revision | None, then: Approval | None) -> Review:
+        """What the terminal can review is reviewed as it does. The rest is told from the ledger alone."""
+        target, compared = past.revision.target, self._subject(other) if other else None
+        if self._settings and not (then or past.removed or isinstance(self.verdict, Failure)):
+            return Remote(self._settings, self._session).drawn(target.extension, target.revision, compared)
+        revision = replace(past.revision, approval=then.receipt) if then else past.revision
+        if not compared and (baseline := then.baseline if then else baseline_of(revision, self._lifecycle)):
+            with contextlib.suppress(SaysoError):
+                compared = self._subject(baseline)
+        subject, status = self._subject(revision), self.status(past)
+        return in_words(subject, compared, status=status, revision=revision, workspace=self._workspace)
+
+    def _find(self, extension: str, revision: str) -> PastRevision:
+        if past := self.revisions.get(extension, {}).get(revision):
+            return past
+        raise SaysoError(Code.NOT_FOUND, f"this session has no revision {extension[:80]} {revision[:80]}")
+
+    def _note(self, receipt: r.Receipt, *, verified: bool) -> None:
+        self.receipts.setdefault(receipt.extension, []).append(receipt)
+        revisions, name = self.revisions.setdefault(receipt.extension, {}), receipt.revision or ""
+        if not verified:
+            if isinstance(receipt, r.Defined | r.Updated):
+                revisions.setdefault(
+                    name, PastRevision(Revision(target_of(receipt), receipt.actor), receipt.seq, False)
+                )
+            return
+        self._lifecycle.apply(receipt)
         if isinstance(receipt, r.Defined | r.Updated):
-            revision = lifecycle.revision(receipt.extension, receipt.revision)
-            revisions[revision.target.revision] = _Past(revision, receipt.seq)
-        elif isinstance(receipt, r.Approved):
-            revisions[receipt.revision or ""].approval = receipt
+            revisions[name] = PastRevision(self._lifecycle.revision(receipt.extension, name), receipt.seq, True)
         elif isinstance(receipt, r.Removed):
             for past in revisions.values():
+                _end_approval(past, receipt)
                 past.removed = True
-
-    def _told(self, receipt: r.Receipt) -> dict[str, Any]:
-        named = receipt.model_dump(include={"seq", "time", "type", "revision", "actor"})
-        return named | {"citation": str(Citation(self._session, receipt.seq)), "outcome": receipt.outcome()}
+        elif isinstance(receipt, r.Approved | r.Revoked):
+            _end_approval(past := revisions[name], receipt)
+            if isinstance(receipt, r.Approved):
+                baseline = baseline_of(past.revision, self._lifecycle)
+                past.approvals.append(Approval(receipt, replace(baseline) if baseline else None))
 
     def _events(self, type: str) -> Iterator[Event]:
         start, more = 0, True
@@ -125,7 +153,7 @@ class PastExtensions:
             yield from (each.event for each in page.events)
             start, more = page.events[-1].cited.seq + 1 if page.later else 0, page.later
 
-    def _source(self, past: _Past) -> bytes:
+    def _source(self, past: PastRevision) -> bytes:
         links = self._history.trace(Trace(citation=str(Citation(self._session, past.defined))), 1).links
         for link in (each for each in links if each.relation == "source"):
             stored = self._history.event(Citation(self._session, link.seq)).event
@@ -133,12 +161,26 @@ class PastExtensions:
                 return stored.text.encode()
         raise SaysoError(Code.LEDGER_DAMAGED, f"the ledger holds no source with the hash of {past.revision.target}")
 
-    def _subject(self, past: _Past) -> Subject:
+    def _subject(self, revision: Revision) -> Subject:
         """An approved revision shows the paths and packages that were approved, wherever they would lead today."""
-        target, source, approval = past.revision.target, self._source(past), past.approval
+        target = revision.target
+        past = self._find(target.extension, target.revision)
+        source, approval = (
+            self._source(past),
+            revision.approval or next((it.receipt for it in past.approvals[-1:]), None),
+        )
         manifest = read_manifest(target.extension, source, Reserved(permissions=Permissions))
         grants = approval.grants if approval else manifest.permissions.resolve(self._workspace)
         resolved = self._events("packages/resolved") if manifest.dependencies else ()
         locks = [Lock(each.lock) for each in resolved if isinstance(each, e.Resolved) and each.hash == target.hash]
         lock = next((each for each in reversed(locks) if not approval or approval.lock == each.hash), None)
         return Subject(target, source, manifest, grants, lock.packages if lock else None, lock.hash if lock else None)
+
+
+def _holds(approval: Approval, seq: int) -> bool:
+    return approval.receipt.seq <= seq and not (approval.ended and approval.ended.seq <= seq)
+
+
+def _end_approval(past: PastRevision, receipt: r.Receipt) -> None:
+    if past.approvals and not past.approvals[-1].ended:
+        past.approvals[-1] = replace(past.approvals[-1], ended=receipt)

@@ -1,29 +1,42 @@
 """The JSON that the page asks for. Starlette runs each plain method in a thread."""
 
-import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from itertools import takewhile
 from typing import Any
 
+from pydantic import Field
 from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from sayso.history import History
-from sayso.history.queries import Citation, Listing, Search, Trace, Window
-from sayso.history.snapshot import Found
-from sayso.ledger import events as e
-from sayso.session.exported import Exported
-from sayso.session.records import Records
+from sayso.history.answers import Relative
+from sayso.history.browsing import Chat
+from sayso.history.queries import Listing, Query, Search, Trace
+from sayso.session.verdicts import Failure, Verdict, doubt
+from sayso.session.viewing import Viewing
+from sayso.web import live, shapes
+from sayso.web.asking import CHOICES, read
+from sayso.web.details import detail
+from sayso.web.hashes import hash_page
+from sayso.web.shapes import Json
 from sayso_approvals.errors import Code, SaysoError
 
-_POLL_SECONDS = 0.2
-_ROW_CHARACTERS = 240
-_MESSAGE_CHARACTERS = 6000
-_WINDOW_CHARACTERS = 2000
 _MAX_HITS = 200
-_STATUS = {Code.SESSION_NOT_FOUND: 404, Code.NOT_FOUND: 404, Code.TOOL_INVALID_ARGUMENTS: 400, Code.LEDGER_DAMAGED: 409}
+_STATUS = {
+    Code.SESSION_NOT_FOUND: 404,
+    Code.NOT_FOUND: 404,
+    Code.TOOL_INVALID_ARGUMENTS: 400,
+    Code.LEDGER_DAMAGED: 409,
+    Code.LEDGER_TOO_NEW: 409,
+}
+
+
+class _Comparison(Query):
+    against: str | None = Field(default=None, max_length=1000)
+    at: int | None = None
 
 
 def error_response(request: Request, error: Exception) -> Response:
@@ -33,20 +46,27 @@ def error_response(request: Request, error: Exception) -> Response:
 
 
 class Api:
-    """The routes. Live streams end once `stopping` says so."""
+    """The routes. Each asks for a verdict after it has read, so that the verdict covers what was read.
 
-    def __init__(self, records: Records, history: History, stopping: Callable[[], bool]) -> None:
-        self._records = records
-        self._history = history
+    Live streams and long lists end once `stopping` says so.
+    """
+
+    def __init__(self, viewing: Viewing, stopping: Callable[[], bool]) -> None:
+        self._viewing = viewing
+        self._records = viewing.records
+        self._history = viewing.history
         self._stopping = stopping
 
     def routes(self) -> list[Route]:
         """Each answers GET and HEAD."""
         return [
+            Route("/about", self._about),
             Route("/sessions", self._sessions),
             Route("/search", self._search),
             Route("/events", self._events),
+            Route("/chat", self._chat),
             Route("/event", self._event),
+            Route("/hashes/{hash}", self._hash),
             Route("/sessions/{session}", self._overview),
             Route("/sessions/{session}/live", self._live),
             Route("/sessions/{session}/lineage", self._lineage),
@@ -55,97 +75,110 @@ class Api:
             Route("/sessions/{session}/extensions/{extension}/{revision}", self._revision),
         ]
 
+    def _about(self, request: Request) -> Response:
+        return _json({"choices": CHOICES, "export": bool(self._viewing.export)})
+
+    def _verdicts(self, sessions: Iterable[str]) -> dict[str, Verdict]:
+        found = {}
+        for session in takewhile(lambda _: not self._stopping(), dict.fromkeys(sessions)):
+            with contextlib.suppress(SaysoError):  # It has been deleted since it was listed.
+                found[session] = self._viewing.verdict(session)
+        return found
+
     def _sessions(self, request: Request) -> Response:
-        return _json(self._records.summaries())
+        """With `unjudged`, the list comes at once and without verdicts."""
+        found = {each.id: asdict(each) for each in self._records.summaries()}
+        if "unjudged" in request.query_params:
+            return _json(list(found.values()))
+        return _json(
+            [
+                found[session] | shapes.judged(verdict) | {"running": self._viewing.is_open(session)}
+                for session, verdict in self._verdicts(found).items()
+            ]
+        )
 
     def _search(self, request: Request) -> Response:
-        query = Search.read(request.query_params, from_text=True)
-        return _json(self._history.search(query.model_copy(update={"limit": min(query.limit, _MAX_HITS)})))
+        query = read(Search, request.query_params)
+        page = self._history.search(query.model_copy(update={"limit": min(query.limit, _MAX_HITS)}))
+        verdicts = self._verdicts([*(each.session for each in page.hits), *(each.session for each in page.damaged)])
+        hits = [dict(it) | {"doubt": doubt(verdicts[it.session], it.seq)} for it in page.hits if it.session in verdicts]
+        failing = {session: shapes.verdict_of(it) for session, it in verdicts.items() if isinstance(it, Failure)}
+        return _json(dict(page) | {"hits": hits, "failing": failing})
 
     def _events(self, request: Request) -> Response:
-        query = Listing.read(request.query_params, from_text=True)
-        page = self._history.page(query)
-        return _json(page._asdict() | {"events": [_row(each, with_record=query.messages) for each in page.events]})
+        query = read(Listing, request.query_params)
+        page, verdict = self._history.page(query), self._viewing.verdict(query.session)
+        rows = [(shapes.whole if query.messages else shapes.row)(each, verdict) for each in page.events]
+        return _json(page._asdict() | {"events": shapes.clipped(rows)})
+
+    def _chat(self, request: Request) -> Response:
+        query = read(Chat, request.query_params)
+        page, verdict = self._history.page(query), self._viewing.verdict(query.session)
+        return _json(page._asdict() | {"events": [shapes.message(each, verdict) for each in page.events]})
 
     def _event(self, request: Request) -> Response:
-        query = Trace.read(request.query_params, from_text=True)
-        found = self._history.event(Citation.parse(query.citation))
-        owner = event = found.event
-        if isinstance(event, e.ToolFinished) and event.started and found.cited.extension:
-            owner = self._history.event(Citation(found.cited.session, event.started)).event
-        more = {
-            "record": event.model_dump(exclude_none=True),
-            "revision": vars(owner).get("revision"),
-            "trace": self._history.trace(query),
-            "window": self._history.window(Window(citation=query.citation), _WINDOW_CHARACTERS),
-        }
-        return _json(_row(found, with_record=False) | more)
+        return _json(detail(self._viewing, read(Trace, request.query_params)))
+
+    def _hash(self, request: Request) -> Response:
+        return _json(hash_page(self._viewing, request.path_params["hash"]))
 
     def _overview(self, request: Request) -> Response:
-        return _json(self._figures(request.path_params["session"]))
-
-    def _figures(self, session: str) -> dict[str, Any]:
-        export = self._records.verified if isinstance(self._records, Exported) else None
-        kind = {"export": "receipts" if export.receipts_only else "whole"} if export else {}
-        return dict(self._history.overview(session)) | kind
+        return _json(live.standing(self._viewing, request.path_params["session"]))
 
     def _lineage(self, request: Request) -> Response:
-        return _json(self._history.lineage(request.path_params["session"]))
+        family = self._history.lineage(request.path_params["session"])
+        verdicts = self._verdicts(each.id for each in (family.session, *family.ancestors, *family.descendants))
+
+        def told(relative: Relative) -> Json:
+            return dict(relative) | (shapes.judged(verdicts[relative.id]) if relative.id in verdicts else {})
+
+        ancestors, descendants = list(map(told, family.ancestors)), list(map(told, family.descendants))
+        return _json(
+            dict(family) | {"session": told(family.session), "ancestors": ancestors, "descendants": descendants}
+        )
 
     def _verification(self, request: Request) -> Response:
-        session = request.path_params["session"]
-        self._records.ledger(session)
-        try:
-            verified = self._records.verify(session)
-        except SaysoError as error:
-            return _json({"ok": False, "message": error.message, "hint": error.hint})
-        key, lines = verified.keys[-1], verified.lines
-        found = {"lines": lines, "unsealed": lines - verified.sealed, "key": key.fingerprint, "standing": key.standing}
-        return _json({"ok": True, "receipts_only": verified.receipts_only} | found)
+        return _json(shapes.verdict_of(self._viewing.verdict(request.path_params["session"])))
 
     def _extensions(self, request: Request) -> Response:
-        return _json(self._records.extensions(self._history, request.path_params["session"]).extensions())
+        past = self._viewing.extensions(session := request.path_params["session"])
+        return _json(
+            [
+                {
+                    "id": name,
+                    "revisions": [
+                        {
+                            "revision": each,
+                            "status": past.status(it),
+                            "blocked": self._viewing.blocked(it.revision.target.hash),
+                        }
+                        for each, it in past.revisions[name].items()
+                    ],
+                    "receipts": [shapes.receipt_row(session, each, past.verdict) for each in receipts],
+                }
+                for name, receipts in past.receipts.items()
+            ]
+        )
 
     def _revision(self, request: Request) -> Response:
-        session, extension, revision = request.path_params.values()
-        return _json(self._records.extensions(self._history, session).revision(extension, revision))
+        (session, extension, revision), asked = request.path_params.values(), read(_Comparison, request.query_params)
+        past = self._viewing.extensions(session)
+        found = past.revision(extension, revision, against=asked.against, at=asked.at)
+        approvals = [
+            shapes.receipt_row(session, each.receipt, past.verdict)
+            | {"ended": each.ended and shapes.receipt_row(session, each.ended, past.verdict)}
+            for each in found.approvals
+        ]
+        chosen = next((each for each in approvals if found.approval and each["seq"] == found.approval.seq), None)
+        return _json(
+            vars(found) | {"approvals": approvals, "approval": chosen, "blocked": self._viewing.blocked(found.hash)}
+        )
 
     async def _live(self, request: Request) -> Response:
-        session = request.path_params["session"]
-        self._records.ledger(session)
-        stream = iter(()) if request.method == "HEAD" else self._changes(session)
-        return StreamingResponse(stream, media_type="text/event-stream")
-
-    async def _changes(self, session: str) -> AsyncIterator[bytes]:
-        """The overview, now and whenever the ledger changes. The page then asks for the events that it wants."""
-        seen = None
-        with contextlib.suppress(SaysoError, OSError):  # It is gone, which the page learns when it connects again.
-            while not self._stopping():
-                status = self._records.ledger(session).lstat()
-                if seen != (seen := (status.st_size, status.st_ctime_ns)):
-                    yield b"data: %b\n\n" % to_json(await asyncio.to_thread(self._figures, session))
-                await asyncio.sleep(_POLL_SECONDS)
+        self._records.ledger(session := request.path_params["session"])
+        changes = live.changes(self._viewing, session, self._stopping)
+        return StreamingResponse(iter(()) if request.method == "HEAD" else changes, media_type="text/event-stream")
 
 
 def _json(value: Any, status: int = 200) -> Response:
     return Response(to_json(value, inf_nan_mode="null"), status, media_type="application/json")
-
-
-def _row(found: Found, *, with_record: bool) -> dict[str, Any]:
-    event = found.event
-    row = dict(found.excerpt(_ROW_CHARACTERS))
-    row["milliseconds"] = vars(event).get("milliseconds")
-    row["usage"] = event.message.usage if isinstance(event, e.Replied) else vars(event).get("usage")
-    row["code"] = event.result.code if isinstance(event, e.ToolFinished) else vars(event).get("code")
-    return row | {"record": _clipped(event.model_dump(exclude_none=True))} if with_record else row
-
-
-def _clipped(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _clipped(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_clipped(each) for each in value]
-    if isinstance(value, str) and len(value) > _MESSAGE_CHARACTERS:
-        rest = len(value) - _MESSAGE_CHARACTERS
-        return f"{value[:_MESSAGE_CHARACTERS]}\n[{rest:,} more characters: follow the citation to read them]"
-    return value

@@ -10,9 +10,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Mount, Route
 
+from sayso.config.settings import Settings
 from sayso.gateway.local import mark_own
 from sayso.history import History
 from sayso.session.records import Records
+from sayso.session.viewing import Viewing
 from sayso.web.api import Api, error_response
 from sayso.web.guard import Guard
 from sayso_approvals.errors import Code, SaysoError
@@ -24,7 +26,15 @@ _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xm
 class Viewer:
     """A viewer of every session in `records`. It listens from the moment it is made, so `url` can be handed out."""
 
-    def __init__(self, records: Records, host: str = LOOPBACK, port: int = 8787, *, allow_remote: bool = False) -> None:
+    def __init__(
+        self,
+        records: Records,
+        host: str = LOOPBACK,
+        port: int = 8787,
+        *,
+        allow_remote: bool = False,
+        settings: Settings | None = None,
+    ) -> None:
         host = LOOPBACK if host == "localhost" else host
         if host != LOOPBACK and not allow_remote:
             message = f"listening on {host!r} could show your sessions to other machines, without encryption"
@@ -33,16 +43,16 @@ class Viewer:
             )
         self._socket = _listen(host, port)
         self._mark = _marked(self._socket)
-        self._history = records.history()
+        viewing = Viewing(records, settings)
         token, name = secrets.token_urlsafe(24), f"[{host}]" if ":" in host else host
         if host in ("", "0.0.0.0", "::"):
             name = socket.gethostname()
         self.url = f"http://{name}:{self._socket.getsockname()[1]}/?token={token}"
-        api = Api(records, self._history, lambda: self._server.should_exit)
+        api = Api(viewing, lambda: self._server.should_exit)
         app = Guard(_application(api, token), token, {LOOPBACK, "localhost", name.lower()})
         # No access log: it would hold the token.
         config = uvicorn.Config(app, ws="none", lifespan="off", proxy_headers=False, access_log=False, log_config=None)
-        self._server: uvicorn.Server = _Server(config, self._history)
+        self._server: uvicorn.Server = _Server(config, viewing.history)
 
     def run(self) -> None:
         """Serve until `stop` or a signal."""

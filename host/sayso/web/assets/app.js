@@ -1,71 +1,66 @@
-// Show the view that the address names, and listen to the keyboard.
+// Show the view that the address names.
 //
-// A view is `{node, update?, close?}`. `update(route)` returns true if the view can show that route too.
+// A view is `{node, fits, show, close?}`. It `fits` the routes that it can show. `show(route, place)` loads one, with
+// enough rows for the place that the reader left it at, and resolves to the element that should get the focus.
 
-import { citationHref, currentRoute, href } from "./api.js";
+import "./keys.js";
+import { currentRoute, href, pastedHref } from "./api.js";
 import { fill } from "./dom.js";
-import { empty } from "./parts.js";
+import { hashView } from "./hash.js";
+import { notFound, scrolling } from "./parts.js";
+import { enter, leave, restore } from "./places.js";
+import { firstInSight, scroller } from "./rows.js";
 import { searchView } from "./search.js";
-import { sessionView } from "./session.js";
+import { namesSession, sessionView } from "./session.js";
 import { sessionsView } from "./sessions.js";
 
-const VIEWS = new Map([["", sessionsView], ["search", searchView], ["s", sessionView]]);
-const STEPS = { j: 1, ArrowDown: 1, k: -1, ArrowUp: -1 };
+const VIEWS = new Map([["", sessionsView], ["search", searchView], ["hash", hashView]]);
 
 const main = document.querySelector("main");
 const box = document.querySelector("#search");
-let view;
+let view, latest;
 
-function show() {
-  let route;
+const missingView = () => ({ node: scrolling("Not found", notFound("There is no such page.")), fits() {}, show() {} });
+
+function routeOrNone() {
   try {
-    route = currentRoute();
+    return currentRoute();
   } catch {
-    route = { segments: ["?"], parameters: {} };
+    return { segments: ["?"], parameters: {} };
   }
+}
+
+async function navigate() {
+  leave();
+  const [route, place] = [(latest = routeOrNone()), enter()];
   if (route.segments[0] === "search") box.value = route.parameters.text ?? "";
-  if (view?.update?.(route)) return;
-  view?.close?.();
-  document.title = "sayso";
-  view = VIEWS.get(route.segments[0])?.(route) ?? { node: empty("No such page") };
-  fill(main, view.node);
-  main.focus();
-}
-
-/** Move the focus along the rows of the view. An open detail pane follows it. */
-function step(by) {
-  const rows = [...main.querySelectorAll(".row")];
-  const at = rows.indexOf(document.activeElement.closest(".row") ?? main.querySelector(".row[aria-current]"));
-  const top = (main.querySelector(".feed") ?? main).getBoundingClientRect().top;
-  const next = at < 0 ? rows.find((row) => row.getBoundingClientRect().top >= top) : rows[at + by];
-  next?.focus();
-  if (next?.href && main.querySelector(".detail:not([hidden])")) location.replace(next.href);
-}
-
-function closeDetail() {
-  const pane = main.querySelector(".detail:not([hidden])");
-  if (pane) location.assign(pane.dataset.back);
+  if (!view?.fits(route)) {
+    view?.close?.();
+    document.title = "sayso";
+    view = (namesSession(route) ? sessionView : (VIEWS.get(route.segments[0]) ?? missingView))(route);
+    fill(main, view.node);
+    main.focus();
+  }
+  main.dataset.loading = "true";
+  const shown = view.show(route, place);
+  const before = document.activeElement;
+  const wanted = await shown;
+  if (route !== latest) return;
+  delete main.dataset.loading;
+  const target = (place && restore(place)) || wanted || firstInSight() || scroller();
+  // Whoever is in a field, or has moved on while the view loaded, is left there.
+  const now = document.activeElement;
+  const free = now.matches("body, main, .feed, .scroll") || (now === before && (place || !now.matches("input, select")));
+  if (free) target?.focus({ preventScroll: true });
 }
 
 box.form.addEventListener("submit", (event) => {
   event.preventDefault();
-  const filters = location.hash.startsWith("#/search") ? currentRoute().parameters : {};
-  location.hash = citationHref(box.value) ?? href(["search"], { ...filters, text: box.value });
-  main.focus();
+  const filters = latest.segments[0] === "search" ? latest.parameters : {};
+  location.hash = pastedHref(box.value) ?? href(["search"], { ...filters, text: box.value });
+  (scroller() ?? main).focus();
 });
 
-document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const typing = event.target.matches("input, select");
-  const arrowScrolls = event.key.startsWith("Arrow") && !event.target.matches("a.row");
-  if (event.key === "Escape") typing ? main.focus() : closeDetail();
-  else if (typing || arrowScrolls) return;
-  else if (event.key === "/") box.select(), box.focus();
-  else if (event.key in STEPS) step(STEPS[event.key]);
-  else if (/^[1-4]$/.test(event.key)) main.querySelectorAll(".tabs a")[event.key - 1]?.click();
-  else return;
-  event.preventDefault();
-});
-
-addEventListener("hashchange", show);
-show();
+history.scrollRestoration = "manual";
+addEventListener("hashchange", navigate);
+navigate();

@@ -1,91 +1,129 @@
-// The conversation, as the model was given it.
+// The conversation in the order that the model gets it, with a note for each other thing that happened.
 
-import { eventHref, get, href } from "./api.js";
+import { eventHref, get, href, seqOf } from "./api.js";
 import { fill, h } from "./dom.js";
-import { Feed } from "./feed.js";
-import { badge, cite, clock, count, duration, facts, load, pictures, tokens } from "./parts.js";
+import { Feed, jumps } from "./feed.js";
+import {
+  badge, count, doubtOf, duration, facts, gist, lineLink, load, notFound, pictures, tokens, toneOf, typeOf, when,
+} from "./parts.js";
 
-const FOLD_LINES = 12;
+const FOLDS = { pre: { lines: 12, characters: 2000 }, "p.prose": { lines: 80, characters: 8000 } };
 
-const spell = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+/** The folds that the reader has opened, which stay so when their rows are drawn again. */
+const opened = new Set();
 
-/** Text in a fixed font, of which a long one shows its beginning until it is opened. */
-function output(text) {
-  const lines = text.trimEnd().split("\n");
-  if (lines.length <= FOLD_LINES + 2) return h("pre", lines.join("\n"));
-  const rest = lines.splice(FOLD_LINES);
-  const folded = h("details", h("summary", count(rest.length, "more line")), h("pre", rest.join("\n")));
-  return [h("pre", lines.join("\n")), folded];
+function fold(key, summary, content) {
+  const body = h("div", opened.has(key) && content());
+  const ontoggle = ({ target }) => {
+    opened[target.open ? "add" : "delete"](key);
+    if (!body.firstChild) fill(body, content());
+  };
+  return h("details", { open: opened.has(key), ontoggle }, h("summary", summary), body);
 }
 
-function part({ type, text, name, arguments: given, problem }) {
-  if (type === "text") return h("p.prose", text);
-  if (type === "thinking") return h("details.thinking", h("summary", "Thinking"), h("p.prose", text));
-  const pairs = Object.entries(given).map(([key, value]) => [h("dt", key), h("dd", output(spell(value)))]);
-  return h("div.call", h("code", name), h("dl.fields", pairs), problem && h("p.prose", problem));
+/** A text, of which a long one shows its beginning until it is opened. */
+function folded(key, text, element = "pre") {
+  const most = FOLDS[element];
+  const lines = text.replace(/\n$/, "").split("\n");
+  const head = lines.slice(0, most.lines).join("\n");
+  if (head.length > most.characters) {
+    const rest = Array.from(text);
+    const start = rest.splice(0, most.characters / 2).join("");
+    return [h(element, start), fold(key, count(rest.length, "more character"), () => h(element, rest.join("")))];
+  }
+  if (lines.length <= most.lines) return h(element, head);
+  const rest = lines.slice(most.lines);
+  return [h(element, head), fold(key, count(rest.length, "more line"), () => h(element, rest.join("\n")))];
 }
 
-/** A row of the feed has only the start of each picture, so they are fetched apart. */
+const prose = (key, text) => folded(key, text, "p.prose");
+
+function part({ type, text, name, arguments: given, problem }, key) {
+  if (type === "text") return prose(key, text);
+  if (type === "thinking") return h("div.thinking", fold(key, "Thinking", () => h("p.prose", text)));
+  const spell = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+  const pairs = Object.entries(given).map(([field, value]) => [
+    h("dt", field), h("dd", folded(`${key} ${field}`, spell(value))),
+  ]);
+  return h("div.call", h("code", name), pairs.length > 0 && h("dl.fields", pairs), problem && h("p.prose", problem));
+}
+
 function gallery(citation) {
-  const node = h("div");
-  load(node, async () => pictures((await get(["event"], { citation })).record.result));
+  const node = h("div.gallery");
+  load(node, get(["event"], { citation }), ({ record }) => pictures(record.result));
   return node;
 }
 
 /** The speaker, the tone and the content of each type of message. */
 const MESSAGES = {
-  "message/user": ({ origin, text }) =>
-    origin === "person" ? ["You", "user", h("p.prose", text)] : [origin, "system", h("p.prose", text)],
-  "message/briefing": ({ text }) => ["Briefing", "system", h("p.prose", text)],
-  "model/reply": ({ message }) => [
-    "Model", "assistant", [message.parts.map(part), message.truncated && badge("cut off by the token limit", "warn")],
+  "message/user": ({ origin, text }, { citation }) =>
+    [origin === "person" ? "Person" : origin, origin === "person" ? "user" : "system", prose(citation, text)],
+  "message/briefing": ({ text }, { citation }) => ["Briefing", "system", prose(citation, text)],
+  "model/reply": ({ message }, { citation }) => ["Model", "assistant", [
+    message.parts.map((each, number) => part(each, `${citation} ${number}`)),
+    message.truncated && badge("cut off by the token limit", "warn"),
+  ]],
+  "tool/result": ({ result, reply, attached }, event) => [
+    `Result of ${result.name}${reply == null ? ", called by the person" : ""}`, result.code ? "bad" : "tool",
+    [attached && h("p.prose.faint", attached), folded(event.citation, result.text),
+      event.pictures > 0 && gallery(event.citation)],
   ],
-  "tool/result": ({ result }, { citation }) => [
-    `Result of ${result.name}`, result.code ? "bad" : "tool",
-    [output(result.text), result.image && [badge(result.image.media_type, "system"), gallery(citation)]],
-  ],
-  "context/compacted": ({ shadowed, summary }) => [
-    `Summary of ${count(shadowed, "earlier message")}`, "warn", h("p.prose", summary),
-  ],
+  "context/compacted": ({ shadowed, summary }, { citation }) =>
+    [`Summary of ${count(shadowed, "earlier message")}`, "warn", prose(citation, summary)],
+  "turn/ended": ({ turn, message }) => [`Turn ${turn} did not finish`, "bad", h("p.prose", message)],
 };
 
 function message(event) {
   const [speaker, tone, content] = MESSAGES[event.type](event.record, event);
   const onkeydown = (key) => key.key === "Enter" && key.target === node && (location.hash = eventHref(event));
-  const node = h("article.row.message", { "data-tone": tone, tabindex: -1, onkeydown },
+  const node = h("article.row.message", { "data-tone": event.doubt ?? tone, "data-type": event.type, onkeydown },
     h("div.heading",
-      h("strong", speaker), event.code && badge(event.code, "bad"), event.surface === "shadowed" && badge("shadowed"),
-      facts(tokens(event.usage), duration(event.milliseconds), clock(event.time),
-        cite(event.citation, `#${event.seq}`))),
+      h("strong", speaker), event.code && badge(event.code, "bad"),
+      event.surface === "shadowed" && badge("shadowed"), doubtOf(event),
+      facts(tokens(event.usage), duration(event.milliseconds), when(event.time), lineLink(event))),
     h("div.content", content));
   return node;
 }
 
-/** Links to what the latest request held besides the messages. */
-async function preamble(session) {
+const note = (event) =>
+  h("a.row.note", { href: eventHref(event), "data-tone": toneOf(event) },
+    typeOf(event), h("span.text", doubtOf(event), gist(event)), h("span.seq", `line ${event.seq + 1}`));
+
+const row = (event) => (event.type in MESSAGES ? message : note)(event);
+
+async function latestRequest(session) {
   const [request] = (await get(["events"], { session, type: "model/request", limit: 1 })).events;
-  if (!request) return null;
-  const { links } = (await get(["event"], { citation: request.citation })).trace;
-  const stored = links.filter(({ relation }) => relation === "system-prompt" || relation === "tools");
-  const anchor = (link) => h("a", { href: eventHref(link) }, link.relation.replace("-", " "));
-  return facts(request.text, ...stored.map(anchor));
+  const links = request ? (await get(["event"], { citation: request.citation })).trace.links : [];
+  return [request?.text, links.filter(({ relation }) => relation === "system-prompt" || relation === "tools")];
 }
 
+const preamble = ([model, stored]) =>
+  facts(model, ...stored.map((link) => h("a", { href: eventHref(link) }, link.relation.replace("-", " "))));
+
 export function chatTab(session) {
-  const node = h("div.chat");
+  const onchange = () => (location.hash = href(["s", session, "chat"], { surface: toggle.checked ? "current" : "" }));
+  const toggle = h("input", { type: "checkbox", name: "surface", "aria-keyshortcuts": "f", onchange });
+  const [latest, list] = [h("div.latest"), h("div.list")];
+  const toolbar = h("div.toolbar", h("label", toggle, "Only what the model still sees"), latest,
+    jumps(() => feed, (found) => found?.focus({ preventScroll: true })));
   let feed;
 
-  function show([seq], { surface }) {
-    const onchange = () => (location.hash = href(["s", session, "chat"], { surface: surface ? "" : "current" }));
-    const toggle = h("input", { type: "checkbox", checked: Boolean(surface), onchange });
-    const refocus = node.querySelector("input:focus");
-    const latest = h("div");
-    feed = new Feed({ session, surface, messages: true }, message);
-    fill(node, h("div.toolbar", h("label", toggle, "Only what the model still sees"), latest), feed.node);
-    if (refocus) toggle.focus();
-    feed.open(seq).then(() => feed.row(seq)?.focus());
-    load(latest, () => preamble(session));
+  async function show([line], { surface }, place) {
+    const seq = seqOf(line);
+    toggle.checked = Boolean(surface);
+    feed = new Feed("chat", { session, surface }, row);
+    fill(list, Number.isNaN(seq) ? notFound(`“${line}” names no line.`) : feed.node);
+    load(latest, latestRequest(session).catch(() => [null, []]), preamble);
+    if (Number.isNaN(seq)) return null;
+    const wanted = seq == null ? null : await get(["event"], { citation: `${session}:${seq}` }).catch(() => null);
+    const found = await feed.open(place?.top?.at ?? wanted?.place ?? seq);
+    return feed.row(seq) ?? found;
   }
 
-  return { node, show, grow: () => feed.grow() };
+  function changed({ stale }) {
+    stale ? feed.redraw() : feed.grow();
+    if (!latest.textContent) load(latest, latestRequest(session).catch(() => [null, []]), preamble);
+  }
+
+  return { node: h("div.chat", toolbar, list), show, changed };
 }

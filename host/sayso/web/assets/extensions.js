@@ -1,104 +1,85 @@
-// A session's extensions: each revision as it was reviewed, and the receipts on a timeline.
+// A session's extensions: a menu of their revisions, the chosen one, and the receipts on a timeline.
 
-import { get, href } from "./api.js";
+import { get, href, revisionHref, seqOf } from "./api.js";
 import { fill, h } from "./dom.js";
-import { badge, cite, count, diff, empty, facts, load, notice, section, when } from "./parts.js";
+import {
+  doubtOf, empty, facts, failure, lineLink, load, notFound, scrolling, section, toneOf, when,
+} from "./parts.js";
+import { revisionPane, statusBadges } from "./review.js";
+import { rove } from "./rows.js";
+import { passed } from "./verdict.js";
 
-const TONES = {
-  running: "good", approved: "good", started: "assistant", "rolled-back": "assistant", pending: "warn",
-  suspended: "warn", rejected: "bad", revoked: "bad", denied: "bad", failed: "bad",
-};
-const toneOf = (word) => TONES[word.replace("extension/", "")] ?? "system";
-
-async function verification(session) {
-  const found = await get(["sessions", session, "verification"]);
-  const { ok, lines, unsealed, key, standing, message, hint } = found;
-  if (!ok) return notice("bad", "Not verified", `${message}. ${hint ?? ""}`);
-  const tail = unsealed ? ` The last ${count(unsealed, "line")} had no seal yet.` : "";
-  const fit = `${found.receipts_only ? "The receipts of " : ""}${count(lines, "line")} fit the chain, the rules and key ${key}.${tail}`;
-  if (standing === "present") return notice("good", "Verified", fit);
-  return notice("warn", "Verified with a key that this machine does not hold", fit);
-}
-
-const items = (title, list) =>
-  list.length > 0 &&
-  section(title, list.map(({ heading, text }) => h("div.item", h("code", heading), h("p.prose", text))));
-
-const reviewed = (review) => [
-  h("p.prose.purpose", review.purpose),
-  review.warnings.map((warning) => notice("warn", "Warning", warning)),
-  section("Permissions",
-    h("ul.powers",
-      review.powers.map((power) => h("li", power.text, " ", power.new && badge("new", "warn"))),
-      !review.powers.length && h("li", "None: only the standard library and a scratch folder"),
-      review.dropped.map((text) => h("li.faint", h("s", text), " ", badge("dropped", "system"))),
-      h("li.faint", review.limits))),
-  items("Tools", review.tools), items("Prompts", review.prompts),
-  items("Hooks", review.hooks), items("Commands", review.commands),
-  review.diff && section(`Changes since ${review.baseline}`, diff(review.diff)),
-];
-
-async function revisionPane(session, extension, revision) {
-  const found = await get(["sessions", session, "extensions", extension, revision]);
-  const { approval, review } = found;
-  const lines = found.source.replace(/\n$/, "").split("\n");
-  return [
-    h("h2", `${extension} ${revision}`, badge(found.status, toneOf(found.status))),
-    facts(review && `defined by the ${review.author}`, h("code", found.hash)),
-    h("div.approval", facts(...(approval
-      ? [h("strong", `Approved by ${approval.person}`), approval.via, when(approval.time), cite(approval.citation)]
-      : ["Never approved"]))),
-    review ? reviewed(review) : notice("warn", "Its manifest cannot be read", found.problem),
-    section("Source", h("pre.code.source", lines.map((line) => h("span", line, "\n")))),
-  ];
-}
+const ACTIVITY = { tool: "Calls", network: "Endpoints", program: "Programs", model: "Model calls", broker: "Other powers" };
 
 const timeline = (receipts, revision) =>
   h("ol.timeline", receipts.map((receipt) =>
-    h(receipt.revision === revision ? "li.chosen" : "li", { "data-tone": toneOf(receipt.type) },
-      h("div", h("strong", receipt.revision), " ", receipt.outcome),
-      facts(receipt.actor, when(receipt.time), cite(receipt.citation, `#${receipt.seq}`)))));
+    h(receipt.revision === revision ? "li.chosen" : "li", { "data-tone": toneOf(receipt) },
+      h("div", h("strong", receipt.revision), " ", receipt.outcome, " ", doubtOf(receipt)),
+      facts(receipt.actor, when(receipt.time), lineLink(receipt)))));
 
-export function extensionsTab(session) {
-  const verdict = h("div", notice("system", "Verifying…"));
-  const content = h("div");
-  let wanted, latest;
+function menu(session, extensions, asked) {
+  const entry = (extension, each) => {
+    const current = extension === asked.extension && each.revision === asked.revision;
+    const address = revisionHref({ session, extension, revision: each.revision });
+    return h("a.row", { href: address, "aria-current": current && "true" }, each.revision, h("span", statusBadges(each)));
+  };
+  const node = h("nav.menu.rows", { "aria-label": "Revisions" }, extensions.map(({ id, revisions }) => [
+    h("a.row.name", { href: href(["s", session, "extensions", id]) }, id),
+    revisions.toReversed().map((each) => entry(id, each)),
+  ]));
+  return rove(node, node.querySelector("[aria-current]"));
+}
 
-  const menu = (extensions, extension, revision) =>
-    h("nav.menu", { "aria-label": "Revisions" }, extensions.map(({ id, revisions }) => [
-      h("a.row.name", { href: href(["s", session, "extensions", id]) }, id),
-      revisions.toReversed().map((each) => h("a.row", {
-        href: href(["s", session, "extensions", id, each.revision]),
-        "aria-current": id === extension && each.revision === revision && "true",
-      }, each.revision, badge(each.status, toneOf(each.status)))),
-    ]));
+const activity = (session, extension) =>
+  h("div.actions", Object.entries(ACTIVITY).map(([type, label]) =>
+    h("a.button", { href: href(["s", session, "trajectory"], { type, extension }) }, label)));
 
-  async function layout([name, number]) {
-    const extensions = await get(["sessions", session, "extensions"]);
-    if (!extensions.length) return empty("No extensions", "Nothing was defined in this session.");
-    const { id, revisions, receipts } = extensions.find((each) => each.id === name) ?? extensions[0];
-    const revision = number || revisions.at(-1)?.revision;
-    const pane = h("div.revision");
-    if (revision) await load(pane, () => revisionPane(session, id, revision));
-    else fill(pane, empty(id, "No revision of it was ever defined."));
-    return h("div.extensions", menu(extensions, id, revision), pane, section("Receipts", timeline(receipts, revision)));
+export function extensionsTab(session, overview) {
+  const [verdict, content] = [h("div"), h("div")];
+  let route, listed;
+
+  async function read([name, number], { at, against }, extensions) {
+    const extension = name ? extensions.find((each) => each.id === name) : extensions[0];
+    const revision = number || extension?.revisions.at(-1)?.revision;
+    const asked = { session, extension: extension?.id, revision, at: seqOf(at), against };
+    const path = ["sessions", session, "extensions", asked.extension, revision];
+    const question = { at: Number.isNaN(asked.at) ? at : asked.at, against };
+    const found = extension && revision && (await get(path, question).catch((error) => ({ error })));
+    return { extensions, name, extension, asked, found };
   }
 
-  async function show(segments) {
-    const refocus = content.contains(document.activeElement);
-    await load(content, () => layout((wanted = segments)));
-    if (refocus) content.querySelector("[aria-current]")?.focus({ preventScroll: true });
+  function draw({ extensions, name, extension, asked, found }) {
+    if (!extensions.length && !name) return empty("No extensions", "Nothing was defined in this session.");
+    const chosen = () => {
+      if (!extension) return notFound(`This session has no extension ${name}.`);
+      if (!found) return empty(extension.id, "No revision of it was ever defined.");
+      if (found.error) return failure(found.error);
+      return revisionPane(found, asked, extension.revisions.map((each) => each.revision));
+    };
+    return h("div.extensions", menu(session, extensions, asked), h("div.revision", chosen()),
+      extension && h("div.side",
+        section("What it did", activity(session, extension.id)),
+        section("Receipts", timeline(extension.receipts, asked.revision))));
   }
 
-  /** Verifying reads the whole ledger, so it is done again only when there is a new receipt. */
-  async function grow() {
-    const page = await get(["events"], { session, type: "extension", limit: 1 }).catch(() => null);
-    const [before, now] = [latest, (latest = page?.events[0]?.seq ?? 0)];
-    if (before === now) return;
-    load(verdict, () => verification(session));
-    if (before !== undefined) show(wanted);
+  const list = () => get(["sessions", session, "extensions"]);
+  const showVerdict = (given) => fill(verdict, given.ok && passed(given));
+
+  async function show(...wanted) {
+    const moved = route?.[0].join() !== wanted[0].join();
+    route = wanted.slice(0, 2);
+    const asked = list().then((extensions) => ((listed = JSON.stringify(extensions)), read(...route, extensions)));
+    await load(content, asked, draw);
+    if (moved) content.closest(".scroll").scrollTo(0, 0);
+    return content.querySelector(".menu [aria-current]");
   }
 
-  grow();
-  return { node: h("div.scroll", h("div.column.broad", verdict, content)), show, grow };
+  /** A review reads the whole ledger, so it is asked for again only when a receipt or a status has changed. */
+  async function changed({ overview: now, stale }) {
+    showVerdict(now.verdict);
+    if (stale || listed !== JSON.stringify(await list().catch(() => null))) show(...route);
+  }
+
+  showVerdict(overview.verdict);
+  return { node: scrolling("Extensions", h("div.column.broad", verdict, content)), show, changed };
 }

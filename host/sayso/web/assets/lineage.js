@@ -1,27 +1,32 @@
 // The forks that led to a session, and those that came from it.
 
-import { get, href } from "./api.js";
+import { about, get, href, pastedHref } from "./api.js";
 import { h } from "./dom.js";
-import { badge, cite, count, facts, load, when } from "./parts.js";
+import { badge, count, facts, load, scrolling, when } from "./parts.js";
+import { verdictBadge } from "./verdict.js";
+
+const ABSENT = about.export ? "A session that this export does not hold" : "A session that is no longer here";
+
+const forkedAt = (citation) =>
+  ["forked after ", h("a.cite", { href: pastedHref(citation) }, `line ${citation.split(":").at(-1)}`), " of its parent"];
 
 const card = (relative, own) =>
   h(relative.missing ? "div.relative.missing" : "div.relative", { "aria-current": own && "true" },
     h("div.heading",
       relative.missing
-        ? [h("span", "A session that is no longer here"), badge("missing", "warn")]
+        ? [h("span", ABSENT), badge("missing", "warn")]
         : h("a.row", { href: href(["s", relative.id, own ? "chat" : "lineage"]) }, relative.title || "Untitled"),
-      own && badge("this session", "good"),
-      relative.problem && badge("damaged", "bad"),
+      own && badge("this session", "assistant"),
+      relative.verdict?.ok === false && verdictBadge(relative.verdict),
       relative.created && when(relative.created)),
-    facts(h("code", relative.id), relative.forked_at && ["forked at ", cite(relative.forked_at)], relative.problem));
+    facts(h("code", relative.id), relative.forked_at && forkedAt(relative.forked_at), relative.problem));
 
-async function tree(session) {
-  const family = await get(["sessions", session, "lineage"]);
+function tree(family) {
   const root = h("ul.tree");
   const branches = new Map();
   const place = (relative, branch) => {
     branches.set(relative.id, h("ul"));
-    branch.append(h("li", card(relative, relative.id === session), branches.get(relative.id)));
+    branch.append(h("li", card(relative, relative.id === family.session.id), branches.get(relative.id)));
     return branches.get(relative.id);
   };
   [...family.ancestors.toReversed(), family.session].reduce((branch, relative) => place(relative, branch), root);
@@ -32,5 +37,15 @@ async function tree(session) {
 
 export function lineageTab(session) {
   const column = h("div.column");
-  return { node: h("div.scroll", column), show: () => load(column, () => tree(session)) };
+
+  async function show() {
+    await load(column, get(["sessions", session, "lineage"]), tree);
+    return column.querySelector("[aria-current] .row");
+  }
+
+  function changed({ overview, before, stale }) {
+    if (stale || overview.neighbours !== before.neighbours || overview.title !== before.title) show();
+  }
+
+  return { node: scrolling("Lineage", column), show, changed };
 }

@@ -2,7 +2,12 @@
 
 import { eventHref, get, href } from "./api.js";
 import { h } from "./dom.js";
-import { badge, count, empty, facts, failure, filterForm, load, notice, typeOf, when } from "./parts.js";
+import { filterForm } from "./filters.js";
+import { badge, count, doubtOf, empty, facts, load, scrolling, typeOf, when } from "./parts.js";
+import { rove } from "./rows.js";
+import { failures } from "./verdict.js";
+
+const PAGE = 20;
 
 function marked({ snippet, marks }) {
   const characters = Array.from(snippet); // The server counts code points.
@@ -12,44 +17,50 @@ function marked({ snippet, marks }) {
 }
 
 const row = (hit) =>
-  h("a.row.card", { href: eventHref(hit) },
-    h("div.heading", typeOf(hit), badge(hit.surface), when(hit.time)),
+  h("a.row.card", { href: eventHref(hit), "data-id": hit.citation, "data-doubt": hit.doubt },
+    h("div.heading", typeOf(hit), doubtOf(hit) || badge(hit.surface), when(hit.time)),
     h("p.snippet", marked(hit)),
-    facts(h("code", hit.citation), hit.turn && `turn ${hit.turn}`, hit.extension));
+    facts(h("code", hit.session), `line ${hit.seq + 1}`, hit.turn && `turn ${hit.turn}`, hit.extension));
 
-function rows(query, page) {
-  const onclick = async () => {
-    more.disabled = true;
-    const next = await get(["search"], { ...query, cursor: page.cursor })
-      .then((page) => rows(query, page), (error) => [failure(error)]);
-    more.replaceWith(...next);
-    next[0]?.focus();
-  };
-  const more = h("button.more", { onclick }, "More hits");
-  return [...page.hits.map(row), ...(page.cursor ? [more] : [])];
+/** Go on from the pages that are `found` so far, until they hold so many hits. */
+async function gather(query, wanted, found = { hits: [], failing: {} }) {
+  do {
+    const page = await get(["search"], { ...query, cursor: found.cursor, limit: wanted - found.hits.length });
+    found = { ...page, hits: [...found.hits, ...page.hits], failing: { ...found.failing, ...page.failing } };
+  } while (found.cursor && found.hits.length < wanted);
+  return { ...found, query };
 }
 
-async function results(query) {
-  if (!query.text?.trim()) return empty("Search all sessions", "Type words, or parts of words, in the box above.");
-  const page = await get(["search"], query);
-  return [
-    h("div.title", h("h1", `${count(page.total, "hit")} for `, h("q", query.text))),
-    page.damaged.map((each) => notice("bad", `${each.session} is damaged, so hits may be missing`, each.problem)),
-    page.total ? h("div.cards", rows(query, page)) : empty("Nothing found", "All the words must occur in one event."),
-  ];
-}
-
-export function searchView(route) {
+export function searchView() {
   let query;
   const list = h("div");
-  const apply = (filters) => (location.hash = href(["search"], { text: query.text, ...filters }));
-  const filters = filterForm(["session", "Session id"], apply);
-  const update = ({ segments, parameters }) => {
-    if (segments[0] !== "search") return false;
+  const filters = filterForm(["session", "Session id"], (chosen) => {
+    location.hash = href(["search"], { text: query.text, ...chosen });
+  });
+
+  function draw(found) {
+    if (!found) return [h("h1", "Search"), empty("Search all sessions", "Type words, or parts of words, in the box above.")];
+    const onclick = async () => {
+      await load(list, gather(found.query, found.hits.length + PAGE, found), draw);
+      list.querySelectorAll(".row")[found.hits.length]?.focus();
+    };
+    return [
+      h("div.title", h("h1", `${count(found.total, "hit")} for `, h("q", found.query.text))),
+      failures(found.failing, "Its hits may be missing or forged."),
+      found.total
+        ? rove(h("div.cards.rows", found.hits.map(row)))
+        : empty("Nothing found", "All the words must occur in one event."),
+      found.cursor && h("button.more", { onclick }, "More hits"),
+    ];
+  }
+
+  async function show({ parameters }, place) {
     filters.show((query = parameters));
-    load(list, () => results(parameters));
-    return true;
-  };
-  update(route);
-  return { node: h("div.scroll", h("div.column", filters.node, list)), update };
+    const wanted = place?.rows || Number(query.limit) || PAGE;
+    await load(list, query.text?.trim() ? gather(query, wanted) : Promise.resolve(null), draw);
+    node.scrollTo(0, 0);
+  }
+
+  const node = scrolling("Search results", h("div.column", filters.node, list));
+  return { node, show, fits: ({ segments }) => segments[0] === "search" };
 }

@@ -1,14 +1,16 @@
-// The frame around the views of one session: its figures, its tabs, and the stream that says when it has grown.
+// The frame around the views of one session: its figures, its verdict, its tabs, and the stream of its changes.
 //
-// A tab is `{node, show, grow?}`. `show(segments, parameters)` is given the rest of the address.
+// A tab is `{node, show, changed}`. `show(segments, parameters, place)` is given the rest of the address. `changed`
+// is given the new overview, the one `before`, and whether events that are already shown have gone `stale`.
 
 import { apiUrl, get, href } from "./api.js";
 import { chatTab } from "./chat.js";
 import { fill, h, markCurrent } from "./dom.js";
 import { extensionsTab } from "./extensions.js";
 import { lineageTab } from "./lineage.js";
-import { count, facts, failure, notice, tokens } from "./parts.js";
+import { badge, count, facts, failure, lineLink, notice, tokens } from "./parts.js";
 import { trajectoryTab } from "./trajectory.js";
+import { failed, verdictBadge } from "./verdict.js";
 
 const TABS = new Map([
   ["chat", chatTab],
@@ -17,48 +19,49 @@ const TABS = new Map([
   ["lineage", lineageTab],
 ]);
 
-function heading({ id, title, workspace, events, turns, usage, problem, export: exported }) {
-  const figures = exported === "receipts" ? [] : [count(turns, "turn"), count(events, "event"), tokens(usage)];
-  title ||= exported === "receipts" ? "Receipts only" : "";
+function heading({ id, title, workspace, events, turns, usage, verdict, running, export: exported }) {
+  const receipts = exported === "receipts";
+  const name = title || (receipts ? "Receipts only" : "Untitled");
   document.title = `${title || id} · sayso`;
   return [
-    h("h1", title || "Untitled"),
-    facts(h("code", id), workspace, ...figures, exported && "from an export"),
-    problem && notice("bad", "This ledger is damaged", problem),
+    h("div.heading", h("h1", name), verdictBadge(verdict),
+      running && badge("running", "assistant"), exported && badge("export", "system")),
+    facts(h("code", id), workspace, ...(receipts ? [] : [count(turns, "turn"), count(events, "line"), tokens(usage)])),
   ];
 }
 
-export function sessionView(route) {
-  const id = route.segments[1];
-  const head = h("div", h("h1", "Reading the ledger…"), facts(h("code", id)));
-  const links = new Map([...TABS.keys()].map((name) => [name, h("a", { href: href(["s", id, name]) }, name)]));
+function banner({ id, verdict, running, interrupted }) {
+  if (!verdict.ok) return failed(id, verdict);
+  if (running || !(verdict.unsealed || interrupted)) return null;
+  const first = lineLink({ session: id, seq: verdict.lines - verdict.unsealed });
+  return notice("warn", interrupted ? `The session was cut off in turn ${interrupted}` : "The ledger ends without a seal",
+    verdict.unsealed > 0 && ["From ", first, " on, its lines fit the chain but are not signed."]);
+}
+
+export function sessionView({ segments: [, id] }) {
+  const [head, warning, body] = [h("div", h("h1", "Reading the ledger…"), facts(h("code", id))), h("div"), h("div.body")];
+  const link = (name, number) => h("a", { href: href(["s", id, name]), "aria-keyshortcuts": number + 1 }, name);
+  const links = new Map([...TABS.keys()].map((name, number) => [name, link(name, number)]));
   const live = h("span.live", { role: "status" });
   const tabs = h("nav.tabs", { "aria-label": "Views" }, [...links.values()], live);
-  const body = h("div.body");
-  let tab, tabName, known, stream;
+  let tab, tabName, known, warned, stream, closed;
 
-  function update(next) {
-    const [kind, session, name = "chat", ...rest] = next.segments;
-    if (kind !== "s" || session !== id || !TABS.has(name)) return false;
-    if (name !== tabName) fill(body, (tab = TABS.get(name)(id)).node);
-    [route, tabName] = [next, name];
-    markCurrent(tabs, links.get(name));
-    tab.show(rest, next.parameters);
-    return true;
+  function warn(key, content) {
+    if (warned !== (warned = JSON.stringify(key))) fill(warning, content); // A screen reader repeats each new alert.
+  }
+
+  function describe(overview) {
+    const { verdict, running, interrupted } = (known = overview);
+    fill(head, heading(overview));
+    warn(verdict.ok && running ? null : [verdict, interrupted], banner(overview));
   }
 
   function changed(overview) {
-    fill(head, heading(overview));
-    live.hidden = Boolean(overview.export);
-    if (overview.export === "receipts") {
-      links.get("chat").remove();
-      if (tabName === "chat") location.replace(links.get("extensions").href);
-    }
-    if (known && (overview.events < known.events || overview.problem !== known.problem)) {
-      tabName = null; // What is shown may no longer be in the ledger.
-      update(route);
-    } else if (overview.events !== known?.events) tab.grow?.();
-    known = overview;
+    const before = known;
+    describe(overview);
+    if (JSON.stringify(overview) === JSON.stringify(before)) return;
+    const marks = ({ verdict, summary }) => JSON.stringify([verdict.ok || verdict, summary]);
+    tab?.changed({ overview, before, stale: marks(overview) !== marks(before) || overview.events < before.events });
   }
 
   function status(text) {
@@ -68,23 +71,45 @@ export function sessionView(route) {
   // A browser allows a host few connections, so a page that is out of sight gives its stream up.
   function follow() {
     stream?.close();
-    if (document.hidden) return;
+    if (document.hidden || closed || !known || known.export) return;
     stream = new EventSource(apiUrl(["sessions", id, "live"]));
     stream.onopen = () => status("following");
     stream.onmessage = (message) => changed(JSON.parse(message.data));
     stream.onerror = () => {
       status("disconnected");
-      get(["sessions", id]).catch((error) => fill(head, known && heading(known), failure(error)));
+      get(["sessions", id]).catch((error) => warn(error, notice("bad", error.message, "What is shown may be out of date.")));
     };
   }
 
+  const ready = get(["sessions", id]).then((overview) => {
+    if (closed) return;
+    describe(overview);
+    if (overview.export === "receipts") links.get("chat").remove();
+    follow();
+  }, (error) => {
+    tabs.remove();
+    fill(head, h("h1", id));
+    fill(body, failure(error));
+  });
+
+  async function show({ segments: [, , name = "chat", ...rest], parameters }, place) {
+    if (!known) await ready;
+    if (!known) return null;
+    if (!links.get(name).parentNode) return location.replace(links.get("extensions").href);
+    if (name !== tabName) fill(body, (tab = TABS.get((tabName = name))(id, known)).node);
+    markCurrent(tabs, links.get(name));
+    return tab.show(rest, parameters, place);
+  }
+
   function close() {
+    closed = true;
     stream?.close();
     document.removeEventListener("visibilitychange", follow);
   }
 
-  if (!update(route)) return null;
-  follow();
   document.addEventListener("visibilitychange", follow);
-  return { node: h("div.session", h("header", head, tabs), body), update, close };
+  const fits = (route) => namesSession(route) && route.segments[1] === id;
+  return { node: h("div.session", h("header.top", head, warning, tabs), body), fits, show, close };
 }
+
+export const namesSession = ({ segments: [kind, id, name = "chat"] }) => kind === "s" && id && TABS.has(name);

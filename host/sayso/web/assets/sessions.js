@@ -1,39 +1,63 @@
-// The list of sessions.
+// The list of sessions. It shows at once, and gains the verdicts when every ledger has been verified.
 
 import { get, href } from "./api.js";
 import { fill, h } from "./dom.js";
-import { badge, count, empty, facts, load, when } from "./parts.js";
+import { badge, count, empty, facts, failure, scrolling, when } from "./parts.js";
+import { rove } from "./rows.js";
+import { verdictBadge } from "./verdict.js";
 
 const AT_ONCE = 200;
 
-const row = (session) =>
-  h("a.row.card", { href: href(["s", session.id, "chat"]) },
+const row = ({ id, title, parent, running, verdict, updated, workspace, problem }) =>
+  h("a.row.card", { href: href(["s", id, "chat"]), "data-id": id },
     h("div.heading",
-      h(session.title ? "strong" : "span.faint", session.title || "Untitled"),
-      session.parent && badge("fork", "system"),
-      session.problem && badge("damaged", "bad"),
-      when(session.updated)),
-    facts(h("code", session.id), session.workspace, session.problem));
-
-function listing(sessions) {
-  const list = h("div.cards");
-  const show = (text, most = AT_ONCE) => {
-    const found = sessions.filter((each) => `${each.id} ${each.title} ${each.workspace}`.toLowerCase().includes(text));
-    const more = h("button.more", { onclick: () => show(text, most + AT_ONCE) }, "Older sessions");
-    fill(list, found.slice(0, most).map(row), found.length > most && more, !found.length && empty("No session fits"));
-  };
-  show("");
-  const label = "Filter by title or folder";
-  const oninput = (event) => show(event.target.value.toLowerCase());
-  const filter = h("input", { type: "search", placeholder: label, "aria-label": label, oninput });
-  return [h("div.title", h("h1", count(sessions.length, "session")), filter), list];
-}
+      h(title ? "strong" : "span.faint", title || "Untitled"),
+      parent && badge("fork", "system"),
+      running && badge("running", "assistant"),
+      verdict ? verdictBadge(verdict) : badge("verifying…", "system"),
+      when(updated)),
+    facts(h("code", id), workspace, problem));
 
 export function sessionsView() {
-  const column = h("div.column");
-  load(column, async () => {
-    const sessions = await get(["sessions"]);
-    return sessions.length ? listing(sessions) : empty("No sessions yet", "Run sayso in a project, then reload.");
+  const label = "Filter by title, folder or verdict";
+  const filter = h("input", { type: "search", name: "filter", placeholder: label, "aria-label": label, "aria-keyshortcuts": "f" });
+  const [title, list] = [h("h1", "Sessions"), h("div.rows")];
+  let sessions = [];
+  let most = AT_ONCE;
+
+  function draw() {
+    const text = filter.value.toLowerCase();
+    const words = (each) => `${each.id} ${each.title} ${each.workspace} ${each.verdict?.word ?? ""}`.toLowerCase();
+    const found = sessions.filter((each) => words(each).includes(text));
+    const failing = sessions.filter((each) => each.verdict?.ok === false).length;
+    const onclick = () => {
+      const first = most;
+      most += AT_ONCE;
+      draw();
+      list.querySelectorAll(".row")[first].focus();
+    };
+    fill(title, count(sessions.length, "session"), failing > 0 && [" ", badge(`${failing} not verified`, "bad")]);
+    rove(fill(list,
+      found.length > 0 && h("div.cards", found.slice(0, most).map(row)),
+      found.length > most && h("button.more", { onclick }, "Older sessions"),
+      !found.length && (text ? empty("No session fits") : empty("No sessions yet", "Run sayso in a project, then reload."))));
+  }
+
+  const take = (parameters) =>
+    get(["sessions"], parameters).then((found) => ((sessions = found), draw()), (error) => fill(list, failure(error)));
+
+  async function show({ parameters }, place) {
+    filter.value = parameters.filter ?? "";
+    most = Math.max(AT_ONCE, place?.rows ?? 0);
+    await take({ unjudged: true });
+    take();
+    return list.querySelector(".row");
+  }
+
+  filter.addEventListener("input", () => {
+    history.replaceState(history.state, "", href([""], { filter: filter.value }));
+    draw();
   });
-  return { node: h("div.scroll", column) };
+  const node = scrolling("Sessions", h("div.column", h("div.title", title, filter), list));
+  return { node, show, fits: ({ segments }) => segments[0] === "" };
 }

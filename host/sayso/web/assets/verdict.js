@@ -1,0 +1,39 @@
+// The server's verdict on a ledger, as a badge and as a notice. The sentences are those of `sayso audit verify`.
+
+import { eventHref } from "./api.js";
+import { h } from "./dom.js";
+import { badge, capital, count, notice, sessionLink } from "./parts.js";
+
+const TITLES = {
+  damaged: "is damaged",
+  "too new": "needs a newer sayso",
+  "unknown key": "was signed by a key that is not trusted here",
+  unreadable: "cannot be read",
+};
+
+const toneOf = ({ ok, own, word }) => (ok ? (own ? "good" : "warn") : word === "too new" ? "warn" : "bad");
+
+export function verdictBadge(verdict) {
+  const { ok, own, word, line } = verdict;
+  return badge(ok ? (own ? word : "verified with another key") : line ? `${word} at line ${line}` : word, toneOf(verdict));
+}
+
+export const passed = (verdict) =>
+  notice(toneOf(verdict), verdict.own ? "Verified" : "Verified with a key that this machine does not hold",
+    `${verdict.receipts_only ? "The receipts of " : ""}${count(verdict.lines, "line")} fit the chain, the signatures ` +
+    `and the rules. ${verdict.remarks.join(" ")}`);
+
+/** The banner of a session that does not pass. */
+export function failed(session, verdict) {
+  const { word, line, sealed, message, hint } = verdict;
+  const seal = h("a", { href: eventHref({ session, seq: sealed - 1 }) }, `line ${sealed}`);
+  return notice(toneOf(verdict), `This ledger ${TITLES[word]}${line ? ` at line ${line}` : ""}`,
+    sealed ? ["Rely on nothing after its last good seal, on ", seal, "."] : "Rely on nothing in it.",
+    h("details", h("summary", `${capital(message)}.`), h("p.prose", hint)));
+}
+
+/** For each of the `failing` sessions that an answer draws on, a notice that ends with the `consequence`. */
+export const failures = (failing, consequence) =>
+  Object.entries(failing).map(([session, verdict]) =>
+    notice(toneOf(verdict), ["The ledger of ", sessionLink(session), ` ${TITLES[verdict.word]}`],
+      `${capital(verdict.message)}. ${consequence}`));
