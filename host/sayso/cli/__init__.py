@@ -9,19 +9,22 @@ from importlib import import_module
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
+from sayso import __version__
 from sayso.cli.arguments import PATH, PICK, session_ids
 from sayso.cli.output import fail, json_line, result_object, say
 from sayso_approvals.errors import SaysoError
 
 _SUBCOMMANDS = {
     "audit": "Show, verify or export what a session's extensions did.",
+    "clean": "Show what sayso keeps on disk, and delete the oldest.",
     "demo": "Watch a tool be written, approved, confined and rolled back.",
     "doctor": "Try the sandbox, and report what this kernel enforces.",
     "extension": "Check a file, manage the library, or command a session.",
     "mcp": "Serve self-extension to an MCP client, over stdio.",
     "review": "Decide about the revisions that are waiting.",
-    "sessions": "List, search or import sessions.",
+    "sessions": "List, search, import or delete sessions.",
     "web": "Browse sessions in a read-only viewer.",
 }
 
@@ -47,6 +50,13 @@ class _Main(click.Group):
             ctx.fail(f"No such command {first!r}. {advice} For a prompt, put several words in quotes, or use -p.")
         ctx.allow_interspersed_args = True
         return click.Command.parse_args(self, ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """click would import every subcommand, only to read its help."""
+        named = [
+            CompletionItem(name, help=about) for name, about in _SUBCOMMANDS.items() if name.startswith(incomplete)
+        ]
+        return named + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -87,6 +97,9 @@ class _Main(click.Group):
 @click.option("--model", metavar="MODEL", help="provider:name, or with --base-url any name on that server.")
 @click.option("--base-url", metavar="URL", help="The address of a Chat Completions server.")
 @click.option(
+    "--effort", metavar="LEVEL", help="How much to reason: default, off, minimal, low, medium, high, xhigh, max."
+)
+@click.option(
     "--resume",
     metavar="[ID]",
     is_flag=False,
@@ -107,7 +120,7 @@ class _Main(click.Group):
 @click.option("--add-dir", metavar="PATH", multiple=True, type=PATH, help="Let the model change this too. Repeatable.")
 @click.option("--env-file", metavar="FILE", type=PATH, help="Read keys and secrets from this file.")
 @click.option("--no-sandbox", is_flag=True, help="Run approved code with all of your permissions.")
-@click.version_option(package_name="sayso", message="sayso %(version)s")
+@click.version_option(__version__, message="sayso %(version)s")
 @click.pass_context
 def main(ctx: click.Context, /, **options: Any) -> None:
     """A coding agent that writes its own tools. You approve the exact bytes, and a kernel sandbox runs them.

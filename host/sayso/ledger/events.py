@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import Field
 
+from sayso.config.providers import Effort
 from sayso.values.messages import Reply, ToolResult, ToolSpec, Usage
 from sayso_approvals.receipts import AnyReceipt
 from sayso_approvals.record import Event, JsonObject, Trait, Value
@@ -12,7 +13,7 @@ FORMAT = 2
 REPORT = "report"
 """The `power` of a `PowerUsed` whose detail is for the model, with its next turn."""
 Link = int | None
-LINKS = ("request", "reply", "started", "launch", "queued", "kept")
+LINKS = ("request", "reply", "started", "launch", "queued", "kept", "withdrawn")
 """The names of the fields that are links."""
 
 
@@ -149,6 +150,15 @@ class HandedBack(Event):
     queued: Link
 
 
+class Withdrawn(Event):
+    """A prompt that the model could not take was handed back, and is no longer part of the conversation."""
+
+    __traits__, __since__ = Trait.FORKED, 2
+    type: Literal["message/withdrawn"] = "message/withdrawn"
+    turn: int
+    withdrawn: Link
+
+
 class PromptStored(Event):
     """A system prompt, stored once."""
 
@@ -175,6 +185,17 @@ class PromptAdded(Event):
     extension: str
     revision: str
     text: str
+
+
+class ModelChosen(Event):
+    """The session goes on with this model and effort. `key` recognises the key sent there, and does not reveal it."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["model/chosen"] = "model/chosen"
+    model: str | None = None
+    address: str | None = None
+    key: str | None = None
+    effort: Effort | None = None
 
 
 class Requested(Event):
@@ -248,6 +269,15 @@ class ToolFinished(Event):
     milliseconds: int | None = None
     attached: str | None = None
     """The person made the call, and the model gets its result as their message, under this heading."""
+
+
+class FileSeen(Event):
+    """The model has read or written this version of a file."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["file/seen"] = "file/seen"
+    path: str
+    version: str
 
 
 class OfWorker(Event):
@@ -332,6 +362,27 @@ class JobEnded(Event):
     heard: bool = False
 
 
+class GitRestored(Event):
+    """A change to git's hooks or settings was put back, and is `kept` elsewhere. With a `problem` that failed."""
+
+    __since__ = 2
+    type: Literal["git/restored"] = "git/restored"
+    turn: int | None = None
+    tool_call: str | None = None
+    path: str
+    keys: tuple[str, ...] = ()
+    kept: str | None = None
+    problem: str | None = None
+
+
+class News(Event):
+    """Something that the host did outside any call, of which the model is told with its next turn."""
+
+    __since__ = 2
+    type: Literal["message/news"] = "message/news"
+    text: str
+
+
 class Compacted(Event):
     """A summary took the place of the `shadowed` messages before `kept`. `total` is all usage so far, with its own."""
 
@@ -363,6 +414,41 @@ class ConstraintRevoked(Event):
     id: str
 
 
+class OfWorkspace(Event):
+    """Between the snapshots with the hashes `before` and `after`, so many `files` changed. `paths` names the first."""
+
+    step: str = Field(pattern=r"^[bc]?[0-9]+$")
+    before: str = Field(pattern=r"^[0-9a-f]{64}$")
+    after: str = Field(pattern=r"^[0-9a-f]{64}$")
+    files: int
+    paths: tuple[str, ...]
+
+
+class WorkspaceChanged(OfWorkspace):
+    """A call changed files. If a crash came first, it ran `until` this time at most, in nanoseconds since 1970."""
+
+    __traits__, __since__ = Trait.LASTING, 2
+    type: Literal["workspace/changed"] = "workspace/changed"
+    turn: int | None = None
+    until: int | None = None
+
+
+class Undone(OfWorkspace):
+    """The person took back what a step changed. Unless it `finished`, it was cut short."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["workspace/undone"] = "workspace/undone"
+    finished: bool
+
+
+class Redone(OfWorkspace):
+    """The person took back the undo of a step."""
+
+    __traits__, __since__ = Trait.LASTING | Trait.FORKED, 2
+    type: Literal["workspace/redone"] = "workspace/redone"
+    finished: bool
+
+
 class SourceStored(Event):
     """The bytes of a revision: `text`, encoded as UTF-8."""
 
@@ -383,8 +469,9 @@ class Resolved(Event):
     lock: str
 
 
-_DEFINED_HERE = [each for base in (Event, OfWorker) for each in base.__subclasses__() if each.__module__ == __name__]
+_BASES = (Event, OfWorker, OfWorkspace)
+_DEFINED_HERE = [each for base in _BASES for each in base.__subclasses__() if each.__module__ == __name__]
 TYPES: dict[str, type[Event]] = {
-    kind.model_fields["type"].default: kind for kind in (*_DEFINED_HERE, *get_args(AnyReceipt)) if kind is not OfWorker
+    kind.model_fields["type"].default: kind for kind in (*_DEFINED_HERE, *get_args(AnyReceipt)) if kind not in _BASES
 }
 """Each event class, by its `type`."""

@@ -18,6 +18,7 @@ from sayso.sandbox.budget import Budget
 from sayso.sandbox.landlock import Landlock
 from sayso.sandbox.network import Gate
 from sayso.sandbox.program import Supervisor, Wiring
+from sayso.sandbox.writers import Overseer, Writer, nobody
 from sayso_approvals.errors import Code, SaysoError
 
 MAX_FILE_BYTES = 1 << 30
@@ -28,7 +29,8 @@ _ORDINARY = Budget()
 class Sandbox:
     """The kernel's confinement, or with `enabled=False` only process isolation.
 
-    `abi` is the person's `landlock_abi` setting, and `hide` what they hide in `workspace`.
+    `abi` is the person's `landlock_abi` setting, and `hide` what they hide in `workspace`. `trust` holds the
+    files of their `[trust]` table.
     """
 
     def __init__(
@@ -39,12 +41,15 @@ class Sandbox:
         abi: int | None = None,
         hide: Sequence[str] = (),
         workspace: Path = Path("/"),
+        trust: Sequence[str] = (),
     ) -> None:
         self.enabled = enabled
-        self.boundary = Boundary(home, hide, workspace)
+        self.boundary = Boundary(home, hide, workspace, trust)
         self.abi = abi
         self._backend: Backend = Landlock(self.boundary, abi) if enabled else Unconfined()
         self.name = self._backend.name
+        self.overseer: Overseer = nobody
+        """Surrounds the life of each worker and program."""
         self._spares: list[Supervisor] | None = None
 
     def require(self) -> None:
@@ -77,9 +82,13 @@ class Sandbox:
         kernel = self._backend.for_worker(access, sockets, programs)
         return {"limits": limits, "kernel": kernel, "mounts": self._view(access, kernel).plan()}
 
+    def preparation(self) -> KernelPlan:
+        """What a spare worker passes to `sayso_worker.confine.begin`, if anything."""
+        return self._backend.for_spare()
+
     def shows_hidden(self, pid: int, access: Access, confinement: Mapping[str, Any]) -> bool:
         """Whether a worker can see a file that the person hides, as it can if that is newer than the worker."""
-        return bool(self._view(access, confinement["kernel"]).showing(pid))
+        return bool(self.boundary.hiding and self._view(access, confinement["kernel"]).showing(pid))
 
     def program_view(self, access: Access, cwd: Path) -> view.View:
         """What a program with these grants can open."""
@@ -117,18 +126,23 @@ class Sandbox:
         self.require()
         kernel = self._backend.for_program(argv, access, cwd, network)
         seen, hides = self._view(access, kernel), bool(self.boundary.hiding)
+        mounts = await asyncio.to_thread(seen.plan, lasting=True) if hides else seen.plan()
+        if kernel and mounts and mounts["tmp"]:  # The supervisor knows a file by its name, when it sets a mode.
+            kernel["writable"].append(os.fsencode(view.TMP))
         plan = {
             "argv": [os.fsencode(argument) for argument in argv],
             "environ": {os.fsencode(k): os.fsencode(v) for k, v in {**toolchains.variables(), **environ}.items()},
             "cwd": os.fsencode(wiring.cwd if wiring else cwd),
             "limits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": budget.file_bytes},
             "kernel": kernel,
-            "mounts": await asyncio.to_thread(seen.plan, lasting=True) if hides else seen.plan(),
+            "mounts": mounts,
         }
         gate = None if isinstance(network, bool) or not self.enabled else network
-        async with gate.line(drain=True) if gate else contextlib.nullcontext() as line:
+        writer = Writer(access.write, descendants=True)
+        async with self.overseer(writer), gate.line(drain=True) if gate else contextlib.nullcontext() as line:
             spare = None if stdin else await self._take_spare()
             supervisor = spare or await Supervisor.start(piped=bool(stdin))
+            writer.pid = supervisor.pid
             status = await supervisor.run(
                 plan, line, stdin, output, [budget.overrun, *[seen.keep] * hides], wiring, started
             )

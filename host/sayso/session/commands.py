@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from sayso.extensions.reserved import OWN_PREFIX
 from sayso.session import extension_commands as extension
+from sayso.session import undo_commands
+from sayso.session.context import context
 from sayso.session.grammar import Command, Outcome, Switch, first_word, unknown
 from sayso.session.job_commands import jobs
 from sayso.session.session import Session
@@ -63,6 +65,12 @@ async def _model(session: Session, name: str | None = None) -> Outcome:
     return Outcome(f"The model is {model.name}.", {"model": model.name})
 
 
+async def _effort(session: Session, level: str | None = None) -> Outcome:
+    if level is not None:
+        await session.set_effort(level)
+    return Outcome(f"The reasoning effort is {session.effort}.", {"effort": session.effort})
+
+
 async def _help(session: Session) -> Outcome:
     own = (*extension.COMMANDS.values(), *COMMANDS.values())
     rows = [(replace(each, name=spelled(session, each.name)).usage, each.summary) for each in own]
@@ -82,12 +90,17 @@ COMMANDS: dict[str, Command] = {
         ("constraint add", "ID TEXT", "Set a rule that goes into every request.", _constraint_add),
         ("constraint revoke", "ID", "Lift a constraint.", _constraint_revoke),
         ("constraint list", "", "Show the constraints.", _constraint_list),
+        ("diff", "[TURN] [FILE]", "Show what the last turn changed in the workspace.", undo_commands.diff),
+        ("undo", "[TURN] [force]", "Take back the last turn's changes to files.", undo_commands.undo),
+        ("redo", "", "Take back the last undo.", undo_commands.redo),
         ("compact", "", "Replace the older messages with a summary.", _compact),
+        ("context", "", "Show what was loaded for the model, and what takes up its window.", context),
         ("fork", "[TURN]", "Go on in a copy of the session, as of the end of a turn, without approvals.", _fork),
         ("new", "", "Begin a new session. This one is saved.", _new),
         ("resume", "[ID]", "Go on with another session of this folder. The terminal lets you pick one.", _resume),
         ("jobs", "[stop] [ID]", "List the background jobs, show the last lines of one, or stop it.", jobs),
         ("model", "[NAME]", "Show the model, or change it.", _model),
+        ("effort", "[LEVEL]", "Show how much the model reasons, or change it: off, low, high and so on.", _effort),
         ("help", "", "List the commands.", _help),
         ("quit", "", "Close the session.", _quit),
     )
@@ -125,7 +138,7 @@ async def execute(session: Session, line: str) -> Outcome:
         return Outcome(prompts=((SessionView(session).skill_prompt(name.removeprefix("skill:"), rest), "person"),))
     if name in extension.COMMANDS:
         raise unknown(name, [extension.COMMANDS[name].name])
-    raise unknown(name, [*COMMANDS, "extension", *offered])
+    raise SessionView(session).controls.absent_command(name) or unknown(name, [*COMMANDS, "extension", *offered])
 
 
 async def _extension(session: Session, verb: str, rest: str) -> Outcome:

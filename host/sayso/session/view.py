@@ -18,12 +18,12 @@ from sayso.session.grammar import Outcome
 from sayso.session.session import Session
 from sayso.values.messages import ToolResult
 from sayso.values.skill import Skill
-from sayso.values.tool import MAX_SHELL_SECONDS, SHELL
+from sayso.values.tool import MAX_SHELL_SECONDS, SHELL, Effect
 from sayso.values.updates import Answerer
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.lifecycle import target_of
 from sayso_approvals.next_step import command
-from sayso_approvals.receipts import Actor, IntentScheduled, Receipt
+from sayso_approvals.receipts import IntentScheduled, Receipt
 from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
@@ -52,7 +52,7 @@ class Waiting:
     """A revision that needs a decision. If it is `unresolved`, its packages must be looked up first."""
 
     target: Target
-    author: Actor
+    author: str
     unresolved: bool
 
 
@@ -86,7 +86,7 @@ class SessionView:
             with contextlib.suppress(SaysoError):  # Its stored source is damaged, which its review would report.
                 await revisions.load(target)
                 unresolved = revisions.subject(target).unresolved
-            found.append(Waiting(target, self._state.lifecycle.exactly(target).author, unresolved))
+            found.append(Waiting(target, self._state.lifecycle.exactly(target).origin, unresolved))
         return found
 
     async def approved_before(self) -> tuple[Target, ...]:
@@ -184,12 +184,23 @@ class SessionView:
         async with session._gate.command():
             tools = {each.spec.name: each for each in session._tools()}
             call = direct_call(tool, arguments, session._journal.next_seq)
-            [(result, _)] = await session._calls.run([call], tools, heading=heading)
+            with session._undo.own_edits():
+                [(result, _)] = await session._calls.run([call], tools, heading=heading)
         return result
 
     def find_program(self, name: str) -> Path | None:
         """A program that the host may run: one on PATH that the model cannot have changed."""
         return self._session._scope.sandbox.find_program(name, [self._session.workspace])
+
+    @property
+    def returned_value(self) -> bool:
+        """Whether the latest call of a `turn` returned a value other than text."""
+        return bool(self._session._turn and self._session._turn.returned_value)
+
+    def effects(self) -> dict[str, set[Effect]]:
+        """All that each tool of an extension can do, by its name. Without a sandbox that is not known."""
+        tools = self._session._tools() if self._session.settings.sandbox else []
+        return {tool.spec.name: {use.effect for use in tool.plan({}).uses} for tool in tools if tool.target}
 
     def send(self, text: str, origin: str, *, follow_on: bool) -> Run:
         """Begin a turn with one of an `Outcome`'s prompts."""

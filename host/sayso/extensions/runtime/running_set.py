@@ -12,7 +12,7 @@ from sayso.extensions.runtime.hooks import Hooks
 from sayso.extensions.runtime.launch import Launcher
 from sayso.extensions.runtime.running_revision import RunningRevision, start
 from sayso.extensions.scope import Scope
-from sayso.values.tool import NEWER_TOOLS, Invocation, Tool
+from sayso.values.tool import NEWER_TOOLS, Invocation, Tool, Use
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Hook, Manifest
@@ -46,6 +46,16 @@ class RunningSet:
     def tools(self) -> list[Tool]:
         """The tools of all running revisions."""
         return [tool for each in self.by_id.values() for tool in each.tools]
+
+    def blocked_tool(self, name: str) -> SaysoError | None:
+        """The refusal of a tool whose revision is blocked. It stays among the tools until the turn ends."""
+        self._scope.blocks.enforce()
+        blocked = (each for each in self.by_id.values() if each.blocked)
+        return next((each.blocked for each in blocked if any(tool.spec.name == name for tool in each.tools)), None)
+
+    def uses(self) -> list[Use]:
+        """What the running revisions can do, also between calls."""
+        return [use for each in self.by_id.values() for use in each.uses]
 
     def prompt(self) -> str:
         """The prompts of all running revisions."""
@@ -136,7 +146,7 @@ class RunningSet:
         with self._receipts.attempt(extension, cause):
             if cause.actor == "model":
                 self._lifecycle.require_unguarded(extension)
-            if not self._lifecycle.missed_guards(extension):
+            if not self._lifecycle.missed.of(extension):
                 self._lifecycle.extension(extension)
         if found and found.current:
             await self.stop(extension, cause.aside, "removed")
@@ -159,7 +169,7 @@ class RunningSet:
         """Stop everything, in a way that `restore` can undo. The workers end even if no receipt can be written."""
         async with contextlib.AsyncExitStack() as stack:  # In reverse order.
             stack.callback(self._scope.gateway.close)
-            stack.push_async_callback(self._launcher.workers.aclose)
+            stack.push_async_callback(self._launcher.close)
             stack.callback(self.by_id.clear)
             stack.push_async_callback(lambda: asyncio.gather(*(each.stop() for each in self.by_id.values())))
             if not self._scope.journal.needs_repair:
