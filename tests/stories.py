@@ -59,6 +59,10 @@ def eventful(session):
     job = session.result(call, "".join(f"{number} {'x' * 30}\n" for number in range(1000)))
     session.add(e.TurnEnded(turn=2, code="MODEL_REJECTED", message="the provider refused the key"))
     session.add(e.JobEnded(job="j1", cause="exit", status=2, detail="exited with status 2"))
+    session.add(e.GitRestored(path=".git/config", keys=("core.pager",)))
+    change = {"step": "1", "before": "0" * 64, "after": "1" * 64, "files": 1, "paths": ("a.txt",)}
+    session.add(e.WorkspaceChanged(**change))
+    session.add(e.Undone(**change, finished=True))
     session.compact("The report has one word.", kept)
     session.journal.seal()
     return SimpleNamespace(**locals())
@@ -95,7 +99,8 @@ async def follow_a_result(page, session):
     session.approve(story.first, "eve", Grants(read=("/elsewhere",)))
 
     await page.visit()
-    await page.keys("/", *"xyloph", "Enter")
+    await page.keyboard.type("/xyloph\n")
+    await page.settled()
     await expect(page.locator("mark")).to_have_text("xyloph")
     await page.keys("Enter")
     await expect(page.locator(".citation")).to_have_text(session.cite(story.result))

@@ -12,6 +12,7 @@ from sayso.session.extension_commands import ReviewAgain
 from sayso.session.records import Records
 from sayso.session.remote import Remote, review_file
 from sayso.session.view import SessionView
+from sayso.session.viewing import Viewing
 from sayso_approvals.revision import digest
 
 READER = extension("@tool\ndef ping(): return 'pong'", read=["data"])
@@ -65,9 +66,7 @@ async def test_guarantee_2_every_approval_is_held_to_every_review(
     elif shown == "as a file":
         await review_file(settings, workspace / "x.py")
     else:
-        history = (records := Records(settings.home)).history()
-        records.extensions(history, session.id).revision("x", "r1")
-        history.close()
+        Viewing(Records(settings.home), settings).extensions(session.id).revision("x", "r1")
     swap()
     if approved == "after a resume":
         await session.close()

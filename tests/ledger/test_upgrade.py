@@ -23,6 +23,7 @@ from sayso.ledger.store import Store
 from sayso.session.records import Records
 from sayso.session.remote import Remote
 from sayso.session.view import SessionView
+from sayso.session.viewing import Viewing
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
 
@@ -89,12 +90,10 @@ async def test_a_mark_of_format_1_promises_no_sockets_and_gives_none(old, open_s
 
 
 def test_format_1_shows_in_the_viewer(old, store):
-    history = (records := Records(store.home)).history()
-    past = records.extensions(history, CLOSED)
-    assert [each["id"] for each in past.extensions()] == ["greeter", "guard", "leafy", "unwanted"]
+    past = Viewing(Records(store.home)).extensions(CLOSED)
+    assert list(past.revisions) == ["greeter", "guard", "leafy", "unwanted"]
     found = past.revision("greeter", "r1")
-    assert found["approval"]["person"] == "account" and "Run true with" in found["review"].powers[-1].text
-    history.close()
+    assert found.approval.person == "account" and "Run true with" in found.review.powers[-1].text
 
 
 async def test_format_1_forks_with_its_conversation_and_refusals(old, open_session):

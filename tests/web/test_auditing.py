@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from sayso.config.blocklist import set_blocked
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
 from stories import BIG, HOST, eventful, follow_a_result, forge, forked
@@ -29,9 +30,9 @@ async def test_a_revision_is_compared_with_the_last_approved_or_with_any_other(p
     await expect(page.locator(".powers .badge")).to_have_count(0)
     await expect(page.get_by_label("Compared with")).to_be_focused()
 
-    await page.visit("search?text=api.example.com+script&limit=50")
-    await page.locator(".card").filter(has_text="source/stored").last.click()
-    await expect(page.locator(".actions a").first).to_have_text(re.compile("words r2"))
+    await page.visit(f"s/{session.id}/trajectory?type=source")
+    await page.keys("k", "Enter", "a")
+    await expect(page.locator(".revision h2")).to_have_text("words r2rejected")
     for wrong in ("extensions/wrods", "extensions/words/r9", "extensions/words/r1?against=r9", "chat/x", "tab"):
         await page.visit(f"s/{session.id}/{wrong}")
         await expect(page.get_by_text("Not found", exact=True)).to_be_visible()
@@ -64,9 +65,9 @@ async def test_the_chat_has_the_models_order_and_all_that_happened(page, scribe)
     )
     await expect(page.locator(".message").last).to_contain_text("the provider refused the key")
     await expect(page.locator(".call").first).to_contain_text(str(BIG))
-    await expect(page.locator(".note .text")).to_contain_text(
-        ["signatures of bo, cy", f"reached {HOST}", "wc -w", "asked small", "rewrote the result", "j1", "status 2"]
-    )
+    notes = ["approved by bo, cy", f"reached {HOST}", "wc -w", "asked small", "rewrote the result", "j1", "status 2"]
+    notes += ["was put back", "step 1 changed 1 file: a.txt", "step 1 was undone"]
+    await expect(page.locator(".note .text")).to_contain_text(notes)
     for index, width in enumerate((100, 120)):
         await expect(page.locator(".message img").nth(index)).to_have_js_property("naturalWidth", width)
     await page.get_by_text("988 more lines").click()
@@ -124,12 +125,13 @@ async def test_a_result_that_forks_copied_leads_to_the_first_call_and_its_approv
     await expect(page.locator(".citation")).to_have_text(session.cite(story.approval))
 
 
-async def test_a_hash_has_one_page_for_all_sessions(page, scribe):
+async def test_a_hash_has_one_page_for_all_sessions(page, scribe, store):
     story = eventful(session := scribe())
     other = scribe().save()
     target = other.define("counter", story.source)
     other.approve(target, "dee", Grants())
     other.add(r.Revoked(**target, actor="person"))
+    set_blocked(store.home, target["hash"], "it leaks")
     await page.visit()
     await page.keys("/")
     await page.keyboard.insert_text(target["hash"].upper())
@@ -145,3 +147,6 @@ async def test_a_hash_has_one_page_for_all_sessions(page, scribe):
     }
     for title, pattern in told.items():
         await expect(page.locator("section", has_text=title)).to_contain_text(re.compile(pattern))
+    await expect(page.get_by_role("alert")).to_contain_text("it leaks")
+    await page.get_by_role("link", name="words r3").click()
+    await expect(page.locator(".revision h2")).to_have_text("words r3blockedrunning")

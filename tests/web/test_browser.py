@@ -50,13 +50,13 @@ async def test_a_script_in_every_field_stays_text(page, viewer, scribe):
 
     views = {
         "": "title workspace",
+        f"hash/{target['hash']}": "person purpose workspace",
         "search?text=%3Cscript%3E&limit=50": "title system spec constraint person why prompt briefing thought summary",
         f"s/{session.id}/chat": "title prompt briefing origin thought reply tool key value result code media model",
         f"s/{session.id}/trajectory": "workspace system spec rule constraint person why prompt tool model summary",
         f"s/{session.id}/trajectory/{started.seq + 1}": "id result code diff media",
         f"s/{session.id}/extensions": "purpose doc person grant refusal why",
         f"s/{session.id}/lineage": "title parent",
-        f"hash/{target['hash']}": "person purpose workspace",
     }
     for view, fields in views.items():
         await page.goto(f"{viewer.url}#/{view}")
@@ -97,9 +97,10 @@ async def test_a_long_session_is_read_by_keyboard_and_the_focus_stays_in_sight(p
     assert lines == [str(line) for line in range(last - 398, last + 2)]
     assert await page.evaluate("document.activeElement.matches('.event')")
 
-    assert await focus_after("f", *"e 77", "Enter") != "text"
+    await page.keyboard.type("fe 77")
+    await page.keys("Enter")
     await expect(page.locator(".event .text")).to_have_text(["message 77"])
-    await page.keys("j", "Enter", "c")
+    await page.keys("Enter", "c")
     await expect(page.locator(".message:focus .prose")).to_have_text("message 77")
     assert await focus_after("Tab") == "cite"
     await page.keys("?")
@@ -134,7 +135,8 @@ async def test_back_returns_to_the_place_in_the_chat_the_hits_and_the_filter(pag
     await expect(page.locator(".card")).to_have_count(40)
     await expect(page.get_by_label("role")).to_have_value("user")
 
-    await page.keys("g", "f", *"need", "Enter")
+    await page.keys("g")
+    await page.keyboard.type("fneed\n")
     await there_and_back()
     await expect(page.locator("[name=filter]")).to_have_value("need")
 

@@ -64,3 +64,12 @@ def test_the_persons_own_call_is_in_the_chat_and_is_a_message_only_if_attached(a
         *(("bash command=ls", "log-only"), ("bash: notes", "log-only")),
         *(("bash command=ls", "log-only"), ("bash: notes", "current")),
     ]
+
+
+def test_a_prompt_that_was_handed_back_is_not_among_what_the_model_sees(api, scribe):
+    session = scribe()
+    session.chat("fits")
+    session.add(e.Withdrawn(turn=2, withdrawn=session.begin("too long").seq))
+    session.end()
+    session.save()
+    assert [each["text"] for each in api(f"chat?session={session.id}&surface=current")["events"]] == ["fits", "ok"]

@@ -10,6 +10,7 @@ from sayso.ledger.lines import chain_of, chained
 from sayso.session.records import Records
 from sayso.session.remote import Remote
 from sayso_approvals.errors import SaysoError
+from sayso_approvals.permissions import Grants
 from scribe import SOURCE
 from stories import NETWORKED, append, forge
 
@@ -92,3 +93,10 @@ def test_guarantee_9_every_answer_has_the_verdict_of_audit_verify(api, scribe, s
     assert search["hits"][0]["doubt"] == api(f"event?citation={session.cite(prompt)}")["doubt"] == doubt
     revision = api(f"sessions/{session.id}/extensions/honours/r1")
     assert (revision["source"], revision["approval"] is None) == (SOURCE, doubt == "unverified")
+
+
+def test_an_approval_of_other_paths_than_its_source_declares_is_told_so(api, scribe):
+    session = scribe().save()
+    approval = session.approve(session.define(), grants=Grants(write=("/a", "/b")))
+    found = api(f"sessions/{session.id}/extensions/words/r1?at={approval.seq}")
+    assert "binds other paths" in found["problem"] and found["approval"]["grants"]["write"] == ["/a", "/b"]

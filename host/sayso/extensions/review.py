@@ -33,9 +33,12 @@ class Reviews:
         revision: Revision,
         shown: ShownReviews,
         variables: Container[str] | None = None,
-        against: Subject | None = None,
+        against: Revision | None = None,
     ) -> Review:
-        """Everything that a person should know about a revision. `variables` are those set where it would run."""
+        """Everything that a person should know about a revision. `variables` are those set where it would run.
+
+        It is compared with its baseline, unless the person wants it `against` another.
+        """
         scope, subject = self._scope, self._revisions.subject(revision.target)
         outdated = self.outdated(revision, subject)
         notes = scope.sandbox.boundary.notes(Access.of(subject.grants))
@@ -54,7 +57,7 @@ class Reviews:
             notes += narrower(subject, "Stop it if it runs, and approve it again, to lift that.")
         found = in_words(
             subject,
-            against or self._as_approved(revision if outdated else baseline_of(revision, scope.lifecycle)),
+            self._as_approved(against or (revision if outdated else baseline_of(revision, scope.lifecycle))),
             status=Status.PENDING if outdated else revision.status,
             revision=revision,
             workspace=scope.workspace,
@@ -79,9 +82,10 @@ class Reviews:
         return None
 
     def _as_approved(self, revision: Revision | None) -> Subject | None:
-        if not revision or not revision.approval:
-            return None
-        subject, grants = self._revisions.subject(revision.target), revision.approval.grants
+        subject = self._revisions.subject(revision.target) if revision else None
+        if not (subject and revision and revision.approval):
+            return subject
+        grants = revision.approval.grants
         if grants.powers is None:  # Format 1 did not say where its programs were.
             grants = grants.model_copy(update={"powers": subject.grants.powers})
         return replace(subject, grants=grants)

@@ -243,6 +243,8 @@ class _Pass:
             # A result and a source do not name their extension themselves.
             if relation == "checkpoint":
                 (extension,) = db.execute("SELECT extension FROM events WHERE id = ?", [other]).fetchone()
+            elif isinstance(event, e.Withdrawn):
+                db.execute("UPDATE events SET message = FALSE WHERE id = ?", [other])
             elif isinstance(event, r.Receipt) and relation == "source":
                 db.execute("UPDATE events SET extension = ? WHERE id = ?", (extension, other))
         for name in names_of(event):
@@ -280,7 +282,7 @@ def line_at(file: BinaryIO, offset: int, size: int) -> bytes:
 
 def _is_message(event: Event) -> bool:
     if isinstance(event, e.ToolFinished):
-        return event.reply is not None
+        return event.reply is not None or event.attached is not None
     return isinstance(event, e.Prompted | e.Briefed | e.Replied | e.Compacted)
 
 

@@ -37,6 +37,8 @@ def names_of(event: Event) -> list[str]:
             return [f"{event.type} {event.hash}"]
         case e.JobStarted():
             return [f"job {event.job}"]
+        case e.WorkspaceChanged():
+            return [f"step {event.step}"]
         case r.IntentScheduled():
             return [f"intent {event.intent}"]
         case r.Defined() | r.Updated():
@@ -70,6 +72,10 @@ def pointers_of(event: Event) -> Iterator[Pointer]:
             yield Pointer(f"call {event.turn} {event.tool_call}", "call", "decision")
         case e.JobStarted():
             yield Pointer(f"call {event.turn} {event.tool_call}", "call", "job")
+        case e.GitRestored():
+            yield Pointer(f"call {event.turn} {event.tool_call}", "call", "restored")
+        case e.Undone() | e.Redone():
+            yield Pointer(f"step {event.step}", "change", event.type.removeprefix("workspace/"))
         case e.JobEnded():
             yield Pointer(f"job {event.job}", "job", "job-end")
         case e.OfWorker() | e.PromptAdded() | e.Resolved():

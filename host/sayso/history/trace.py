@@ -9,7 +9,7 @@ from sayso.history.snapshot import Found, Snapshot
 from sayso.ledger import events as e
 
 _ONWARD = {
-    "checkpoint": ("launch", "intent", "receipt", "power", "job"),
+    "checkpoint": ("launch", "intent", "receipt", "power", "job", "restored"),
     "job": ("job-end",),
     "launch": ("approval", "revision"),
     "intent": ("call", "outcome"),

@@ -43,7 +43,9 @@ def words(event: Event, *, echoes: bool = True) -> str:
     They are left out of the index, or each search would find itself, and then all that earlier searches found.
     """
     match event:
-        case e.Prompted() | e.Briefed() | e.Queued() | e.PromptStored() | e.PromptAdded() | e.SourceStored():
+        case e.Prompted() | e.Briefed() | e.Queued() | e.News():
+            return event.text
+        case e.PromptStored() | e.PromptAdded() | e.SourceStored():
             return event.text
         case e.Replied():
             parts = event.message.parts
@@ -95,6 +97,11 @@ def _bookkeeping(event: Event) -> str:
             return f"{event.job}: {event.command}"
         case e.JobEnded():
             return f"{event.job}: {event.detail}"
+        case e.OfWorkspace():
+            return _files(event)
+        case e.GitRestored():
+            outcome = f"could not be put back: {event.problem}" if event.problem else "was put back"
+            return f"{' '.join([event.path, *event.keys])} {outcome}"
         case e.ConstraintAdded():
             return f"{event.id}: {event.text}"
         case e.ConstraintRevoked():
@@ -108,6 +115,12 @@ def _bookkeeping(event: Event) -> str:
         case e.Repaired():
             return f"{event.dropped} bytes of a torn line dropped, {event.unsealed} lines found unsealed"
     return ""
+
+
+def _files(event: e.OfWorkspace) -> str:
+    deed = {"workspace/undone": "was undone in", "workspace/redone": "was redone in"}.get(event.type, "changed")
+    rest = ", …" * (event.files > len(event.paths)) + " (cut short)" * (vars(event).get("finished") is False)
+    return f"step {event.step} {deed} {event.files:,} file{'s' * (event.files != 1)}: {', '.join(event.paths)}{rest}"
 
 
 def _call(call: ToolCall, echoes: bool) -> str:

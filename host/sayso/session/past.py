@@ -1,6 +1,6 @@
 """The extensions of one session as its receipts tell it, the removed ones included. Source is parsed, never run."""
 
-import contextlib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from sayso_approvals.approval import PublicKey
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Lifecycle, target_of
 from sayso_approvals.manifest import Reserved
+from sayso_approvals.permissions import Grants
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.record import Event
 from sayso_approvals.review import Review, Subject, shown
@@ -109,15 +110,15 @@ class PastExtensions:
 
     def _review(self, past: PastRevision, other: Revision | None, then: Approval | None) -> Review:
         """What the terminal can review is reviewed as it does. The rest is told from the ledger alone."""
-        target, compared = past.revision.target, self._subject(other) if other else None
+        target = past.revision.target
         if self._settings and not (then or past.removed or isinstance(self.verdict, Failure)):
-            return Remote(self._settings, self._session).drawn(target.extension, target.revision, compared)
+            return Remote(self._settings, self._session).drawn(target.extension, target.revision, other)
         revision = replace(past.revision, approval=then.receipt) if then else past.revision
-        if not compared and (baseline := then.baseline if then else baseline_of(revision, self._lifecycle)):
-            with contextlib.suppress(SaysoError):
-                compared = self._subject(baseline)
-        subject, status = self._subject(revision), self.status(past)
-        return in_words(subject, compared, status=status, revision=revision, workspace=self._workspace)
+        other = other or (then.baseline if then else baseline_of(revision, self._lifecycle))
+        subject, compared = self._subject(revision), self._subject(other) if other else None
+        if compared and None in (subject.grants.powers, compared.grants.powers):  # Only one says where programs were.
+            compared = replace(compared, grants=compared.grants.model_copy(update={"powers": subject.grants.powers}))
+        return in_words(subject, compared, status=self.status(past), revision=revision, workspace=self._workspace)
 
     def _find(self, extension: str, revision: str) -> PastRevision:
         if past := self.revisions.get(extension, {}).get(revision):
@@ -128,14 +129,15 @@ class PastExtensions:
         self.receipts.setdefault(receipt.extension, []).append(receipt)
         revisions, name = self.revisions.setdefault(receipt.extension, {}), receipt.revision or ""
         if not verified:
-            if isinstance(receipt, r.Defined | r.Updated):
-                revisions.setdefault(
-                    name, PastRevision(Revision(target_of(receipt), receipt.actor), receipt.seq, False)
-                )
+            if name and isinstance(receipt, r.Defined | r.Updated):
+                unverified = PastRevision(Revision(target_of(receipt), receipt.actor), receipt.seq, verified=False)
+                revisions.setdefault(name, unverified)
             return
         self._lifecycle.apply(receipt)
         if isinstance(receipt, r.Defined | r.Updated):
-            revisions[name] = PastRevision(self._lifecycle.revision(receipt.extension, name), receipt.seq, True)
+            revisions[name] = PastRevision(
+                self._lifecycle.revision(receipt.extension, name), receipt.seq, verified=True
+            )
         elif isinstance(receipt, r.Removed):
             for past in revisions.values():
                 _end_approval(past, receipt)
@@ -162,15 +164,19 @@ class PastExtensions:
         raise SaysoError(Code.LEDGER_DAMAGED, f"the ledger holds no source with the hash of {past.revision.target}")
 
     def _subject(self, revision: Revision) -> Subject:
-        """An approved revision shows the paths and packages that were approved, wherever they would lead today."""
+        """With the paths and packages that were approved, or else as they were declared."""
         target = revision.target
         past = self._find(target.extension, target.revision)
-        source, approval = (
-            self._source(past),
-            revision.approval or next((it.receipt for it in past.approvals[-1:]), None),
-        )
+        source = self._source(past)
+        approval = revision.approval or (past.approvals[-1].receipt if past.approvals else None)
         manifest = read_manifest(target.extension, source, Reserved(permissions=Permissions))
-        grants = approval.grants if approval else manifest.permissions.resolve(self._workspace)
+        read, write = (
+            tuple(os.path.normpath(self._workspace / path) for path in paths)
+            for paths in (manifest.permissions.read, manifest.permissions.write)
+        )
+        grants = approval.grants if approval else Grants(read=read, write=write)
+        if (len(grants.read), len(grants.write)) != (len(read), len(write)):
+            raise SaysoError(Code.GRANT_MOVED, f"the approval of {target} binds other paths than its source declares")
         resolved = self._events("packages/resolved") if manifest.dependencies else ()
         locks = [Lock(each.lock) for each in resolved if isinstance(each, e.Resolved) and each.hash == target.hash]
         lock = next((each for each in reversed(locks) if not approval or approval.lock == each.hash), None)

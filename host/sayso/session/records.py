@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from sayso.history.pi import Imported
     from sayso.history.sending import Record, Sender
     from sayso.history.whereabouts import Whereabouts
-    from sayso.session.past import PastExtensions
 
 
 class Records:
@@ -53,6 +52,14 @@ class Records:
     def is_live(self, session: str) -> bool:
         """Whether some process has the session open."""
         return self._store.is_live(session)
+
+    def stamp(self, session: str) -> str:
+        """What changes with all that `verify` reads for a session. It is empty while that cannot be told."""
+        from sayso.history.indexing import stamp_of
+
+        self.ledger(session)
+        signer, known = self._store.keys.present(), sorted(self._store.keys.fingerprints())
+        return (files := stamp_of(self._store, session)) and f"{files} {signer and signer.public} {known}"
 
     def latest(self, workspace: Path) -> str:
         """The session that `--continue` goes on with."""
@@ -124,12 +131,6 @@ class Records:
         from sayso.history import History  # Most commands need no SQLite.
 
         return History(self._store, workspace)
-
-    def extensions(self, history: "History", session: str) -> "PastExtensions":
-        """The extensions that a session has had."""
-        from sayso.session.past import PastExtensions
-
-        return PastExtensions(self._store.home, history, session)
 
     def import_pi(self, file: Path, workspace: Path, keys: Iterable[str]) -> "Imported":
         """Make a session of a Pi file, with these provider keys masked."""

@@ -31,6 +31,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import for_shell
 from sayso_approvals.review import Review
 from sayso_approvals.revision import Target
+from sayso_approvals.transitions import Revision
 from sayso_approvals.visible import well_formed
 
 _NEED_WORKERS = ("run", "rollback", "restore", "call", "logs")
@@ -52,17 +53,24 @@ class Remote:
 
     def look(self) -> Controls:
         """Its extensions as they are now, to inspect and review. They refuse every change."""
+        core = _core(scope := self._as_it_stands())
+        kept, gate = KeptExtensions(scope, core), Gate(scope.journal, tuple, _unreachable)
+        return Controls(scope, core, kept, gate, _unreachable).from_elsewhere(self._shown)
+
+    def _as_it_stands(self) -> Scope:
         live, journal = self.live, self._store.snapshot(self.id)
         if not live:
             repair(journal)  # After a crash the ledger still says that things run. This mends only the copy.
         if ticket := read_ticket(self._store, self.id) if live else None:  # A review says what holds over there.
             scope = _scope(journal, self._settings.model_copy(update={"sandbox": ticket.sandbox}))
-            scope = replace(scope, program_folders=ticket.program_folders)
-        else:
-            scope = _scope(journal, self._settings)
-        core = _core(scope)
-        kept, gate = KeptExtensions(scope, core), Gate(journal, tuple, _unreachable)
-        return Controls(scope, core, kept, gate, _unreachable).from_elsewhere(self._shown)
+            return replace(scope, program_folders=ticket.program_folders)
+        return _scope(journal, self._settings)
+
+    def drawn(self, extension: str, revision: str, against: Revision | None) -> Review:
+        """The review that `show` gives, for a page that nobody may be reading. So it replaces no noted one."""
+        scope, shown = self._as_it_stands(), ShownReviews(self._store.home)
+        with for_shell(self.id):
+            return _core(scope).reviews.show(scope.lifecycle.revision(extension, revision), shown, against=against)
 
     def is_pending(self, target: Target) -> bool:
         """Whether a revision is still there, and needs a decision."""

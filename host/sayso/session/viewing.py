@@ -3,11 +3,13 @@
 import contextlib
 
 from sayso.config.settings import Settings
+from sayso.extensions.blocks import Blocks
 from sayso.session.exported import Exported
 from sayso.session.past import PastExtensions
 from sayso.session.records import Records
 from sayso.session.verdicts import Verdicts
 from sayso_approvals.errors import SaysoError
+from sayso_approvals.revision import Target
 
 
 class Viewing:
@@ -33,4 +35,8 @@ class Viewing:
 
     def blocked(self, hash: str) -> str | None:
         """Why this machine would not run these bytes now, if it would not."""
-        return None
+        if not self._settings:
+            return None
+        lists = Blocks(self._settings.home, self._settings.trust.blocked, lambda path: None)
+        refusal = lists.refusal(Target("", "this", "hash", hash))
+        return refusal.message if refusal else None

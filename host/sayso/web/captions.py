@@ -25,6 +25,10 @@ def caption(event: Event) -> str:
             return f"the person asked to end turn {event.turn}"
         case e.HandedBack():
             return "a queued message was handed back, since its turn ended early"
+        case e.Withdrawn():
+            return "the prompt was handed back, since the model could not take it"
+        case e.ModelChosen():
+            return words(event) or "the model of the settings"
         case e.RefusalsInherited():
             return f"refused before the fork: {', '.join(event.hashes)}"
         case e.KeyChanged():

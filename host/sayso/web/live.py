@@ -28,11 +28,10 @@ def standing(viewing: Viewing, session: str) -> Json:
     running = viewing.is_open(session)  # First: a session that closes in order ends its turn before it lets go.
     overview, began, ended = viewing.history.overview(session), last("turn/started"), last("turn/ended")
     unended = began.turn if isinstance(began, e.TurnStarted) and began.seq > (ended.seq if ended else 0) else None
-    summary = last("context/compacted")
     found = {
         "running": running,
         "interrupted": None if running or viewing.export else unended,
-        "summary": summary.seq if summary else None,
+        "surfaces": [each.seq for each in map(last, ("context/compacted", "message/withdrawn")) if each],
         "neighbours": str(hash(tuple(viewing.records.ids()))),
     }
     if viewing.export:

@@ -13,12 +13,8 @@ const FOLDS = { pre: { lines: 12, characters: 2000 }, "p.prose": { lines: 80, ch
 const opened = new Set();
 
 function fold(key, summary, content) {
-  const body = h("div", opened.has(key) && content());
-  const ontoggle = ({ target }) => {
-    opened[target.open ? "add" : "delete"](key);
-    if (!body.firstChild) fill(body, content());
-  };
-  return h("details", { open: opened.has(key), ontoggle }, h("summary", summary), body);
+  const ontoggle = ({ target }) => opened[target.open ? "add" : "delete"](key);
+  return h("details", { open: opened.has(key), ontoggle }, h("summary", summary), content);
 }
 
 /** A text, of which a long one shows its beginning until it is opened. */
@@ -29,18 +25,18 @@ function folded(key, text, element = "pre") {
   if (head.length > most.characters) {
     const rest = Array.from(text);
     const start = rest.splice(0, most.characters / 2).join("");
-    return [h(element, start), fold(key, count(rest.length, "more character"), () => h(element, rest.join("")))];
+    return [h(element, start), fold(key, count(rest.length, "more character"), h(element, rest.join("")))];
   }
   if (lines.length <= most.lines) return h(element, head);
   const rest = lines.slice(most.lines);
-  return [h(element, head), fold(key, count(rest.length, "more line"), () => h(element, rest.join("\n")))];
+  return [h(element, head), fold(key, count(rest.length, "more line"), h(element, rest.join("\n")))];
 }
 
 const prose = (key, text) => folded(key, text, "p.prose");
 
 function part({ type, text, name, arguments: given, problem }, key) {
   if (type === "text") return prose(key, text);
-  if (type === "thinking") return h("div.thinking", fold(key, "Thinking", () => h("p.prose", text)));
+  if (type === "thinking") return h("div.thinking", fold(key, "Thinking", h("p.prose", text)));
   const spell = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
   const pairs = Object.entries(given).map(([field, value]) => [
     h("dt", field), h("dd", folded(`${key} ${field}`, spell(value))),
@@ -76,10 +72,12 @@ const MESSAGES = {
 function message(event) {
   const [speaker, tone, content] = MESSAGES[event.type](event.record, event);
   const onkeydown = (key) => key.key === "Enter" && key.target === node && (location.hash = eventHref(event));
-  const node = h("article.row.message", { "data-tone": event.doubt ?? tone, "data-type": event.type, onkeydown },
+  const marks = { "data-tone": event.doubt ?? tone, "data-type": event.type };
+  const node = h("article.row.message", { ...marks, tabindex: -1, onkeydown },
     h("div.heading",
       h("strong", speaker), event.code && badge(event.code, "bad"),
       event.surface === "shadowed" && badge("shadowed"), doubtOf(event),
+      event.type === "message/user" && event.surface === "log-only" && badge("handed back", "warn"),
       facts(tokens(event.usage), duration(event.milliseconds), when(event.time), lineLink(event))),
     h("div.content", content));
   return node;

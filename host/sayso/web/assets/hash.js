@@ -3,7 +3,7 @@
 import { eventHref, get, href, revisionHref } from "./api.js";
 import { h } from "./dom.js";
 import {
-  badge, count, facts, hashLink, load, notFound, notice, scrolling, section, sessionLink, source, when,
+  badge, capital, count, facts, hashLink, load, notFound, notice, scrolling, section, sessionLink, source, when,
 } from "./parts.js";
 import { rove } from "./rows.js";
 import { failures } from "./verdict.js";
@@ -41,7 +41,7 @@ function code(found) {
   return [
     h("div.heading", h("h1", found.ids.join(", ")), found.blocked && badge("blocked", "bad")),
     facts(h("code", found.hash)),
-    found.blocked && notice("bad", "Blocked", found.blocked),
+    found.blocked && notice("bad", "Blocked", capital(found.blocked)),
     h("h2.unseen", "Across all sessions"),
     cards("Who approved it", found.approvals.map(approval), "Nobody."),
     found.refusals.length > 0 && cards("Where it was refused", found.refusals.map(refusal)),
@@ -62,7 +62,7 @@ function page({ found, verified, failing, blocked }) {
   const left = Object.keys(failing).length;
   return [
     left > 0 && notice("warn", `${count(left, "ledger")} did not verify`, "This page may be incomplete. See its end."),
-    blocked && notice("bad", "Blocked", blocked),
+    blocked && notice("bad", "Blocked", capital(blocked)),
     found.length > 1 && several(found),
     found.length === 1 && code(found[0]),
     !found.length && notFound("No session has code with this hash."),

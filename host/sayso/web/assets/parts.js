@@ -30,7 +30,7 @@ export const badge = (text, tone = text) => h("span.badge", { "data-tone": tone 
 const TONES = [
   [/^extension\/(rejected|revoked|blocked)|^session\/repaired/, "bad"],
   [/^extension\/approved/, "good"],
-  [/^(context|git)\/|^workspace\/(un|re)done/, "warn"],
+  [/^(context|git)\/|^message\/withdrawn|^workspace\/(un|re)done/, "warn"],
   [/^(extension|broker|source|network|program|packages)\/|^model\/used/, "extension"],
   [/^(job|workspace)\//, "tool"],
 ];

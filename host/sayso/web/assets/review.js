@@ -2,7 +2,7 @@
 
 import { revisionHref } from "./api.js";
 import { h } from "./dom.js";
-import { badge, diff, doubtOf, facts, hashLink, lineLink, notice, section, source, when } from "./parts.js";
+import { badge, capital, diff, doubtOf, facts, hashLink, lineLink, notice, section, source, when } from "./parts.js";
 
 const AUTHORS = {
   model: "written by the model", person: "defined by the person", host: "from the library",
@@ -86,7 +86,7 @@ export function revisionPane(found, asked, names) {
   return [
     h("h2", `${asked.extension} ${asked.revision}`, statusBadges(found)),
     facts(review && AUTHORS[review.author], hashLink(found.hash)),
-    blocked && notice("bad", "Blocked", blocked),
+    blocked && notice("bad", "Blocked", capital(blocked)),
     found.status === "unverified" && notice("bad", "Not verified", "The ledger fails before this revision is defined."),
     approvals(found, asked),
     review

@@ -3,15 +3,16 @@
 import { CONTROLS } from "./dom.js";
 
 function setStop(row, on) {
+  row.dataset.stop = on;
   for (const each of [row, ...row.querySelectorAll(CONTROLS)]) each.tabIndex = on ? 0 : -1;
 }
 
 /** Make one row of `list` the stop for Tab: `row`, or the one that was, or the first. */
 export function rove(list, row) {
   const rows = [...list.querySelectorAll(".row")];
-  const stop = row ?? rows.find((each) => each.getAttribute("tabindex") === "0") ?? rows[0];
+  const stop = row ?? rows.find((each) => each.dataset.stop === "true") ?? rows[0];
   for (const each of rows) {
-    if (each.getAttribute("tabindex") !== (each === stop ? "0" : "-1")) setStop(each, each === stop);
+    if (each.dataset.stop !== String(each === stop)) setStop(each, each === stop);
   }
   return list;
 }

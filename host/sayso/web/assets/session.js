@@ -60,7 +60,7 @@ export function sessionView({ segments: [, id] }) {
     const before = known;
     describe(overview);
     if (JSON.stringify(overview) === JSON.stringify(before)) return;
-    const marks = ({ verdict, summary }) => JSON.stringify([verdict.ok || verdict, summary]);
+    const marks = ({ verdict, surfaces }) => JSON.stringify([verdict.ok || verdict, surfaces]);
     tab?.changed({ overview, before, stale: marks(overview) !== marks(before) || overview.events < before.events });
   }
 
