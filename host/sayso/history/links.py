@@ -35,6 +35,10 @@ def names_of(event: Event) -> list[str]:
             return [f"call {event.turn} {call}" for call in calls_of(event)]
         case e.PromptStored() | e.ToolsStored() | e.SourceStored():
             return [f"{event.type} {event.hash}"]
+        case e.JobStarted():
+            return [f"job {event.job}"]
+        case e.WorkspaceChanged():
+            return [f"step {event.step}"]
         case r.IntentScheduled():
             return [f"intent {event.intent}"]
         case r.Defined() | r.Updated():
@@ -66,9 +70,17 @@ def pointers_of(event: Event) -> Iterator[Pointer]:
             yield Pointer(event.queued, "queued", "returned")
         case e.Decided(turn=int()):  # Outside a turn no reply holds the call, and its checkpoint is yet to come.
             yield Pointer(f"call {event.turn} {event.tool_call}", "call", "decision")
-        case e.PowerUsed() | e.ProgramStarted() | e.Reached() | e.Traffic() | e.PromptAdded() | e.Resolved():
+        case e.JobStarted():
+            yield Pointer(f"call {event.turn} {event.tool_call}", "call", "job")
+        case e.GitRestored():
+            yield Pointer(f"call {event.turn} {event.tool_call}", "call", "restored")
+        case e.Undone() | e.Redone():
+            yield Pointer(f"step {event.step}", "change", event.type.removeprefix("workspace/"))
+        case e.JobEnded():
+            yield Pointer(f"job {event.job}", "job", "job-end")
+        case e.OfWorker() | e.PromptAdded() | e.Resolved():
             yield Pointer(f"revision {event.extension} {event.revision}", "revision", "activity")
-            if isinstance(event, e.PowerUsed | e.ProgramStarted | e.Reached | e.Traffic) and event.tool_call:
+            if isinstance(event, e.OfWorker) and event.tool_call:
                 yield Pointer(f"call {event.turn} {event.tool_call}", "call", "power")
         case r.Receipt():
             yield from _from_receipt(event)
