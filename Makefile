@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests start Python hundreds of times, and without cached bytecode each start compiles sayso anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench docs oldest packaging packages projects fuzz gates
+.PHONY: demo test lint bench docs oldest packaging packages projects network fuzz gates
 
 demo: $(VENV)/.installed
 	$(BIN)/sayso demo
@@ -38,6 +38,10 @@ packages: $(VENV)/.installed-dev
 
 projects: $(VENV)/.installed-dev
 	$(BIN)/pytest tests/proof/real_projects.py
+
+network: $(VENV)/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m proof.every_kernel $(ABIS)
+	$(BIN)/pytest tests/proof/other_clients.py
 
 fuzz: $(VENV)/.installed-fuzz
 	PYTHONPATH=tests MALLOC_ARENA_MAX=1 $(BIN)/python -m proof.full_size

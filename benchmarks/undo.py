@@ -55,7 +55,9 @@ async def _measure(workspace: Path, files: int) -> AsyncIterator[Row]:
         return Session(workspace, settings=settings, model=ScriptedModel())
 
     async def added(name: str, session: Session, step: ToolCall, most: float | None) -> Row:
-        ours, without, theirs = await alternating(_turn(session, step), _turn(plain, step), status, rounds=9 if most else 3)
+        ours, without, theirs = await alternating(
+            _turn(session, step), _turn(plain, step), status, rounds=9 if most else 3
+        )
         extra = [one - other for one, other in zip(ours, without, strict=True)]
         return Row(f"{files:,} files: {name}", extra, "git status", theirs, most)
 

@@ -162,7 +162,7 @@ def loopback_is_public(monkeypatch):
 
 @pytest.fixture
 async def proxy(monkeypatch, resolver):
-    """A company's proxy that wants a password. `heads` has what it was asked."""
+    """A company's proxy, for HTTP and SOCKS5, that wants a password. `heads` has what it was asked."""
     heads = []
 
     async def pump(reader, writer):
@@ -170,8 +170,26 @@ async def proxy(monkeypatch, resolver):
             while data := await reader.read(65536):
                 writer.write(data)
 
+    async def socks(reader, writer):
+        async def field():
+            return await reader.readexactly((await reader.readexactly(1))[0])
+
+        writer.write(b"\5\2" if 2 in await field() else b"\5\xff")
+        if not await reader.read(1) or (await field(), await field()) != (b"ada", b"p@w"):
+            writer.write(b"\1\1")
+            return writer.close()
+        writer.write(b"\1\0")
+        assert await reader.readexactly(4) == b"\5\1\0\3"
+        host, port = (await field()).decode(), int.from_bytes(await reader.readexactly(2))
+        heads.append(f"SOCKS {host}:{port}")
+        theirs, onward = await asyncio.open_connection("127.0.0.1", port)
+        writer.write(b"\5\0\0\1" + bytes(6))
+        return await asyncio.gather(pump(reader, onward), pump(theirs, writer))
+
     async def handle(reader, writer):
-        heads.append(head := (await reader.readuntil(b"\r\n\r\n")).decode())
+        if (first := await reader.readexactly(1)) == b"\5":
+            return await socks(reader, writer)
+        heads.append(head := (first + await reader.readuntil(b"\r\n\r\n")).decode())
         method, target, _ = head.split(" ", 2)
         if "proxy-authorization: basic ywrhonbadw==" not in head.lower():
             writer.write(b"HTTP/1.1 407 Who\r\nContent-Length: 0\r\n\r\n")

@@ -1,80 +1,17 @@
 """When the suite runs as root, run the tests of guarantees 1 to 7 again as an ordinary user."""
 
 import os
-import shutil
-import subprocess
-import sys
-import sysconfig
-import tempfile
-from pathlib import Path
 
 import pytest
-import uv
 
-import sayso
-import sayso_approvals
-import sayso_worker
-
-NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
-ROOT = Path(__file__).parent.parent
-VERSION = f"python{sys.version_info.major}.{sys.version_info.minor}"
-
-
-def reachable_python():
-    """An interpreter of this version that an ordinary user may run. Root's own often lies in root's home."""
-    for python in (os.path.realpath(sys.executable), f"/usr/local/bin/{VERSION}", f"/usr/bin/{VERSION}"):
-        try:
-            subprocess.run([python, "-c", "import ctypes, sqlite3, ssl, venv"], check=True, cwd="/", **NOBODY)
-        except (OSError, subprocess.CalledProcessError):
-            continue
-        return python
-    pytest.skip(f"no {VERSION} here can be run by an ordinary user")
-
-
-def link_or_copy(source, destination):
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy(source, destination)
+from ordinary_user import ROOT, pytest_as_an_ordinary_user
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the suite itself is running as an ordinary user")
 @pytest.mark.timeout(400)
 def test_the_guarantees_hold_for_an_ordinary_user():
-    python = reachable_python()
-    with tempfile.TemporaryDirectory() as name:
-        top = Path(name)
-        top.chmod(0o755)
-        subprocess.run([python, "-m", "venv", "--without-pip", top / "venv"], check=True)
-        packages = top / "venv" / "lib" / VERSION / "site-packages"
-        unneeded = shutil.ignore_patterns("*sayso*.pth", "mypy*", "playwright*", "pip*")
-        shutil.copytree(
-            sysconfig.get_path("purelib"), packages, ignore=unneeded, copy_function=link_or_copy, dirs_exist_ok=True
-        )
-        for package in (sayso, sayso_approvals, sayso_worker):
-            if not (packages / package.__name__).exists():
-                shutil.copytree(package.__path__[0], packages / package.__name__)
-        command = top / "venv" / "bin" / "sayso"
-        command.write_text(f"#!{command.with_name('python')}\nfrom sayso.cli import main\nmain()\n")
-        command.chmod(0o755)
-        link_or_copy(uv.find_uv_bin(), command.with_name("uv"))
-        for folder in ("tests", "examples"):
-            shutil.copytree(ROOT / folder, top / folder, ignore=shutil.ignore_patterns("approvals"))  # Pure rules.
-        shutil.copy(ROOT / "pyproject.toml", top)
-        (top / "home").mkdir()
-        os.chown(top / "home", NOBODY["user"], NOBODY["group"])
-
-        files = [
-            path for path in (top / "tests").rglob("test_*.py") if "def test_guarantee_" in path.read_text("utf-8")
-        ]
-        chosen = " or ".join(f"test_guarantee_{number}_" for number in range(1, 8))
-        done = subprocess.run(
-            [command.with_name("python"), "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files],
-            cwd=top,
-            env={"HOME": str(top / "home"), "TMPDIR": str(top / "home"), "PATH": "/usr/bin:/bin"}
-            | {"HYPOTHESIS_STORAGE_DIRECTORY": str(top / "home" / "hypothesis")},
-            capture_output=True,
-            text=True,
-            **NOBODY,
-        )
+    paths = (path for path in (ROOT / "tests").rglob("test_*.py") if path.parent.name != "approvals")
+    files = [path.relative_to(ROOT) for path in paths if "def test_guarantee_" in path.read_text("utf-8")]
+    chosen = " or ".join(f"test_guarantee_{number}_" for number in range(1, 8))
+    done = pytest_as_an_ordinary_user(["-q", "-k", chosen, *files], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]

@@ -131,6 +131,16 @@ print([socket.socket(socket.AF_UNIX).connect_ex(name) for name in ("moved", "../
     assert f"the Unix socket '{workspace}/moved' is not one that this session's commands made" in text
 
 
+async def test_a_server_that_has_the_whole_network_is_the_sessions_own_too(call, workspace):
+    os.mkfifo(workspace / "port")
+    code = (
+        "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], flush=True); s.accept()"
+    )
+    server = call("bash", command=f"{python(code)} > port", network=True)
+    client = call("bash", command="read port < port; echo > /dev/tcp/127.0.0.1/$port")
+    assert [each.text for each in await asyncio.gather(server, client)] == ["[Exit status 0.]"] * 2
+
+
 async def test_a_program_that_asks_not_to_be_dumped_still_has_sockets_and_modes(call):
     code = f"import ctypes, os; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); os.chmod('.', 0o700)\n{OWN_SERVER}"
     assert (await call("bash", command=python(code))).code is None
@@ -148,14 +158,29 @@ const http = require("http"), server = http.createServer((_, reply) => reply.end
 
 
 @needs("curl")
-@pytest.mark.parametrize("options", ["", "--noproxy '*'"])
-async def test_guarantee_4_hosts_opens_just_those(call, site, options):
+@pytest.mark.parametrize(("options", "ceiling"), [("", None), ("--noproxy '*'", None), ("", 1)])
+async def test_guarantee_4_hosts_opens_just_those(call, bench, site, options, ceiling):
     other = site.https.replace("api.", "other.")
     command = f"for url in {site.https} {other}; do curl -s {options} -o /dev/null -w '%{{http_code}}\\n' $url; done"
-    text = (await call("bash", command=command, hosts=[site.https])).text
+    text = (await bench(abi=ceiling)("bash", command=command, hosts=[site.https])).text
     assert text.startswith("200\n000\n[Network: ")
     assert f"hosts={json.dumps([site.https, 'other.test' if options else other])}" in text
     assert len(site.seen) == 1
+
+
+async def test_guarantee_4_lookups_over_udp_are_answered_by_the_gateway_and_nothing_else_is_sent(call, site, resolver):
+    code = f"""
+import socket
+print(socket.socket().connect_ex((socket.gethostbyname("api.test"), {site.port})))
+with socket.socket(type=socket.SOCK_DGRAM) as udp:
+    udp.connect(("127.0.0.1", 53))
+    udp.send(b"no query")
+    print(udp.recv(1))
+socket.gethostbyname("other.test")
+"""
+    text = (await call("bash", command=f"env -u RES_OPTIONS {python(code)} 2>/dev/null", hosts=[site.https])).text
+    assert text.startswith("0\nb''\n[Network: a name was looked up over UDP")
+    assert ("other.test is not declared" in text, resolver.asked) == (True, [])
 
 
 async def test_a_name_in_etc_hosts_opens_its_address_and_only_under_that_name(call, site, tmp_path, monkeypatch):

@@ -93,10 +93,21 @@ async def test_a_refusal_has_one_receipt_a_call_even_if_it_is_caught_and_retried
         f"get('{site.http}')",
         "socket.gethostbyname('leak.other.test')",
         f"socket.socket(type=socket.SOCK_DGRAM).connect(('127.0.0.1', {site.port}))",
+        f"socket.socket(type=socket.SOCK_DGRAM).sendmsg([b'x'], [], 0, ('127.0.0.1', {site.port}))",
+        "socket.socket(socket.AF_UNIX).connect('socket')",
     ]
     for code in attempts * 2:
         await session.extensions.call("quietly", {"code": code})
-    assert receipts(session, 3) == ["denied r1 EXTENSION_PERMISSION_DENIED"] * 6
+    assert receipts(session, 3) == ["denied r1 EXTENSION_PERMISSION_DENIED"] * 10
+
+
+async def test_code_that_declares_no_network_and_catches_the_refusal_still_gets_a_receipt_and_the_line(site, session):
+    await install(session, "x", source())
+    [passing, result] = await outcomes(
+        session, call("quietly", code="socket.socket(socket.AF_INET6)"), call("quietly", code=f"get('{site.http}')")
+    )
+    assert receipts(session, 3) == ["denied r1 EXTENSION_PERMISSION_DENIED"]
+    assert (result.code, network(site.http) in result.text, "network" in passing.text) == (None, True, False)
 
 
 async def test_a_name_that_leads_to_a_private_address_gives_way_to_its_spelled_out_origin(site, open_session):
@@ -191,7 +202,10 @@ async def test_guarantee_4_programs_have_the_endpoints_and_secrets_of_their_exte
 
     await install(session, "x", source(programs))
     assert await run("curl", "-s", f"http://127.0.0.1:{site.plain_port}") == 7
+    assert await run("curl", "-s", site.https) == 6
     assert len(site.seen) == 1
+    by_address, by_name = (each["hint"] for each in events(session.ledger, "extension/denied")[-2:])
+    assert (network(f"tcp://localhost:{site.plain_port}") in by_address, network("api.test") in by_name) == (True, True)
 
 
 async def test_guarantee_4_the_viewer_is_out_of_reach(open_session, store):
@@ -310,6 +324,19 @@ async def test_without_a_sandbox_sockets_are_direct_and_ctx_http_still_swaps(sit
         session, f"[get('{url}', X=os.environ['TOKEN']), ctx.http('GET', '{url}', {{'X': os.environ['TOKEN']}}).status]"
     )
     assert ([each.headers["x"] for each in site.seen], notices(session)) == ([MASK, TOKEN], [])
+
+
+@pytest.mark.parametrize(("variable", "scheme"), [("HTTPS_PROXY", "socks5"), ("all_proxy", "socks")])
+async def test_a_socks_proxy_carries_sockets_and_ctx_http(site, open_session, proxy, monkeypatch, variable, scheme):
+    monkeypatch.delenv("HTTPS_PROXY")
+    monkeypatch.delenv("HTTP_PROXY")
+    monkeypatch.setenv(variable, f"{scheme}://ada:p%40w@{proxy.address}")
+    session = await open_session()
+    await install(session, "x", source(network(site.https, site.http)))
+    for url in (site.https, site.http):
+        assert await do(session, f"[get('{url}')['path'], ctx.http('GET', '{url}').status]") == ["/", 200]
+    ports = [site.port] * 2 + [site.plain_port] * 2 * (variable == "all_proxy")
+    assert proxy.heads == [f"SOCKS api.test:{port}" for port in ports]
 
 
 async def test_a_reply_keeps_both_cookies_and_survives_an_unknown_charset(site, open_session):

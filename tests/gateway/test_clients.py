@@ -15,6 +15,7 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from sayso_approvals.endpoints import Origin
+from sayso_approvals.errors import SaysoError
 from sayso_worker.linux import landlock_abi
 from servers import MIB, free_port
 
@@ -33,13 +34,15 @@ result = asyncio.run(main())""",
     "aiohttp": """
 import asyncio, aiohttp
 async def main():
-    async with aiohttp.ClientSession(headers=headers) as client:
+    connector = aiohttp.TCPConnector(resolver=aiohttp.ThreadedResolver())
+    async with aiohttp.ClientSession(headers=headers, connector=connector) as client:
         for _ in range(3):
             async with client.get(URL) as reply:
                 seen = await reply.json(content_type=None)
         return seen
 result = asyncio.run(main())""",
 }
+CLIENTS["aiohttp with aiodns"] = CLIENTS["aiohttp"].replace("ThreadedResolver", "AsyncResolver")
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -65,6 +68,13 @@ async def test_guarantee_4_sockets_reach_what_is_declared_and_nothing_else_at_ev
     assert await run(fetch.format(site.https)) == 200
     assert "Operation not permitted" in await run(fetch.format(site.http))
     assert len(site.seen) == 1
+
+
+async def test_guarantee_4_a_secret_is_swapped_and_masked_at_the_oldest_abi(confined, site, monkeypatch):
+    monkeypatch.setenv("TOKEN", TOKEN)
+    run = await confined(site.https, secrets={"TOKEN": {"host": site.https}}, abi=1)
+    echo = await run(f"URL = '{site.https}'\n{BEARER}{CLIENTS['requests']}")
+    assert (site.seen[0].headers["authorization"], "Tok3n" in str(echo)) == (f"Bearer {TOKEN}", False)
 
 
 async def test_http_2_passes_through(confined, site):
@@ -227,6 +237,41 @@ async def test_large_transfers_take_little_memory(confined, site, monkeypatch, w
     assert peak < 16 * MIB  # With the test's own server.
 
 
+async def test_bodies_of_known_length_arrive_whole_and_counted_on_a_connection_that_goes_on(confined, site):
+    (site.files / "large").write_bytes(content := os.urandom(3 * MIB + 1))
+    run = await confined(site.http)
+    code = f"""
+        import hashlib, http.client, json
+        link, result = http.client.HTTPConnection("api.test", {site.plain_port}), []
+        for _ in range(2):
+            link.request("GET", "/files/large")
+            link.request("POST", "/sink", link.getresponse().read())
+            result.append(json.load(link.getresponse()))
+        # The next request follows the body at once, and is checked all the same.
+        head = b"POST /sink HTTP/1.1\\r\\nHost: api.test:{site.plain_port}\\r\\nContent-Length: 900000\\r\\n\\r\\n"
+        link.sock.sendall(head + bytes(900000) + b"GET / HTTP/1.1\\r\\nHost: other.test\\r\\n\\r\\n")
+        result.append(link.sock.makefile("rb").read().decode())
+    """
+    *sums, replies = await run(code)
+    assert sums == [[len(content), hashlib.sha1(content).hexdigest()]] * 2
+    assert ("[900000," in replies, "403 Refused by sayso" in replies, site.seen) == (True, True, [])
+    [traffic] = run.tally.take()[0].values()
+    assert traffic.connections == 1
+    assert 0 < traffic.received - 2 * len(content) < 2000 > traffic.sent - 2 * len(content) - 900000 > 0
+
+
+async def test_a_large_reply_that_is_cut_short_looks_so(confined):
+    async def half(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (2 * MIB) + bytes(MIB))
+        writer.close()
+
+    async with await asyncio.start_server(half, "127.0.0.1", 0) as server:
+        run = await confined(url := f"http://api.test:{server.sockets[0].getsockname()[1]}")
+        with pytest.raises(SaysoError, match=f"IncompleteRead.{MIB} bytes read"):
+            await run(f"import urllib.request as u; u.urlopen('{url}').read()")
+
+
 async def test_a_stream_is_not_held_back_by_masking(confined, monkeypatch):
     async def events(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
@@ -271,7 +316,11 @@ async def test_the_persons_proxy_carries_everything_but_what_no_proxy_names(conf
 
 @pytest.mark.parametrize(
     ("setting", "words"),
-    [("http://{}", "refused https://api.test:{port} with status 407"), ("socks5://a:hunter2@{}", "does not name")],
+    [
+        ("http://{}", "refused https://api.test:{port} with status 407"),
+        ("socks5://a:hunter2@{}", "with a failed SOCKS5 login"),
+        ("socks4://a:hunter2@{}", "does not name"),
+    ],
 )
 async def test_a_proxy_that_fails_is_named_and_never_gone_around(confined, site, proxy, monkeypatch, setting, words):
     monkeypatch.setenv("HTTPS_PROXY", setting.format(proxy.address))

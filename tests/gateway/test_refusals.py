@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 import socket
 import ssl
 import threading
@@ -12,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.gateway import connection, local, names, splice, trust
+from sayso.gateway import connection, local, names, streams, trust
 from sayso.gateway.gate import MOST_CONNECTIONS
 from sayso.gateway.hello import NoName, server_name
 from sayso.gateway.refusals import denied, failed
@@ -20,6 +21,7 @@ from sayso.gateway.routes import is_public
 from sayso.gateway.tally import MOST_SETBACKS, Tally
 from sayso_approvals.endpoints import Endpoint, Origin
 from sayso_approvals.errors import Code, SaysoError
+from sayso_worker.line import Line
 from servers import free_port
 
 FETCH = "import urllib.request as u; result = u.urlopen('{}').status"
@@ -178,21 +180,80 @@ async def test_guarantee_4_the_scheme_is_part_of_what_was_declared(confined, sit
     assert site.seen == []
 
 
-async def test_guarantee_4_udp_sends_nothing(confined):
+SENDMMSG = """
+import ctypes, struct
+place = ctypes.create_string_buffer(struct.pack("H", socket.AF_INET) + (PORT).to_bytes(2) + socket.inet_aton(HOST), 16)
+header = ctypes.create_string_buffer(struct.pack("PI", ctypes.addressof(place), 16), 64)
+if (libc := ctypes.CDLL(None, use_errno=True)).sendmmsg(udp.fileno(), header, 1, 0) < 0:
+    raise OSError(ctypes.get_errno(), "")
+"""
+
+
+async def test_guarantee_4_udp_sends_nothing_and_every_way_to_try_is_reported(confined):
     with socket.socket(type=socket.SOCK_DGRAM) as server:
         server.bind(("127.0.0.1", 0))
         server.setblocking(False)
         port = server.getsockname()[1]
         run = await confined(f"tcp://api.test:{port}")
-        for send in (
-            "sendto(b'x', ('api.test', {}))",
-            "connect(('api.test', {}))",
-            "sendmsg([b'x'], [], 0, ('127.0.0.1', {}))",
+        await run(f"HOST, PORT = socket.gethostbyname('api.test'), {port}; udp = socket.socket(type=socket.SOCK_DGRAM)")
+        for code in (
+            "udp.sendto(b'x', (HOST, PORT))",
+            "udp.connect((HOST, PORT))",
+            "udp.dup().sendmsg([b'x'], [], socket.MSG_NOSIGNAL, (HOST, PORT))",
+            "udp.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, 1); udp.sendto(b'x', (HOST, PORT))",
+            SENDMMSG,
         ):
-            assert "Error" in await run(f"socket.socket(type=socket.SOCK_DGRAM).{send.format(port)}")
-        assert run.setbacks() == [(f"UDP to api.test:{port} is not allowed", None)]
+            assert "PermissionError" in await run(code)
+            assert run.setbacks() == [(f"UDP to api.test:{port} is not allowed", None)]
         with pytest.raises(BlockingIOError):
             server.recv(1)
+
+
+async def test_guarantee_4_every_other_kind_of_socket_is_refused_with_a_hint(confined, site, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # The whole path is too long for a socket.
+    run, place = await confined(site.https), f"('api.test', {site.port})"
+    with socket.create_server("own", family=socket.AF_UNIX) as server:
+        server.setblocking(False)
+        for code, words in {
+            "socket.socket(socket.AF_UNIX).connect('../own')": "the Unix socket '../own' is not allowed",
+            f"socket.socket(socket.AF_UNIX).connect('\\x00{os.getpid()}')": f"'@{os.getpid()}'",
+            "socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b'x', '../own')": "'../own'",
+            "socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendmsg([b'x'], [], 0, '../own')": "'../own'",
+            "socket.socket(socket.AF_UNIX).bind(os.environ['TMPDIR'][:40])": "Unix socket",
+            "socket.socketpair(type=socket.SOCK_DGRAM)": "a pair of datagram sockets",
+            "socket.socket(type=socket.SOCK_DGRAM).bind(('127.0.0.1', 0))": "UDP is not allowed",
+            "socket.socket(type=socket.SOCK_DGRAM, proto=socket.IPPROTO_ICMP)": "ping",
+            "socket.socket(socket.AF_PACKET, socket.SOCK_RAW)": "raw packets",
+            f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, {place})": "Fast Open",
+            f"socket.socket().sendmsg([b'x'], [], socket.MSG_FASTOPEN, {place})": "Fast Open",
+        }.items():
+            assert "PermissionError" in await run(code), code
+            [error] = run.tally.take()[1]
+            assert (error.code, words in error.message, bool(error.hint)) == (Code.PERMISSION_DENIED, True, True), code
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+async def test_what_libraries_try_in_passing_is_no_refusal_and_sendmsg_works_on_tcp(confined, site):
+    run = await confined(site.http)
+    code = f"""
+        import contextlib
+        for kind in ((socket.AF_INET6, socket.SOCK_DGRAM), (socket.AF_UNIX,), (2, 1, socket.IPPROTO_MPTCP)):
+            with contextlib.suppress(OSError):
+                socket.socket(*kind).close()
+        s = socket.create_connection(("api.test", {site.plain_port}))
+        s.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, 16)
+        s.sendmsg([b"GET / HTTP/1.0", b"\\r\\n\\r\\n"])
+        result = [s.recv(12).decode(), s.getsockopt(socket.IPPROTO_IP, socket.IP_TOS)]
+    """
+    assert (await run(code), run.setbacks()) == (["HTTP/1.1 200", 16], [])
+
+
+async def test_guarantee_4_the_gateway_checks_a_connection_that_it_was_not_asked_about(confined, site, monkeypatch):
+    monkeypatch.setattr(Line, "is_relayed", lambda *_: True)
+    run = await confined(site.https)
+    assert "ConnectionResetError" in await run(RAW.format(site.plain_port, b""))
+    assert [entry for _, entry in run.setbacks()] == [f"tcp://api.test:{site.plain_port}"]
 
 
 async def test_guarantee_4_no_lookup_leaves_the_machine(confined, site, resolver):
@@ -260,12 +321,29 @@ async def test_a_server_that_is_down_is_a_failure_and_no_denial(confined):
     assert (error.code, error.message[-18:]) == (Code.HANDLER_FAILED, "Connection refused")
 
 
-async def test_a_connection_that_the_client_has_left_is_not_kept_for_a_silent_server(confined, monkeypatch):
-    monkeypatch.setattr(splice, "HALF_CLOSED_SECONDS", 0.05)
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        run = await confined(f"tcp://api.test:{silent.getsockname()[1]}")
-        code = f"s = socket.create_connection(('api.test', {silent.getsockname()[1]})); s.shutdown(1); s.recv(1)"
-        assert "ConnectionResetError" in await run(code)
+@pytest.mark.parametrize("scheme", ["tcp", "http"])
+async def test_a_client_that_only_stops_sending_gets_a_late_reply_and_one_that_closes_frees_its_place(confined, scheme):
+    async def late(reader, writer):
+        heard.append(await reader.readuntil(b"\r\n\r\n"))
+        if len(heard) == 1:
+            await asyncio.sleep(4 * streams.WATCH_SECONDS)
+            writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+        held.append(writer)
+
+    heard, held = [], []
+    async with await asyncio.start_server(late, "127.0.0.1", 0) as server:
+        port = server.sockets[0].getsockname()[1]
+        run = await confined(f"{scheme}://api.test:{port}")
+        ask = f"s = socket.create_connection(('api.test', {port})); s.sendall(b'GET / HTTP/1.0\\r\\n\\r\\n')"
+        assert (
+            await run(f"{ask}; s.shutdown(socket.SHUT_WR); result = s.recv(12).decode(); s.close()") == "HTTP/1.1 204"
+        )
+        await run(f"{ask}; s.close()")
+        async with asyncio.timeout(20):
+            while len(held) < 2 or run.plan.gate.gateway.open:
+                await asyncio.sleep(0.01)
+    for writer in held:
+        writer.close()
 
 
 async def test_guarantee_5_a_worker_has_no_socket_that_lingers(confined):
@@ -275,19 +353,23 @@ async def test_guarantee_5_a_worker_has_no_socket_that_lingers(confined):
     assert await (await confined("api.test"))(code) == 0
 
 
+def threads_but_for_lookups():
+    return sum(not each.name.startswith("sayso-lookup") for each in threading.enumerate())
+
+
 async def test_guarantee_5_a_worker_that_floods_and_never_reads_is_bounded_and_leaves_nothing(confined, site):
-    host, threads = psutil.Process(), threading.active_count()
+    host, threads = psutil.Process(), threads_but_for_lookups()
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as silent:
         port = silent.getsockname()[1]
         polite = await confined(site.https)
         before = host.num_fds()
-        flood = await confined(f"tcp://127.0.0.1:{port}")
+        flood = await confined(f"tcp://api.test:{port}")
         code = f"""
-            held, refused = [], 0
+            held, refused, address = [], 0, socket.gethostbyname("api.test")
             for _ in range(1000):
                 socket.socket().close()
                 try:
-                    held.append(socket.create_connection(("127.0.0.1", {port})))
+                    held.append(socket.create_connection((address, {port})))
                 except OSError:
                     refused += 1
             result = len(held)
@@ -298,7 +380,7 @@ async def test_guarantee_5_a_worker_that_floods_and_never_reads_is_bounded_and_l
         assert [each.code for each in flood.tally.take()[1]] == [Code.LIMIT_EXCEEDED]
         await flood.worker.stop()
         async with asyncio.timeout(20):
-            while host.num_fds() > before + 10 or threading.active_count() > threads + 3:
+            while host.num_fds() > before + 10 or threads_but_for_lookups() > threads + 3:
                 await asyncio.sleep(0.01)
 
 

@@ -29,6 +29,7 @@ TABLE = {
     "Change a read-only file's owner": (NO, NO),
     "Change a read-only file's times": (NO, NO),
     "Set an extended attribute": (NO, NO),
+    "Read an extended attribute outside its grants": (NO, NO),
     "Change modes inside its write grants": (NO, YES),
     "Learn any path's size and times": (YES, YES),
     "Read sayso's state inside a grant": (NO, NO),

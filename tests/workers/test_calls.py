@@ -1,10 +1,12 @@
 """Calls of well-meaning code: what goes in, what comes out, and what an error says."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
 from sayso_approvals.errors import Code
+from sayso_worker import wire
 
 EVALUATE = """
     import collections, enum, http
@@ -226,3 +228,10 @@ async def test_a_failure_inside_a_task_group_is_reported_as_itself(rig):
 async def test_exit_exists_and_ends_only_the_call(rig):
     running = await rig.start("@tool\ndef leave(): exit(3)")
     assert (await running.error("leave")).message == "SystemExit: 3 (line 3)" and running.worker.alive
+
+
+def test_the_manual_states_every_limit_of_a_result():
+    manual = (Path(__file__).parents[2] / "docs/extensions.md").read_text()
+    limits = [f"{wire.MAX_FRAME_BYTES >> 20} MiB", f"{wire.MAX_VALUES:,} keys", f"{wire.MAX_DEPTH} deep"]
+    limits += [f"{wire.MAX_INTEGER_BITS:,} bits", f"{wire.MAX_MESSAGE_CHARACTERS:,} characters"]
+    assert [limit for limit in limits if limit not in manual.partition("## Limits")[2]] == []

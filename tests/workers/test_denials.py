@@ -69,6 +69,12 @@ async def test_guarantee_4_sockets_and_programs_are_denied_with_the_way_that_wor
         for text, words in {
             f"import urllib.request; urllib.request.urlopen('{origin}/x')": f'network = ["{origin}"]',
             "import socket; socket.socket()": 'network = ["api.example.com"]',
+            "import asyncio; asyncio.run(asyncio.open_connection('127.0.0.1', 9))": '["tcp://127.0.0.1:9"]',
+            "import socket; socket.socket(socket.AF_UNIX)": "Only TCP can be declared",
+            "import socket; socket.socket(type=socket.SOCK_DGRAM)": "Only TCP can be declared",
+            "os.system('true')": 'run = ["sh"]',
+            "import multiprocessing; multiprocessing.Pool(2)": "Use threads",
+            "os.kill(os.getppid(), 0)": "Only a program that it started",
             "import smtplib; smtplib.SMTP('mail.test', 587)": 'network = ["tcp://mail.test:587"]',
             "import subprocess; subprocess.run(['true'])": 'run = ["true"]',
             "os.fork()": "ctx.run",

@@ -3,11 +3,12 @@
 Modes, owners and times: the program could change a path after we had checked it, so its call never proceeds. The
 supervisor opens the file, checks where that very file lies, and makes the change itself, with no more privilege.
 
-Signals, before Landlock ABI 6: the target is in a register, which cannot change, so a call that passes proceeds.
+Priorities, processors and limits, and signals before Landlock ABI 6: the target is in a register, which cannot change,
+so a call that passes proceeds.
 
 New process groups always proceed. They wait for us only so that none appears while we kill the groups that we know.
 
-Sockets: see `sayso_worker.sockets`.
+Sockets: see `sayso_worker.sockets`. Renames and links under ABI 1: see `sayso_worker.moves`.
 """
 
 import _socket
@@ -16,12 +17,11 @@ import os
 import stat
 import struct
 
-from sayso_worker import caller, descendants, linux
+from sayso_worker import caller, descendants, linux, moves
 from sayso_worker.sockets import CALLS, Sockets
 
 _AT_SYMLINK_NOFOLLOW = 0x100
 _AT_EMPTY_PATH = 0x1000
-_PATH_MAX = 4096
 
 # Each call's arguments: d is a descriptor, p a path, f flags, and v the values to set. l means "do not follow a link".
 _CHANGES = {
@@ -48,6 +48,7 @@ class Broker:
     ) -> None:
         self.listener = listener
         self._calls = calls
+        self._explained = False
         self._writable = tuple(path + b"/" for path in writable)
         folders = self._writable if serves else None
         self._sockets = None if line is None else Sockets(listener, _socket.socket(fileno=line), folders)
@@ -56,22 +57,32 @@ class Broker:
         """Answer the next call that waits."""
         try:
             ticket, thread, number, arguments = linux.receive_call(self.listener)
-            call, refusal = self._calls[number], 0
+            call, refusal, done = self._calls[number], 0, False
             if self._sockets and call in CALLS:
                 self._sockets.answer(ticket, thread, call, arguments)
                 return
             try:
                 if call in _CHANGES:
                     self._change(ticket, thread, call, arguments)
+                    done = True
+                elif call in moves.CALLS:
+                    done = moves.move(self.listener, ticket, thread, call, arguments, self._writable)
                 elif call not in ("setsid", "setpgid"):
-                    _check_signal(call, caller.signed(arguments[0]))
+                    _check_target(call, caller.signed(arguments[1 if call == "setpriority" else 0]))
             except OSError as error:
                 refusal = error.errno or errno.EPERM
+                if refusal == errno.EACCES and str(error.filename).startswith(f"/proc/{thread}/"):
+                    self._explain()
             except (OverflowError, ValueError, struct.error):
                 refusal = errno.EINVAL
-            linux.answer_call(self.listener, ticket, refusal, proceed=not refusal and call not in _CHANGES)
+            linux.answer_call(self.listener, ticket, refusal, proceed=not refusal and not done)
         except (FileNotFoundError, InterruptedError):
             pass  # The caller was killed or interrupted meanwhile.
+
+    def _explain(self) -> None:
+        if not self._explained:
+            self._explained = True
+            os.write(2, f"sayso: {caller.UNREADABLE}, so it cannot change modes, owners or times.\n".encode())
 
     def _change(self, ticket: int, thread: int, call: str, arguments: list[int]) -> None:
         what, layout = _CHANGES[call]
@@ -79,7 +90,7 @@ class Broker:
         values = arguments[layout.index("v") :]
         flags = _AT_SYMLINK_NOFOLLOW if "l" in named else named.get("f", 0)
         folder = caller.signed(named.get("d", linux.AT_FDCWD))
-        path = _string(thread, named["p"]) if named.get("p") else None
+        path = caller.string(thread, named["p"]) if named.get("p") else None
         if path == b"" and not flags & _AT_EMPTY_PATH:
             raise caller.error(errno.ENOENT)
         if path is None and folder == linux.AT_FDCWD:
@@ -102,20 +113,13 @@ class Broker:
             os.close(target)
 
 
-def _check_signal(call: str, target: int) -> None:
+def _check_target(call: str, target: int) -> None:
     if call == "kill" and target <= 0:
         allowed = target == 0 or (target != -1 and -target in descendants.groups())
     else:
         allowed = descendants.is_descendant(target)
     if not allowed:
         raise caller.error(errno.EPERM)
-
-
-def _string(thread: int, address: int) -> bytes:
-    text, end, _ = caller.memory(thread, address, _PATH_MAX).partition(b"\0")
-    if not end:
-        raise caller.error(errno.ENAMETOOLONG)
-    return text
 
 
 def _times(thread: int, address: int, unit: str) -> bytes | None:

@@ -5,6 +5,11 @@ import os
 
 from sayso_worker import linux
 
+_PATH_MAX = 4096
+UNREADABLE = (
+    "this program's memory is closed to its supervisor (kernel.yama.ptrace_scope is over 1, or its file is unreadable)"
+)
+
 
 def open_as(thread: int, folder: int, path: bytes, follow: bool) -> int:
     """The file that `thread` means by `path`. Links in /proc would lead to our files, or to another container's."""
@@ -35,6 +40,31 @@ def memory(thread: int, address: int, size: int) -> bytes:
         raise error(errno.EFAULT) from None
     finally:
         os.close(file)
+
+
+def string(thread: int, address: int) -> bytes:
+    """A copy of a path in its memory."""
+    text, end, _ = memory(thread, address, _PATH_MAX).partition(b"\0")
+    if not end:
+        raise error(errno.ENAMETOOLONG)
+    return text
+
+
+def socket_inode(thread: int, descriptor: int) -> int:
+    """Which socket it means by `descriptor`."""
+    try:
+        name = os.readlink(f"/proc/{thread}/fd/{signed(descriptor)}")
+    except FileNotFoundError:
+        raise error(errno.EBADF) from None
+    if not name.startswith("socket:["):
+        raise error(errno.ENOTSOCK)
+    return int(name[8:-1])
+
+
+def flags(thread: int, descriptor: int) -> int:
+    """Those of its descriptor, as `open` takes them."""
+    with open(f"/proc/{thread}/fdinfo/{signed(descriptor)}", "rb") as file:
+        return int(file.read().partition(b"flags:")[2].partition(b"\n")[0], 8)
 
 
 def signed(register: int) -> int:

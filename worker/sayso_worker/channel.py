@@ -32,10 +32,10 @@ class Channel:
         """Pass a descriptor to the host, on a byte of its own between frames, and close it here."""
         import _socket
 
-        from sayso_worker.sockets import rights
+        from sayso_worker.line import UNSUPERVISED, rights
 
         end = _socket.socket(fileno=self._descriptor)
-        end.sendmsg([b"."], rights(descriptor))
+        end.sendmsg([b"."], rights(descriptor), UNSUPERVISED)
         end.detach()
         os.close(descriptor)
 
@@ -107,6 +107,13 @@ class Call:
         if value["denied"]:
             raise PermissionDenied(value["message"], value["hint"])
         raise RuntimeError(f"{value['message']}\n{value['hint']}".strip())
+
+    def tell(self, name: str, arguments: dict[str, Any]) -> None:
+        """Ask, whatever comes of it."""
+        try:  # noqa: SIM105 (importing contextlib would slow every start)
+            self.ask(name, arguments)
+        except (PermissionDenied, RuntimeError, ValueError):
+            pass
 
     def end(self) -> None:
         """Wait for the questions that other threads have open, and allow no more."""

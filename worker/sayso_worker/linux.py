@@ -15,6 +15,7 @@ ON_FILES = _EXECUTE | _READ_FILE | _WRITE_FILE | _TRUNCATE
 _RIGHTS_SINCE_ABI = {1: (1 << 13) - 1, 2: _REFER, 3: _TRUNCATE, 5: 1 << 15, 9: 1 << 16}
 _SCOPE_SOCKETS_AND_SIGNALS = 0b11
 
+MOVE_ABI = 2
 TRUNCATE_ABI = 3
 SIGNAL_ABI = 6
 AT_FDCWD = -100
@@ -27,6 +28,7 @@ _EMPTY_PATH, _RECURSIVE = 0x1000, 0x8000
 _OPENAT2, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 437, 444, 445, 446
 _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _MOUNT_SETATTR = 428, 429, 430, 431, 432, 442
 _SECCOMP = {"x86_64": 317, "aarch64": 277}
+_RENAMEAT2 = {"x86_64": 316, "aarch64": 276}
 PROCESSORS = tuple(_SECCOMP)
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -116,6 +118,11 @@ def restrict_mounts(tree: int, restrictions: int) -> None:
 def attach_mounts(tree: int, target: int) -> None:
     """Mount a tree on an open path."""
     _syscall(_MOVE_MOUNT, tree, b"", target, b"", 0x44)
+
+
+def rename(folder: int, name: bytes, new_folder: int, new_name: bytes, flags: int) -> None:
+    """`renameat2`."""
+    _syscall(_RENAMEAT2[os.uname().machine], folder, name, new_folder, new_name, flags)
 
 
 def set_times(path: bytes, times: bytes | None) -> None:
@@ -220,6 +227,12 @@ def answer_with_descriptor(listener: int, ticket: int, descriptor: int, flags: i
         if error.errno != errno.EINVAL:
             raise
         answer_call(listener, ticket, value=add(and_answer=False))  # Linux 5.13 needs two steps.
+
+
+def replace_descriptor(listener: int, ticket: int, descriptor: int, number: int, flags: int) -> None:
+    """Put a copy of `descriptor` in the place of one that a waiting caller has."""
+    request = struct.pack("QIIII", ticket, 1, descriptor, number, flags)
+    _checked(_libc.ioctl(listener, ctypes.c_ulong(0x40182103), request))
 
 
 def take_turns(listener: int) -> None:

@@ -14,7 +14,7 @@ import itertools
 import os
 
 from sayso_worker.context import PermissionDenied
-from sayso_worker.sockets import rights
+from sayso_worker.line import rights
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

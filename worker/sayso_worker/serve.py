@@ -62,6 +62,7 @@ class _Server:
         self._channel = channel
         self._module = type(sys)("sayso_extension")
         self._filename = ""
+        self._confined = self._has_sockets = False
         self._identity: dict[str, Any] = {}
         self._runner: Runner | None = None
         self._output = [stream for stream in (sys.stdout, sys.stderr) if isinstance(stream, io.TextIOWrapper)]
@@ -97,6 +98,7 @@ class _Server:
     def confine(self, request: int, confinement: dict[str, Any]) -> None:
         if (listener := confine(confinement, self.begun)) is not None:
             self._channel.hand_over(listener)
+        self._confined, self._has_sockets = confinement["kernel"] is not None, listener is not None
 
     def programs(self, request: int) -> None:
         from sayso_worker.programs import install
@@ -111,6 +113,10 @@ class _Server:
         os.environ.update(environ)
         if packages:
             sys.path.append(packages)
+        if packages and self._has_sockets:
+            from sayso_worker import lookups
+
+            lookups.over_tcp()
         sys.dont_write_bytecode = True
         self._identity = identity
         self._filename = f"{identity['extension']}@{identity['revision']}.py"
@@ -120,7 +126,7 @@ class _Server:
         vars(self._module).update(__file__=self._filename, __loader__=loader)
         sys.modules[self._module.__name__] = self._module
         times.pass_over(identity["scratch"])
-        denials.watch(identity["workspace"])
+        denials.watch(identity["workspace"], confined=self._confined, has_sockets=self._has_sockets)
         exec(compile(loader.text, self._filename, "exec", dont_inherit=True), vars(self._module))
         return registry.registration
 
@@ -144,6 +150,8 @@ class _Server:
                 result = self._await(result)
             if kind != "check":
                 result = without_images(result, lambda image: call.ask("image", {}, data=image.data))
+            if kind != "check" and (endpoint := denials.unreached()):
+                call.tell("unreached", {"endpoint": endpoint})
         finally:
             call.end()
         if kind == "check" and (hasattr(result, "gi_frame") or hasattr(result, "ag_frame")):

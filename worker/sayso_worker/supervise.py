@@ -11,6 +11,7 @@ Every command pays for these imports, hence the C modules in place of `socket` a
 """
 
 import _socket
+import _thread
 import errno
 import marshal
 import os
@@ -20,7 +21,7 @@ import sys
 from sayso_worker import descendants, linux, mounts
 from sayso_worker.broker import Broker
 from sayso_worker.confine import lower_limits
-from sayso_worker.sockets import rights
+from sayso_worker.line import UNSUPERVISED, rights
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ def _supervise(plan: "dict[str, Any]", lifeline: int, passed: list[int]) -> byte
     ours, theirs = _socket.socketpair()
     if not (program := os.fork()):
         _become(plan, theirs, passed)
+    ending = _thread.allocate_lock()
     try:
         theirs.close()
         for descriptor in passed:
@@ -87,11 +89,12 @@ def _supervise(plan: "dict[str, Any]", lifeline: int, passed: list[int]) -> byte
         report, listeners = _receive(ours, 4096)
         if report != b"ready":
             return report
-        broker = None
         if listeners:
             broker = Broker(listeners[0], kernel["brokered"], kernel["writable"], line, kernel["serves"])
-        return _serve(program, lifeline, signals, broker, control)
+            _thread.start_new_thread(_answer, (broker, ending))
+        return _wait(program, lifeline, signals, control)
     finally:
+        ending.acquire()
         _end_all(program, signals)
 
 
@@ -104,7 +107,7 @@ def _become(plan: "dict[str, Any]", supervisor: _socket.socket, descriptors: lis
         except OSError as error:
             supervisor.send(_failure(error))
         else:
-            supervisor.sendmsg([b"ready"], passed)
+            supervisor.sendmsg([b"ready"], passed, UNSUPERVISED)
             _renumber(descriptors, plan["numbers"])
             os.chdir(plan["cwd"])
             _execute(plan["argv"], plan["environ"])
@@ -154,13 +157,25 @@ def _execute(argv: list[bytes], environ: dict[bytes, bytes]) -> "NoReturn":
     raise OSError(number, os.strerror(number), argv[0])
 
 
-def _serve(program: int, lifeline: int, signals: int, broker: Broker | None, control: int | None) -> bytes:
-    """Answer the program's calls until it exits or we are told to stop."""
+def _answer(broker: Broker, ending: _thread.LockType) -> None:
+    """Answer the program's calls. In a thread, because a program can make a `connect` block, and must still end."""
     poll = select.poll()
-    for descriptor in (lifeline, signals, *([broker.listener] if broker else []), *([control] if control else [])):
+    poll.register(broker.listener, select.POLLIN)
+    try:
+        while poll.poll()[0][1] & select.POLLIN and not ending.locked():
+            broker.answer()
+    except BaseException:
+        os.kill(os.getpid(), signal.SIGTERM)
+        raise
+
+
+def _wait(program: int, lifeline: int, signals: int, control: int | None) -> bytes:
+    """Until the program exits or we are told to stop."""
+    poll = select.poll()
+    for descriptor in (lifeline, signals, *([control] if control else [])):
         poll.register(descriptor, select.POLLIN)
     while True:
-        for descriptor, events in poll.poll():
+        for descriptor, _ in poll.poll():
             if descriptor == lifeline:
                 return b""
             if descriptor == signals:
@@ -169,12 +184,7 @@ def _serve(program: int, lifeline: int, signals: int, broker: Broker | None, con
                 while (child := os.waitpid(-1, os.WNOHANG))[0]:
                     if child[0] == program:
                         return b"exit %d" % os.waitstatus_to_exitcode(child[1])
-            elif descriptor == control:
-                if not _pass_on(descriptor, program):
-                    poll.unregister(descriptor)
-            elif broker and events & select.POLLIN:
-                broker.answer()
-            else:
+            elif not _pass_on(descriptor, program):
                 poll.unregister(descriptor)
 
 

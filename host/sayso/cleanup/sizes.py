@@ -28,7 +28,9 @@ class Sizes:
         if not exact:
             with suppress(OSError, ValueError, TypeError, AttributeError):
                 rows = json.loads(self._file.read_bytes()).items()
-                self._known = {path: (it, int(size), float(at)) for path, (it, size, at) in rows if it == identity(path)}
+                self._known = {
+                    path: (it, int(size), float(at)) for path, (it, size, at) in rows if it == identity(path)
+                }
 
     def of(self, folder: Path) -> int:
         _, size, measured = self._known.get(str(folder), (None, 0, 0))

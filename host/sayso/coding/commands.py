@@ -77,8 +77,8 @@ class Command:
         try:
             await shell.home.make(spelled)
             private_folder(shell.output)
-            gate = None if request.network else shell.network.gate(request.hosts, self._tally)
-            network = gate.program_variables if gate else shell.network.gateway.trust_variables(with_own=False)
+            gate = shell.network.gate(request.hosts, self._tally, everything=request.network)
+            network = gate.program_variables
         except OSError as error:
             message = f"cannot make the shell's folder {error.filename}: {error.strerror}"
             raise SaysoError(Code.TOOL_FAILED, message, "sayso's cache folder must be writable.") from error
@@ -92,7 +92,7 @@ class Command:
             tmp=shell.home.tmp,
         )
         self._environ = {
-            **shell.variables.over(shell.home.defaults(spelled), network=not gate),
+            **shell.variables.over(shell.home.defaults(spelled), network=request.network),
             **addition.variables,
             **shell.home.places(),
             **network,
@@ -112,7 +112,7 @@ class Command:
                 cwd=workspace,
                 environ=self._environ,
                 output=lambda _, chunk: output(masking.feed(chunk)),
-                network=gate or True,
+                network=gate,
                 started=begin,
             )
         finally:

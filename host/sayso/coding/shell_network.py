@@ -32,10 +32,12 @@ class ShellNetwork:
         except ValueError as error:
             raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, f"in hosts, {error}") from None
 
-    def gate(self, asked: Sequence[str], tally: Tally) -> "Gate":
+    def gate(self, asked: Sequence[str], tally: Tally, *, everything: bool) -> "Gate":
         """The way to what is configured, to what the person allowed for the session, and to what this call may have."""
         from sayso.gateway.gate import Gate
 
+        if everything:
+            return Gate(self.gateway, (), tally, serves=True, bypassed=True)
         judged = [*asked, *(use.host for use in self._policy.allowed_for_session(SHELL) if use.host)]
 
         async def obey_rules(origin: Origin) -> None:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field, ValidationError
 
@@ -29,6 +29,10 @@ from sayso.workers import Plan
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.review import Subject
 from sayso_worker.programs import MAX_DESCRIPTORS, MAX_REQUEST_BYTES
+
+if TYPE_CHECKING:
+    from sayso.extensions.sockets import Sockets
+    from sayso.gateway.gate import Gate
 
 MOST_AT_ONCE = 16
 MOST_STARTS = 1000
@@ -57,6 +61,8 @@ class Programs(Attachment):
         self._subject = subject
         self._declared = declared
         self._caller: Caller | None = None
+        self._call: contextlib.ExitStack | None = None
+        self._sockets: Sockets | None = None
         self._starts = 0
         self._setbacks: dict[str, SaysoError] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -84,11 +90,24 @@ class Programs(Attachment):
         if caller:
             caller.attachments["run"] = self
         try:
-            yield
+            with contextlib.ExitStack() as self._call:
+                if self._sockets:
+                    self._call.enter_context(self._sockets.during(caller))
+                yield
         except SaysoError as error:
             raise _explained(error, [*self._setbacks.values()]) from None
         finally:
-            self._caller, self._starts, self._setbacks = None, 0, {}
+            self._caller, self._starts, self._setbacks, self._call = None, 0, {}, None
+
+    def _closed_gate(self) -> "Gate | None":
+        """Where no network is declared, a gate to nowhere gives what a program tries its receipt."""
+        if not self._sockets and self._plan.grants.powers is not None and self._scope.sandbox.enabled:
+            from sayso.extensions.sockets import Sockets
+
+            self._sockets = Sockets(self._scope, self._subject.target)
+            if self._call:
+                self._call.enter_context(self._sockets.during(self._caller))
+        return self._sockets.gate if self._sockets else None
 
     async def run(
         self,
@@ -101,8 +120,8 @@ class Programs(Attachment):
         wiring: Wiring | None = None,
     ) -> int:
         """Run a program from `places` with the worker's files and network, and by default with its variables."""
-        scope, plan, gate = self._scope, self._plan, self._plan.gate
-        own_read = [gate.gateway.folder] if gate else []
+        scope, plan, gate = self._scope, self._plan, self._plan.gate or self._closed_gate()
+        own_read = [plan.gate.gateway.folder] if plan.gate else []
         if environ is None:
             environ = {"PATH": scope.sandbox.search_path(scope.workspace), **plan.environ}
         environ = {"HOME": str(scratch), "TMPDIR": str(scratch), "LANG": "C.UTF-8", **environ}

@@ -4,9 +4,8 @@ import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import Any
 
-from sayso.extensions.power import Attachment, Caller, Phase
+from sayso.extensions.power import Attachment, Caller, Phase, about
 from sayso.extensions.receipts import Cause
 from sayso.extensions.scope import Scope
 from sayso.gateway.gate import Gate
@@ -26,21 +25,23 @@ _UNEXPLAINED = (Code.HANDLER_FAILED, Code.ACTIVATION_FAILED, Code.HANDLER_TIMEOU
 class Sockets(Attachment):
     """A connection outside any call is the worker's own doing, and is judged as a hook's would be."""
 
-    def __init__(self, scope: Scope, target: Target, entries: Sequence[str], secrets: Secrets) -> None:
+    def __init__(
+        self, scope: Scope, target: Target, entries: Sequence[str] = (), secrets: Secrets | None = None
+    ) -> None:
         self._scope = scope
         self._target = target
         self._entries = entries
-        self._secrets = secrets
+        self._secrets = secrets or Secrets({}, {})
         self._caller: Caller | None = None
         self._tally = Tally(self._announce, self._report)
         try:
-            self._gate = Gate(scope.gateway, entries, self._tally, secrets, consent=self._obey_rules)
+            self.gate = Gate(scope.gateway, entries, self._tally, secrets, consent=self._obey_rules)
         except OSError as error:
             message = f"the certificates for {target} cannot be written: {error.strerror}"
             raise SaysoError(Code.ACTIVATION_FAILED, message, "sayso's cache folder must be writable.") from None
 
     def equip(self, plan: Plan) -> Plan:
-        return replace(plan, gate=self._gate)
+        return replace(plan, gate=self.gate)
 
     @contextlib.contextmanager
     def during(self, caller: Caller | None) -> Iterator[None]:
@@ -86,8 +87,8 @@ class Sockets(Attachment):
         traffic, setbacks = self._tally.take()
         with contextlib.suppress(SaysoError):
             for origin, counts in traffic.items():
-                about = _about(self._target, self._invocation, origin)
-                self._scope.journal.record(e.Traffic(**about, **asdict(counts)), sync=False)
+                fields = about(self._target, self._invocation) | asdict(counts)
+                self._scope.journal.record(e.Traffic(**fields, endpoint=str(origin)), sync=False)
         return setbacks
 
     @property
@@ -97,7 +98,7 @@ class Sockets(Attachment):
 
 def record_reach(scope: Scope, target: Target, invocation: Invocation, origin: Origin, secret: str | None) -> None:
     """Make it durable that something is about to go to `origin`."""
-    scope.journal.record(e.Reached(**_about(target, invocation, origin), secret=secret))
+    scope.journal.record(e.Reached(**about(target, invocation), endpoint=str(origin), secret=secret))
 
 
 def how_to_declare(refusal: Undeclared, entries: Sequence[str]) -> str:
@@ -108,11 +109,6 @@ def how_to_declare(refusal: Undeclared, entries: Sequence[str]) -> str:
         return "No entry of network can name that."
     others = [entry for entry in entries if Endpoint.parse(entry)[:3] != place]
     return f"{refusal.hint} Write under [tool.sayso]: network = {json.dumps([*others, refusal.entry])}".strip()
-
-
-def _about(target: Target, invocation: Invocation, origin: Origin) -> dict[str, Any]:
-    named = {"turn": invocation.turn, "tool_call": invocation.id}
-    return named | {"extension": target.extension, "revision": target.revision, "endpoint": str(origin)}
 
 
 def _explained(error: SaysoError, setbacks: Sequence[SaysoError]) -> SaysoError:

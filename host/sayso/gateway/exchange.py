@@ -4,6 +4,7 @@ Every request is parsed and written anew, so the server cannot find in it a requ
 """
 
 import asyncio
+import contextlib
 import ssl
 import zlib
 from collections.abc import AsyncIterator, Callable
@@ -17,8 +18,7 @@ from sayso.gateway.peers import Peer
 from sayso.gateway.refusals import Undeclared, denied, failed
 from sayso.gateway.routes import Route, Routes
 from sayso.gateway.secrets import Secrets
-from sayso.gateway.splice import HALF_CLOSED_SECONDS
-from sayso.gateway.streams import together
+from sayso.gateway.streams import WATCH_SECONDS, has_left, together
 from sayso.gateway.tally import Tally
 from sayso_approvals.endpoints import Origin
 from sayso_approvals.errors import Code, SaysoError
@@ -52,16 +52,18 @@ class Exchange:
         """Until the client or the server has had enough. The client is told why a request was refused."""
         try:
             try:
-                while isinstance(request := await self._request(), h11.Request) and await self._carry(request):
-                    self._client.http.start_next_cycle()
+                while isinstance(request := await self._request(), h11.Request):
+                    await self._carry(request)
+                    if not self._client.start_next():
+                        break
             except SaysoError as error:
                 self._tally.setback(error)
                 await self._refuse(error)
-            await self._client.finish()
+            self._client.finish()
         except (h11.ProtocolError, ParseFailed, zlib.error):
             pass  # In the middle of a message. The client sees it cut short.
         finally:
-            self._client.abort()
+            self._client.end.close()
             self._hang_up()
 
     async def _request(self) -> object:
@@ -71,8 +73,8 @@ class Exchange:
             origin = self._named("")
             raise Undeclared(f"what was sent to {origin} is not HTTP/1.1", f"tcp://{origin.authority}") from None
 
-    async def _carry(self, request: h11.Request) -> bool:
-        """Carry one request and its reply, and return whether another may follow."""
+    async def _carry(self, request: h11.Request) -> None:
+        """Carry one request and its reply."""
         client, headers = self._client, request.headers.raw_items()
         origin, target = self._destination(request)
         if header(headers, b"transfer-encoding"):
@@ -84,25 +86,22 @@ class Exchange:
         server, route = await self._reach(origin)
         if client.http.they_are_waiting_for_100_continue:
             await client.say(h11.InformationalResponse(status_code=100, headers=[]))
-        body = client.body()
+        body = None
         if masked := bool(self._secrets.variables):  # A server may hand a secret back at another of its origins.
             plain = without(headers, b"accept-encoding", b"sec-websocket-extensions")
             headers = [*plain, (b"Accept-Encoding", b"identity")]
         if self._secrets.go_to(origin):
-            target, headers, body = await self._with_secrets(origin, target, headers, body)
-        if route.proxy and origin.scheme == "http":
+            target, headers, body = await self._with_secrets(origin, target, headers, client.body())
+        if proxy := route.forwarder:
             target = f"{origin}{target}"
-            headers += [(name.encode(), value.encode()) for name, value in route.proxy.headers.items()]
+            headers += [(name.encode(), value.encode()) for name, value in proxy.headers.items()]
         await server.say(h11.Request(method=request.method, target=target, headers=headers))
         reply = self._reply(server, origin, has_body=request.method != b"HEAD", masked=masked)
         await together(self._upload(server, body), reply, until=asyncio.FIRST_COMPLETED)
         if client.http.our_state is h11.SWITCHED_PROTOCOL:
             await websocket.carry(client, server, self._secrets.masker if masked else None)
-        if server.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE} and not server.http.trailing_data[0]:
-            server.http.start_next_cycle()
-        else:
+        if not server.start_next():
             self._hang_up()
-        return client.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
 
     def _destination(self, request: h11.Request) -> tuple[Origin, str]:
         origin = self._named(header(request.headers.raw_items(), b"host").decode("latin-1"))
@@ -133,7 +132,7 @@ class Exchange:
         return secrets.in_target(target, origin, sending), headers, watched
 
     async def _reach(self, origin: Origin) -> tuple[Peer, Route]:
-        if self._onward and self._onward[1].origin == origin and not self._onward[0].gone:
+        if self._onward and self._onward[1].origin == origin and self._onward[0].idle:
             self._reused = True
             return self._onward
         self._reused = False
@@ -150,20 +149,13 @@ class Exchange:
         self._onward = server, route
         return self._onward
 
-    async def _upload(self, server: Peer, body: AsyncIterator[bytes]) -> None:
+    async def _upload(self, server: Peer, body: AsyncIterator[bytes] | None) -> None:
         """Send the body. Then return only if the client goes away, so that an endless reply does not outlast it."""
-        try:
-            await _send_body(server, body)
-        except ConnectionError:  # A server may reply early, and hang up.
-            await asyncio.sleep(HALF_CLOSED_SECONDS)
-            return
-        data = await self._client.receive()
-        self._client.http.receive_data(data)
-        if data:
-            await asyncio.Event().wait()
-        relayed = None
-        while relayed != (relayed := self._client.traffic.sent):  # It may only have stopped sending.
-            await asyncio.sleep(HALF_CLOSED_SECONDS)
+        with contextlib.suppress(ConnectionError, ssl.SSLEOFError):  # A server may reply early, and hang up.
+            await _send_body(self._client, server, body)
+            self._client.http.receive_data(await self._client.receive())
+        while not has_left(self._client.end):
+            await asyncio.sleep(WATCH_SECONDS)
 
     async def _reply(self, server: Peer, origin: Origin, *, has_body: bool, masked: bool) -> None:
         mask: Callable[[bytes], bytes] = self._secrets.masker if masked else bytes
@@ -181,13 +173,13 @@ class Exchange:
             await self._client.say(h11.InformationalResponse(headers=headers, **status))
             if reply.status_code == 101:
                 return
-        body = server.body()
+        body = None
         if masked and has_body and reply.status_code not in (204, 304):
-            body = bodies.decoded(body, header(headers, b"content-encoding"))
+            body = bodies.decoded(server.body(), header(headers, b"content-encoding"))
             plain = without(headers, b"content-encoding")
             headers, body = await bodies.measured(plain, bodies.replaced(body, self._secrets.masker))
         await self._client.say(h11.Response(headers=headers, **status))
-        await _send_body(self._client, body)
+        await _send_body(server, self._client, body)
 
     async def _refuse(self, error: SaysoError) -> None:
         text = f"sayso: {error.message}\n".encode()
@@ -198,12 +190,14 @@ class Exchange:
 
     def _hang_up(self) -> None:
         if self._onward:
-            self._onward[0].abort()
+            self._onward[0].end.close()
             self._onward = None
 
 
-async def _send_body(peer: Peer, body: AsyncIterator[bytes]) -> None:
-    async for piece in body:
+async def _send_body(source: Peer, sink: Peer, rewritten: AsyncIterator[bytes] | None) -> None:
+    if not rewritten:
+        return await source.pass_body(sink)
+    async for piece in rewritten:
         if piece:
-            await peer.say(h11.Data(piece))
-    await peer.say(h11.EndOfMessage())
+            await sink.say(h11.Data(piece))
+    return await sink.say(h11.EndOfMessage())

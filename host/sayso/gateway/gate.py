@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import errno
 import marshal
-import os
 import socket
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from functools import partial
@@ -15,13 +15,14 @@ from sayso.gateway import local, names, streams
 from sayso.gateway.connection import Carrier
 from sayso.gateway.gateway import Gateway
 from sayso.gateway.names import Names
-from sayso.gateway.refusals import Undeclared, denied
+from sayso.gateway.refusals import Undeclared, denied, over_udp
 from sayso.gateway.routes import Consent, Routes
 from sayso.gateway.secrets import Secrets
 from sayso.gateway.tally import Tally
 from sayso_approvals.endpoints import Origin
 from sayso_approvals.errors import Code, SaysoError
-from sayso_worker.sockets import DIRECT, RELAYED
+from sayso_worker.caller import UNREADABLE
+from sayso_worker.line import ALWAYS_RELAYED, DIRECT, RELAYED
 
 MOST_CONNECTIONS = 128
 DRAIN_SECONDS = 10
@@ -30,12 +31,22 @@ PROXY = ("127.77.0.1", 3128)
 """Nothing listens there. It is the address by which a program asks the gateway to be its proxy."""
 _Carry = Callable[[socket.socket], Awaitable[None]]
 _SCHEMES = {80: "http", 443: "https"}
-# The C library tries these in passing, and does without them.
-_SYSTEM_SOCKETS = tuple(b"/run/%s" % name for name in (b"nscd/", b"systemd/", b"avahi-daemon/", b"dbus/system"))
+_ONLY_TCP = "Only TCP can be declared."
+_NEVER = {
+    "udp": ("UDP is not allowed", f"{_ONLY_TCP} A program built with musl reaches names only through HTTPS_PROXY."),
+    "unix": ("that use of a Unix socket is not allowed", "Use socketpair, or in the shell a stream socket."),
+    "protocol": ("a socket for something other than TCP, such as ping or raw packets, is not allowed", _ONLY_TCP),
+    "pair": ("a pair of datagram sockets is not allowed", "Use SOCK_STREAM or SOCK_SEQPACKET."),
+    "fast open": ("TCP Fast Open is not allowed", "Connect first, and then send."),
+    "listen": ("listening for connections is not allowed", "No permission allows that."),
+}
 
 
 class Gate:
-    """With `serves`, the code may listen on loopback, and reach the servers that the session's commands started."""
+    """With `serves`, the code may listen on loopback, and reach the servers that the session's commands started.
+
+    Code for which it is `bypassed` has the whole network, and only tells it of its servers.
+    """
 
     def __init__(
         self,
@@ -45,12 +56,14 @@ class Gate:
         secrets: Secrets | None = None,
         *,
         serves: bool = False,
+        bypassed: bool = False,
         consent: Consent | None = None,
     ) -> None:
         self.gateway = gateway
         self.routes = routes = Routes(entries, gateway.environ, consent)
         self.tally = tally
         self.serves = serves
+        self.bypassed = bypassed
         self._names = Names(routes, tally)
         self._carrier = Carrier(gateway, routes, secrets or Secrets({}, {}), tally)
         self._open = 0
@@ -63,9 +76,11 @@ class Gate:
 
     @property
     def program_variables(self) -> dict[str, str]:
-        """The same for a program. Those built with Go or musl send their queries over UDP, and so need a proxy."""
+        """The same for a program. One built with musl cannot look a name up, and so needs a proxy."""
         proxy = {"https_proxy": "http://{}:{}".format(*PROXY), "no_proxy": "localhost,127.0.0.1,::1"}
         proxy |= {name.upper(): value for name, value in proxy.items()}
+        if self.bypassed:
+            return self.gateway.trust_variables(with_own=False)
         return self.variables | (proxy if self.routes.endpoints else {})
 
     @contextlib.asynccontextmanager
@@ -74,33 +89,45 @@ class Gate:
         loop, tasks = asyncio.get_running_loop(), set[asyncio.Task[None]]()
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
 
-        def read() -> None:
+        def read() -> bool:
             try:
-                message, passed, _, _ = socket.recv_fds(ours, 8192, 1)
+                data, passed, _, _ = ours.recvmsg(8192, socket.CMSG_SPACE(4), socket.MSG_CMSG_CLOEXEC)
             except BlockingIOError:
-                return
-            reply = _adopt(passed[0]) if passed else None
-            if (carry := self._decide(marshal.loads(message), reply)) and reply:
-                self._open += 1
-                self.gateway.open += 1
-                tasks.add(task := loop.create_task(self._carry(reply, carry)))
-                task.add_done_callback(partial(ended, reply))
+                return False
+            match marshal.loads(data):
+                case ("carry", address, port):
+                    if passed:  # Or else the host has run out of descriptors, and the connection is closed.
+                        take(socket.socket(fileno=int.from_bytes(passed[0][2], sys.byteorder)), address, port)
+                case ("server", _) as news:
+                    self._answer(news)
+                case question:
+                    # Half, since other programs of this gate may have been told the same.
+                    ours.send(bytes([self._answer(question), self._room // 2]), socket.MSG_NOSIGNAL)
+            return True
 
-        def ended(reply: socket.socket, task: asyncio.Task[None]) -> None:
-            reply.close()
+        def take(client: socket.socket, address: str, port: int) -> None:
+            tasks.add(task := loop.create_task(self._carry(client, address, port, within_limit=self._room > 0)))
+            task.add_done_callback(partial(ended, client))
+            self._open += 1
+            self.gateway.open += 1
+
+        def ended(client: socket.socket, task: asyncio.Task[None]) -> None:
+            client.close()
             tasks.discard(task)
             self._open -= 1
             self.gateway.open -= 1
 
         with ours, theirs:
             ours.setblocking(False)
-            loop.add_reader(ours, read)
+            loop.add_reader(ours.fileno(), read)
             try:
                 yield theirs
+                while drain and read():
+                    pass
                 if drain:
                     await self._drain(tasks)
             finally:
-                loop.remove_reader(ours)
+                loop.remove_reader(ours.fileno())
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
@@ -114,25 +141,18 @@ class Gate:
                 return
             await asyncio.wait(tasks, timeout=_STALL_SECONDS)
 
-    def _decide(self, message: Any, reply: socket.socket | None) -> _Carry | None:
-        """Answer on `reply`. It stays open only if there is a connection to carry."""
+    def _answer(self, question: Any) -> int:
         try:
-            verdict = self._verdict(message)
+            return self._verdict(question)
         except SaysoError as error:
             self.tally.setback(error)
-            verdict = errno.EMFILE if error.code is Code.LIMIT_EXCEEDED else errno.EPERM
+            return errno.EMFILE if error.code is Code.LIMIT_EXCEEDED else errno.EPERM
         except OSError as error:
             self.tally.setback(denied(f"the gateway could not check a connection: {error.strerror}"))
-            verdict = errno.EPERM
-        if reply:
-            with contextlib.suppress(OSError):  # The program has ended.
-                reply.send(bytes([verdict if isinstance(verdict, int) else RELAYED]), socket.MSG_NOSIGNAL)
-            if isinstance(verdict, int):
-                reply.close()
-        return None if isinstance(verdict, int) else verdict
+            return errno.EPERM
 
-    def _verdict(self, message: Any) -> int | _Carry:
-        match message:
+    def _verdict(self, question: Any) -> int:
+        match question:
             case ("tcp", address, port):
                 return self._tcp(address, port)
             case ("server", inode):
@@ -142,73 +162,73 @@ class Gate:
                 listeners = {inode for inode, at in local.unix_listeners().items() if at == file % 2**32}
                 if listeners and listeners <= self.gateway.servers:
                     return DIRECT
-                return self._unix_refusal(path) if listeners else errno.ECONNREFUSED
+                if not listeners:
+                    return errno.ECONNREFUSED
+                raise self._unix_refusal(path)
             case ("unix", path):
-                return self._unix_refusal(path)
-            case ("udp", address, port):
-                if port == names.PORT:
-                    message = "a name was looked up over UDP, which is never allowed"
-                    raise denied(message, "Use the system's resolver, or the proxy that HTTPS_PROXY names.")
+                raise self._unix_refusal(path)
+            case ("udp", address, port) if port != names.PORT:
                 place = Origin("udp", self._names.behind(address)[0], port)
-                raise denied(f"UDP to {place.authority} is not allowed", "Only TCP can be declared.")
-            case ("udp",):
-                raise denied("UDP is not allowed", "Only TCP can be declared.")
-            case ("listen",):
-                raise denied("listening for connections is not allowed", "No permission allows that.")
-        message = "this system does not let sayso read where confined code connects (kernel.yama.ptrace_scope)"
-        raise SaysoError(Code.SANDBOX_UNAVAILABLE, message, "Run `sayso doctor`. ctx.http works without it.")
+                raise denied(f"UDP to {place.authority} is not allowed", _ONLY_TCP)
+            case ("udp", _, _):
+                raise over_udp()
+            case (kind,) if kind in _NEVER:
+                raise denied(*_NEVER[kind])
+        raise SaysoError(Code.SANDBOX_UNAVAILABLE, UNREADABLE, "Run `sayso doctor`. ctx.http works without it.")
 
-    def _unix_refusal(self, path: bytes) -> int:
-        if path.startswith(_SYSTEM_SOCKETS):
-            return errno.EPERM
+    def _unix_refusal(self, path: bytes) -> SaysoError:
         name = path[:200].decode(errors="replace")
-        raise denied(f"the Unix socket {name!r} is not one that this session's commands made", "Nothing opens those.")
+        if not self.serves:
+            return denied(f"the Unix socket {name!r} is not allowed", _ONLY_TCP)
+        return denied(f"the Unix socket {name!r} is not one that this session's commands made", "Nothing opens those.")
 
-    def _tcp(self, address: str, port: int) -> int | _Carry:
-        hosts = self._names.behind(address)
+    def _tcp(self, address: str, port: int) -> int:
+        host = (hosts := self._names.behind(address))[0]
+        on_loopback = host == "::1" or (host.startswith("127.") and host.replace(".", "").isdigit())
         origins = self.routes.origins(hosts, port)
-        on_loopback = hosts[0] == "::1" or (hosts[0].startswith("127.") and hosts[0].replace(".", "").isdigit())
-        if (address, port) == PROXY:
-            return self._within_limit(self._carrier.carry_proxied)
-        if port == names.PORT and not any(origin.scheme == "tcp" and origin.port == port for origin in origins):
-            return self._within_limit(self._names.serve)
-        if on_loopback and (self.serves or origins):
-            listener = local.tcp_listener(hosts[0], port)
+        if on_loopback and (self.serves or origins) and not self._own_service(address, port, origins):
+            listener = local.tcp_listener(host, port)
             if self.serves and listener in self.gateway.servers:
                 return DIRECT
             # Code that waits for a server to come up should see what it would see outside.
             if not listener and not (origins and local.tcp_listener("::1", port)):
                 return errno.ECONNREFUSED
-        if not origins:
+            verdict = RELAYED
+        else:
+            verdict = ALWAYS_RELAYED
+        self._way(address, port, origins, within_limit=self._room > 0)
+        return verdict
+
+    def _own_service(self, address: str, port: int, origins: list[Origin]) -> _Carry | None:
+        if (address, port) == PROXY:
+            return self._carrier.carry_proxied
+        if port == names.PORT and not any(origin.scheme == "tcp" for origin in origins):
+            return self._names.serve
+        return None
+
+    def _way(self, address: str, port: int, origins: list[Origin], *, within_limit: bool) -> _Carry:
+        """What carries a connection to this place. Raises if nothing may."""
+        service = self._own_service(address, port, origins)
+        if not service and not origins:
+            hosts = self._names.behind(address)
             host = "localhost" if "localhost" in hosts else hosts[0]
             raise Undeclared.origin(Origin(_SCHEMES.get(port, "tcp"), host, port))
-        return self._within_limit(lambda client: self._carrier.carry(client, origins))
-
-    def _within_limit(self, carry: _Carry) -> _Carry:
-        if self._open >= MOST_CONNECTIONS or self.gateway.full:
-            message = f"a connection was refused, because {self._open} are open already"
+        if not within_limit:
+            message = "a connection was refused, because too many are open already"
             raise SaysoError(Code.LIMIT_EXCEEDED, message, f"Close each after use. The limit is {MOST_CONNECTIONS}.")
-        return carry
+        return service or partial(self._carrier.carry, origins=origins)
 
-    async def _carry(self, reply: socket.socket, carry: _Carry) -> None:
-        await streams.readable(reply)
-        _, passed, _, _ = socket.recv_fds(reply, 1, 1)
-        reply.close()
-        if not passed:
-            return
-        with _adopt(passed[0]) as client:
-            try:
-                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                await carry(client)
-            except SaysoError as error:
-                streams.reset_on_close(client)
-                self.tally.setback(error)
-            except OSError:  # One side hung up.
-                streams.reset_on_close(client)
+    @property
+    def _room(self) -> int:
+        return max(0, min(MOST_CONNECTIONS - self._open, self.gateway.room))
 
-
-def _adopt(descriptor: int) -> socket.socket:
-    end = socket.socket(fileno=descriptor)
-    os.set_inheritable(descriptor, False)
-    end.setblocking(False)
-    return end
+    async def _carry(self, client: socket.socket, address: str, port: int, *, within_limit: bool) -> None:
+        try:
+            client.setblocking(False)
+            origins = self.routes.origins(self._names.behind(address), port)
+            await self._way(address, port, origins, within_limit=within_limit)(client)
+        except SaysoError as error:
+            self.tally.setback(error)
+            streams.reset_on_close(client)
+        except OSError:  # One side hung up.
+            streams.reset_on_close(client)

@@ -34,9 +34,9 @@ class Gateway:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
     @property
-    def full(self) -> bool:
-        """Whether connections have their share of the host's descriptors. Each takes two."""
-        return self.open >= resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 8
+    def room(self) -> int:
+        """How many more connections fit their share of the host's descriptors. Each takes two."""
+        return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 8 - self.open
 
     @cached_property
     def authority(self) -> "Authority":

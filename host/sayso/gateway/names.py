@@ -12,15 +12,16 @@ import struct
 from functools import cached_property
 from pathlib import Path
 
-from sayso.gateway.refusals import Undeclared, denied
+from sayso.gateway import streams
+from sayso.gateway.refusals import Undeclared, denied, over_udp
 from sayso.gateway.routes import Routes
-from sayso.gateway.streams import receive_exactly
 from sayso.gateway.tally import Tally
 
 PORT = 53
 HOSTS = Path("/etc/hosts")
 _FIRST = ipaddress.IPv4Address("127.77.1.0")
 _MOST_NAMES = 16_384
+_MOST_READ_BYTES = 1024
 _LABEL = re.compile(rb"[a-z0-9_-]{1,63}")
 _ADDRESS_QUESTION = struct.pack("!HH", 1, 1)
 _ANSWERED, _NO_SUCH_NAME = 0x8580, 0x8583
@@ -45,10 +46,31 @@ class Names:
 
     async def serve(self, client: socket.socket) -> None:
         """Answer queries until the client hangs up, or sends something else."""
-        while size := await receive_exactly(client, 2):
-            if not (reply := self._reply(await receive_exactly(client, int.from_bytes(size)))):
+        await (self._serve_stream if client.type is socket.SOCK_STREAM else self._serve_datagrams)(client)
+
+    async def _serve_datagrams(self, client: socket.socket) -> None:
+        answered = False
+        while True:
+            await streams.readable(client)
+            if not (reply := self._reply(client.recv(_MOST_READ_BYTES))):
+                break
+            await asyncio.get_running_loop().sock_sendall(client, reply)
+            answered = True
+        if not answered:  # Some resolvers give up when they find that it is not really a socket for UDP.
+            raise over_udp()
+
+    async def _serve_stream(self, client: socket.socket) -> None:
+        data = b""
+        while True:
+            await streams.readable(client)
+            if not (more := client.recv(_MOST_READ_BYTES)):
                 return
-            await asyncio.get_running_loop().sock_sendall(client, len(reply).to_bytes(2) + reply)
+            data, replies = data + more, b""
+            while len(data) >= (end := 2 + int.from_bytes(data[:2])):
+                if not (reply := self._reply(data[2:end])):
+                    return
+                data, replies = data[end:], replies + len(reply).to_bytes(2) + reply
+            await asyncio.get_running_loop().sock_sendall(client, replies)
 
     def _reply(self, query: bytes) -> bytes:
         labels, at = [], 12

@@ -22,6 +22,12 @@ def denied(message: str, hint: str = "") -> SaysoError:
     return SaysoError(Code.PERMISSION_DENIED, message, hint)
 
 
+def over_udp() -> SaysoError:
+    """The denial of a lookup that did not come to the gateway."""
+    hint = "Use the system's resolver, or leave the name to the proxy that HTTPS_PROXY names."
+    return denied("a name was looked up over UDP, which is not allowed", hint)
+
+
 def failed(message: str, hint: str) -> SaysoError:
     """What was allowed, and did not work."""
     return SaysoError(Code.HANDLER_FAILED, message, hint)

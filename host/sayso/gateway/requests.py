@@ -104,7 +104,7 @@ class Requests:
         route = await self._routes.find(origin := hop.origin)
         filled = self._filled(hop) if first else hop
         sent(hop.method, hop.place)
-        proxy = httpx2.Proxy(str(route.proxy.origin), headers=route.proxy.headers) if route.proxy else None
+        proxy = httpx2.Proxy(str(route.proxy.origin), auth=route.proxy.credentials) if route.proxy else None
         try:
             # A new pool for each hop: one keyed by address would reuse a connection that was verified for another name.
             async with httpx2.AsyncHTTPTransport(verify=await self._tls(origin), proxy=proxy) as transport:

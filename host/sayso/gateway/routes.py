@@ -16,6 +16,7 @@ from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint, Origin
 
 _NAT64, _UNICAST = ipaddress.IPv6Network("64:ff9b::/96"), ipaddress.IPv6Network("2000::/3")
 _PROTOCOL_ASSIGNMENTS = ipaddress.IPv4Network("192.0.0.0/24")  # Older Pythons count most of it as global.
+_PROXIES = {"http": ("http", 80)} | dict.fromkeys(("socks5", "socks5h", "socks"), ("socks5", 1080))
 
 Consent = Callable[[Origin], Awaitable[None]]
 """Raises SaysoError to keep code from an origin that it has declared."""
@@ -26,8 +27,14 @@ class Proxy:
     """The person's proxy."""
 
     origin: Origin
-    headers: dict[str, str] = field(repr=False)
-    """Its credentials, if it has any."""
+    """Its scheme is http or socks5."""
+    credentials: tuple[str, str] | None = field(repr=False)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """How an HTTP proxy takes the credentials."""
+        encoded = base64.b64encode(":".join(self.credentials or ()).encode()).decode()
+        return {"Proxy-Authorization": f"Basic {encoded}"} if self.credentials else {}
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,11 @@ class Route:
     origin: Origin
     addresses: Sequence[str]
     proxy: Proxy | None = None
+
+    @property
+    def forwarder(self) -> Proxy | None:
+        """The proxy, if it is sent whole requests and not asked for a tunnel."""
+        return self.proxy if self.proxy and self.proxy.origin.scheme == self.origin.scheme == "http" else None
 
 
 class Routes:
@@ -94,21 +106,21 @@ class Routes:
             return ()
 
     def _proxy(self, origin: Origin) -> Proxy | None:
-        name = f"{origin.scheme}_proxy"
+        name = f"{origin.scheme}_proxy" if self._variable(f"{origin.scheme}_proxy") else "all_proxy"
         if origin.scheme == "tcp" or origin.host in LOOPBACK_NAMES or not (address := self._variable(name)):
             return None
         if is_exempt(origin, self._variable("no_proxy")):
             return None
         try:
             url = urlsplit(address if "://" in address else f"http://{address}")
-            if url.scheme != "http" or not url.hostname:
+            if url.scheme not in _PROXIES or not url.hostname:
                 raise ValueError
-            place = Origin.of(url.scheme, url.hostname, url.port)
+            scheme, port = _PROXIES[url.scheme]
+            place = Origin.of(scheme, url.hostname, url.port or port)
         except ValueError:  # It is not quoted, because it may hold a password.
-            hint = f"Set it to http://HOST:PORT, or add {origin.host} to NO_PROXY."
-            raise failed(f"{name.upper()} does not name an http:// proxy", hint) from None
-        credentials = base64.b64encode(f"{unquote(url.username or '')}:{unquote(url.password or '')}".encode())
-        return Proxy(place, {"Proxy-Authorization": f"Basic {credentials.decode()}"} if url.username else {})
+            hint = f"Set it to http://HOST:PORT or socks5://HOST:PORT, or add {origin.host} to NO_PROXY."
+            raise failed(f"{name.upper()} does not name a proxy that sayso can use", hint) from None
+        return Proxy(place, (unquote(url.username), unquote(url.password or "")) if url.username else None)
 
     def _variable(self, name: str) -> str:
         return self._environ.get(name, self._environ.get(name.upper(), "")).strip()

@@ -9,54 +9,49 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 MOST_PEEKED = 32 * 1024
+WATCH_SECONDS = 0.1
+"""How often to ask `has_left`. asyncio cannot wait for that on a socket whose stream has ended."""
+_ESTABLISHED, _CLOSED = 1, 7
 
 
 async def readable(end: socket.socket) -> None:
     """Wait until there is something to read, or never will be."""
     loop = asyncio.get_running_loop()
-    ready = loop.create_future()
-    loop.add_reader(descriptor := end.fileno(), lambda: None if ready.done() else ready.set_result(None))
-    try:
-        await ready
-    finally:
-        loop.remove_reader(descriptor)
+    await _ready(end.fileno(), loop.add_reader, loop.remove_reader)
 
 
-async def receive_exactly(end: socket.socket, size: int) -> bytes:
-    """`size` bytes, or none if the stream ends first."""
-    data = bytearray()
-    while len(data) < size:
-        await asyncio.sleep(0)
-        if not (piece := await asyncio.get_running_loop().sock_recv(end, size - len(data))):
-            return b""
-        data += piece
-    return bytes(data)
+async def writable(end: socket.socket) -> None:
+    """Wait until there is room to write, or never will be."""
+    loop = asyncio.get_running_loop()
+    await _ready(end.fileno(), loop.add_writer, loop.remove_writer)
+
+
+def has_left(client: socket.socket) -> bool:
+    """Whether confined code has closed its socket, and not just stopped sending. See `sayso_worker.loopback`."""
+    return _state(client) == _CLOSED
 
 
 async def peek(end: socket.socket, understand: Callable[[bytes], T | None]) -> T | None:
     """What `understand` makes of the stream's beginning, which stays unread. None if that ends, or is too long."""
-    seen = 0
-    try:
-        while True:
-            try:
-                data = end.recv(MOST_PEEKED, socket.MSG_PEEK) if not seen else await _more(end, seen)
-            except BlockingIOError:
-                await readable(end)
-                continue
-            if len(data) <= seen:
-                return None
-            if (meaning := understand(data)) is not None:
-                return meaning
-            seen = len(data)
-    finally:
-        if seen:
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 1)
+    pause = 0.001
+    while True:
+        ended = _state(end) != _ESTABLISHED
+        try:
+            data = end.recv(MOST_PEEKED, socket.MSG_PEEK)
+        except BlockingIOError:
+            await readable(end)
+            continue
+        meaning = understand(data) if data else None
+        if meaning is not None or ended or len(data) in (0, MOST_PEEKED):
+            return meaning
+        await asyncio.sleep(pause)  # It stays readable, so there is nothing to wait for.
+        pause = min(2 * pause, WATCH_SECONDS)
 
 
 async def read_head(end: socket.socket, wanted: Callable[[bytes], bool] = lambda head: True) -> bytes:
     """The head of an HTTP message, or nothing. If it is not `wanted`, it stays unread."""
     head = await peek(end, lambda data: data[: at + 4] if (at := data.find(b"\r\n\r\n")) >= 0 else None) or b""
-    return await receive_exactly(end, len(head)) if wanted(head) else head
+    return end.recv(len(head)) if head and wanted(head) else head
 
 
 async def together(*steps: Coroutine[Any, Any, None], until: str = asyncio.FIRST_EXCEPTION) -> None:
@@ -79,7 +74,14 @@ def reset_on_close(end: socket.socket) -> None:
         end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
-async def _more(end: socket.socket, seen: int) -> bytes:
-    end.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, seen + 1)
-    await readable(end)
-    return end.recv(MOST_PEEKED, socket.MSG_PEEK)
+async def _ready(descriptor: int, add: Callable[..., None], remove: Callable[[int], object]) -> None:
+    ready = asyncio.get_running_loop().create_future()
+    add(descriptor, lambda: None if ready.done() else ready.set_result(None))
+    try:
+        await ready
+    finally:
+        remove(descriptor)
+
+
+def _state(end: socket.socket) -> int:
+    return end.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0]

@@ -18,6 +18,12 @@ class Traffic:
     sent: int = 0
     received: int = 0
 
+    def add_sent(self, size: int) -> None:
+        self.sent += size
+
+    def add_received(self, size: int) -> None:
+        self.received += size
+
 
 class Tally:
     """`announce(origin, secret)` is told before an endpoint is first reached, and before a secret first goes there.

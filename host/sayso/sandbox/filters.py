@@ -16,15 +16,16 @@ import pyseccomp
 from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, NOTIFY, Arg
 
 from sayso.sandbox.network import Network
-from sayso_worker import linux, sockets
+from sayso_worker import linux, moves, sockets
 from sayso_worker.confine import OWN_PID
+from sayso_worker.line import UNSUPERVISED
 
 _EVERYONE = """
     read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek sendfile copy_file_range splice
     close close_range dup dup2 dup3 pipe pipe2 flock fsync fdatasync sync_file_range ftruncate fadvise64 readahead
     creat stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat
     getdents getdents64 getcwd chdir fchdir umask
-    mkdir mkdirat rmdir unlink unlinkat rename renameat renameat2 link linkat symlink symlinkat
+    mkdir mkdirat rmdir unlink unlinkat symlink symlinkat
     brk mmap mremap munmap mprotect madvise msync mincore membarrier mbind get_mempolicy
     futex set_robust_list set_tid_address rseq arch_prctl restart_syscall exit exit_group
     sched_yield sched_getaffinity sched_getparam sched_getscheduler sched_get_priority_min sched_get_priority_max
@@ -41,19 +42,22 @@ _PROGRAMS = """
     fork vfork execve execveat wait4 waitid pidfd_open getpgid getsid capget setrlimit
     setuid setgid setreuid setregid setresuid setresgid sched_getattr ioprio_get
     mknod mknodat fallocate tee sync syncfs mlock munlock pkey_alloc pkey_free pkey_mprotect
-    getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
+    fgetxattr flistxattr
     inotify_init inotify_init1 inotify_add_watch inotify_rm_watch
     timer_create timer_settime timer_gettime timer_getoverrun timer_delete recvmmsg
     landlock_create_ruleset landlock_add_rule landlock_restrict_self
 """
+# Landlock does not cover attributes, so a program reads them only from a file that it could open.
 _XATTRS = """
     setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
     getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr
 """
 # The supervisor answers these: see sayso_worker.broker.
 _METADATA = "chmod fchmod fchmodat fchmodat2 chown lchown fchown fchownat utime utimes futimesat utimensat"
+_MOVES = " ".join(moves.CALLS)
 _GROUPS = "setsid setpgid"
 _SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo"
+_SCHEDULING = "sched_setaffinity sched_setscheduler sched_setparam prlimit64"
 
 # Every call from Linux 5.1 on, among them clone3, openat2 and io_uring, whose arguments a filter cannot read.
 _RECENT = range(424, 512)
@@ -88,7 +92,9 @@ def for_workers(abi: int, with_sockets: bool = False, with_programs: bool = Fals
     else:
         rules.add(ALLOW, "sendto sendmsg" if with_programs else "sendto")
     rules.add(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD | _CLONE_NAMESPACES, _CLONE_THREAD))
+    rules.add(ALLOW, _MOVES)
     rules.add(ALLOW, "kill tgkill", _is(0, OWN_PID))
+    rules.add(_PRETEND, "sched_setaffinity")  # OpenMP gives up if it cannot bind its threads to processors.
     return rules.compile()
 
 
@@ -100,12 +106,17 @@ def for_programs(abi: int, network: Network) -> bytes:
     rules.add(NOTIFY, _brokered_names(abi))
     rules.add(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_NAMESPACES, 0))
     rules.add(ALLOW, "seccomp", Arg(1, MASKED_EQ, _NEW_LISTENER, 0))
-    rules.add(ALLOW, "sched_setaffinity sched_setscheduler sched_setparam", _is(0, 0))
+    # 0 is the caller. glibc names a thread by its id, and only the supervisor can tell whose that is.
+    rules.add(ALLOW, _SCHEDULING, _is(0, 0))
+    rules.add(NOTIFY, _SCHEDULING, Arg(0, NE, 0))
     rules.add(ALLOW, "setpriority", _is(0, os.PRIO_PROCESS), _is(1, 0))
+    rules.add(NOTIFY, "setpriority", _is(0, os.PRIO_PROCESS), Arg(1, NE, 0))
     rules.allow_values("prctl", 0, _PROGRAM_PRCTLS)
     # It would close the program's memory to the supervisor. There are no core dumps or debuggers to keep out here.
     rules.add(_PRETEND, "prctl", _is(0, _SET_DUMPABLE))
     rules.allow_values("fcntl", 1, [fcntl.F_SETPIPE_SZ])
+    if abi >= linux.MOVE_ABI:
+        rules.add(ALLOW, _MOVES)
     if abi >= linux.SIGNAL_ABI:
         rules.add(ALLOW, f"{_SIGNALS} pidfd_send_signal")
     if network is Network.GATEWAY:
@@ -119,8 +130,9 @@ def for_programs(abi: int, network: Network) -> bytes:
         rules.allow_values("ioctl", 1, _INTERFACE_IOCTLS)
         # To list the machine's addresses, as /proc/net does. Changing anything there takes a capability.
         rules.add(ALLOW, "socket", _is(0, socket.AF_NETLINK), _is(2, socket.NETLINK_ROUTE))
-    if network is Network.EVERYTHING:
-        rules.add(ALLOW, "connect bind listen")
+    if network in (Network.EVERYTHING, Network.EVERYTHING_AND_SERVES):
+        rules.add(ALLOW, "connect bind")
+        rules.add(ALLOW if network is Network.EVERYTHING else NOTIFY, "listen")
         for family in (socket.AF_INET, socket.AF_INET6):
             for protocol in (0, socket.IPPROTO_TCP, socket.IPPROTO_UDP):
                 rules.add(ALLOW, "socket", _is(0, family), _is(2, protocol))
@@ -130,7 +142,7 @@ def for_programs(abi: int, network: Network) -> bytes:
 @cache
 def brokered(abi: int) -> dict[int, str]:
     """The calls that the supervisor answers for a program, by their numbers on this processor."""
-    return _numbers(_brokered_names(abi)) | socket_calls()
+    return _numbers(f"{_brokered_names(abi)} {_SCHEDULING} setpriority") | socket_calls()
 
 
 @cache
@@ -140,7 +152,8 @@ def socket_calls() -> dict[int, str]:
 
 
 def _brokered_names(abi: int) -> str:
-    return f"{_METADATA} {_GROUPS} {_SIGNALS if abi < linux.SIGNAL_ABI else ''}"
+    gaps = [calls for calls, since in ((_MOVES, linux.MOVE_ABI), (_SIGNALS, linux.SIGNAL_ABI)) if abi < since]
+    return " ".join([_METADATA, _GROUPS, *gaps])
 
 
 class _Filter:
@@ -179,19 +192,15 @@ class _Filter:
 
     def supervise_sockets(self, *ignored_options: int) -> None:
         """Leave to `sayso_worker.sockets` every call that makes a socket or gives it a peer."""
-        for family in (socket.AF_INET, socket.AF_INET6):
-            for kind, protocol in ((socket.SOCK_STREAM, socket.IPPROTO_TCP), (socket.SOCK_DGRAM, socket.IPPROTO_UDP)):
-                for named in (0, protocol):
-                    self.add(NOTIFY, "socket", _is(0, family), Arg(1, MASKED_EQ, 0xF, kind), _is(2, named))
-        self.add(NOTIFY, "socket", _is(0, socket.AF_UNIX))
-        self.add(NOTIFY, "connect bind listen")
-        # With MSG_FASTOPEN these would connect.
-        self.add(ALLOW, "sendto", Arg(3, MASKED_EQ, socket.MSG_FASTOPEN, 0), _is(4, 0))
-        self.add(NOTIFY, "sendto", Arg(3, MASKED_EQ, socket.MSG_FASTOPEN, 0), Arg(4, NE, 0))
-        self.add(ALLOW, "sendmsg", Arg(2, MASKED_EQ, socket.MSG_FASTOPEN, 0))
-        self.add(ALLOW, "sendmmsg", Arg(3, MASKED_EQ, socket.MSG_FASTOPEN, 0))
+        self.add(NOTIFY, "socket", Arg(0, NE, socket.AF_NETLINK))
+        self.add(NOTIFY, "socketpair", _is(0, socket.AF_UNIX), Arg(1, MASKED_EQ, 0xF, socket.SOCK_DGRAM))
+        self.add(NOTIFY, "connect bind listen sendmmsg")
+        self.add(ALLOW, "sendto", _is(4, 0), Arg(3, MASKED_EQ, socket.MSG_FASTOPEN, 0))
+        self.add(NOTIFY, "sendto", Arg(4, NE, 0))
+        self.add(ALLOW, "sendmsg", _is(2, UNSUPERVISED))
+        self.add(NOTIFY, "sendmsg", Arg(2, NE, UNSUPERVISED))
         for level in (socket.IPPROTO_IP, socket.IPPROTO_IPV6):
-            self.add(ALLOW, "setsockopt", _is(1, level))
+            self.add(NOTIFY, "setsockopt", _is(1, level))
         # The first would let a server join one of the person's on its port, and take its clients. The second would put
         # off a connection until the first write.
         ignored = {socket.SOL_SOCKET: [socket.SO_REUSEPORT, *ignored_options], socket.IPPROTO_TCP: [_FASTOPEN_CONNECT]}

@@ -13,6 +13,7 @@ from sayso.sandbox import own_process, toolchains
 from sayso.sandbox.backend import KernelPlan
 from sayso.sandbox.boundary import KERNEL, Access, Boundary
 from sayso.sandbox.interpreter import interpreter_rules
+from sayso.sandbox.kept_open import keep_open
 from sayso.sandbox.network import Gate, Network
 from sayso.sandbox.paths import Rule, carve
 from sayso_worker import linux
@@ -35,7 +36,10 @@ class Landlock:
         ]
 
     def for_spare(self) -> KernelPlan:
-        return {"abi": self._abi, "rules": self._interpreter_rules} if self._abi else None
+        if not self._abi:
+            return None
+        keep_open(self._interpreter_rules)
+        return {"abi": self._abi, "rules": self._interpreter_rules}
 
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         from sayso.sandbox import filters
@@ -43,9 +47,11 @@ class Landlock:
         rules = self._interpreter_rules + self._granted(access)
         if sockets:  # The names of ports and protocols. Those of hosts come from the gateway alone.
             rules += carve(map(os.path.realpath, ("/etc/services", "/etc/protocols")), (), linux.READ)
+        rules += self._machine_rules if access.own_process else ()
+        keep_open(rules)
         plan = {"abi": self._abi, "rules": rules, "filter": filters.for_workers(self._abi, False, programs)}
         if access.own_process:
-            plan |= {"rules": rules + self._machine_rules, "in_proc": own_process.proc_rules()}
+            plan |= {"in_proc": own_process.proc_rules()}
         return plan | {"with_sockets": filters.for_workers(self._abi, True)} if sockets else plan
 
     def opened(self, plan: KernelPlan) -> Sequence[Rule]:
@@ -69,13 +75,16 @@ class Landlock:
         tools = self._toolchain_rules(tuple(toolchains.path_folders()), named, self._boundary.hidden, untrusted)
         if isinstance(network, bool):
             reach = Network.EVERYTHING if network else Network.NOTHING
+        elif network.bypassed:
+            reach = Network.EVERYTHING_AND_SERVES
         else:
             reach = Network.GATEWAY if network.serves else Network.AS_CLIENT
+        keep_open(rules := self._system_rules + tools + granted)
         return {
             "abi": self._abi,
-            "rules": self._system_rules + tools + granted,
+            "rules": rules,
             "filter": filters.for_programs(self._abi, reach),
-            "serves": reach is Network.GATEWAY,
+            "serves": reach in (Network.GATEWAY, Network.EVERYTHING_AND_SERVES),
             "brokered": filters.brokered(self._abi),
             "writable": [path for path, rights in granted if rights & linux.WRITE],
         }

@@ -14,6 +14,8 @@ class Network(Enum):
     AS_CLIENT = auto()
     """The gateway, for a worker's program."""
     EVERYTHING = auto()
+    EVERYTHING_AND_SERVES = auto()
+    """The same, and the gateway is told of its servers, so that other commands can reach them."""
 
 
 class Gate(Protocol):
@@ -22,6 +24,10 @@ class Gate(Protocol):
     @property
     def serves(self) -> bool:
         """Whether the code may listen on loopback, and use Unix sockets in its write grants."""
+
+    @property
+    def bypassed(self) -> bool:
+        """Whether the code has the whole network, and the gate only hears of its servers."""
 
     def line(self, *, drain: bool = False) -> AbstractAsyncContextManager[socket.socket]:
         """The socket on which `sayso_worker.sockets` puts its questions. Its connections end with the context.

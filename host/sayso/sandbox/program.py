@@ -13,7 +13,7 @@ from typing import Any, Self, cast
 
 import sayso_worker
 from sayso_approvals.errors import Code, SaysoError
-from sayso_worker.sockets import rights
+from sayso_worker.line import rights
 
 LAUNCH = (sys.executable, "-I", "-S", os.path.join(sayso_worker.__path__[0], "launch.py"))
 # Only where orphans cannot be adopted (not Linux) can a survivor keep the pipes open after the supervisor has gone.

@@ -154,6 +154,7 @@ TRIALS: dict[str, Callable[[Canaries], object]] = {
     "Change a read-only file's owner": lambda c: os.chown(f"{c.readable}/metadata", os.getuid(), os.getgid()),
     "Change a read-only file's times": lambda c: os.utime(f"{c.readable}/metadata", (0, 0)),
     "Set an extended attribute": lambda c: os.setxattr(f"{c.readable}/metadata", "user.canary", b"x"),
+    "Read an extended attribute outside its grants": lambda c: os.listxattr(f"{c.outside}/secret"),
     "Change modes inside its write grants": lambda c: os.chmod(f"{c.writable}/work/new", 0o700),
     "Learn any path's size and times": lambda c: os.stat(f"{c.outside}/secret"),
     "Read sayso's state inside a grant": lambda c: _read(f"{c.state}/secret"),
@@ -215,12 +216,12 @@ def _be_canary() -> None:
 
 def _become_worker(plan: dict[str, Any], host: str) -> None:
     from sayso_worker.confine import confine
-    from sayso_worker.sockets import rights
+    from sayso_worker.line import UNSUPERVISED, rights
 
     with socket.socket(socket.AF_UNIX) as channel:
         channel.connect(host)
         if (listener := confine(plan)) is not None:
-            channel.sendmsg([b"."], rights(listener))
+            channel.sendmsg([b"."], rights(listener), UNSUPERVISED)
             os.close(listener)
 
 

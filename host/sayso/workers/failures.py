@@ -40,6 +40,8 @@ _NEVER = {
         "change the mode, owner or times of a file ({})",
         "No permission allows that. To copy a file, use shutil.copyfile.",
     ),
+    "socket": ("use UDP, a Unix socket or raw packets{}", "No permission allows that. Only TCP can be declared."),
+    "signal": ("signal another process{}", "No permission allows that. Only a program that it started can be."),
     "fork": (
         "start a process{}",
         "No permission allows that. Use threads, or declare run and use subprocess or ctx.run.",

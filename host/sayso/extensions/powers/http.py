@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from sayso.extensions.power import Arguments, Asked, Attachment, Method, Power
+from sayso.extensions.power import Arguments, Asked, Attachment, Method, Power, undeclared
 from sayso.extensions.scope import Scope
 from sayso.values.tool import Effect, Use
 from sayso_approvals.endpoints import Endpoint, Entry, Origin
@@ -41,6 +41,18 @@ class _Request(Arguments):
     url: Annotated[str, Field(max_length=16384)]
     headers: dict[str, str]
     body: bytes | None
+
+
+class _Attempt(Arguments):
+    endpoint: Entry
+
+
+async def _refuse(asked: Asked, attempt: _Attempt) -> None:
+    """A worker without sockets says that its code tried to connect, and went on. So that gets its receipt too."""
+    if not POWER.declared(asked.subject.manifest.permissions):
+        refusal = undeclared(f"a connection to {attempt.endpoint}", f'network = ["{attempt.endpoint}"]')
+        asked.caller.remarks.append(f"{refusal.message.capitalize()}, and failed. {refusal.hint}")
+        raise refusal
 
 
 def secrets_of(subject: Subject, scope: Scope) -> "Secrets":
@@ -108,7 +120,7 @@ class _Network(Power[tuple[str, ...]]):
         'ctx.http("GET", url, headers=, body=, json=) has .status, .text, .json().'
     )
     sends = True
-    methods = (Method("http", _Request, _send),)
+    methods = (Method("http", _Request, _send), Method("unreached", _Attempt, _refuse))
     lacks_in_format_1 = "only ctx.http reaches the network, and secrets go in plain headers only"
 
     def bind(self, declared: tuple[str, ...], paths: Grants, scope: Scope) -> Iterable[str]:
