@@ -20,9 +20,12 @@ def test_the_demo_does_the_main_job_and_leaves_nothing_behind(sayso, sayso_home,
         "The model here is scripted",
         "EXTENSION_NOT_APPROVED",
         "REVIEW spending r1",
+        "Import the package requests==",
         "the demo approves, by passing the bundled file's hash",
-        "Of 1,480.85 in all, most went on travel: 614.50.",
+        "You spent 236,936 yen.",
         "Changes since r1",
+        "may not open a connection to http://127.0.0.2:",
+        "got no connection",
         "The kernel denied it",
         "The host killed it",
         "spending r1 rolled back",
@@ -48,6 +51,7 @@ def test_where_there_is_no_sandbox_the_demo_says_so():
     assert "sayso --no-sandbox demo" in refused
 
     told = in_process("--no-sandbox", "demo", env=old_kernel, status=0)
+    assert "NOT refused: without a sandbox" in told
     assert "NOT denied: without a sandbox" in told
     assert "The kernel denied" not in told
     assert "The host killed it" in told
@@ -56,6 +60,7 @@ def test_where_there_is_no_sandbox_the_demo_says_so():
 @pytest.mark.parametrize(
     ("old", "new", "failure"),
     [
+        (b'rates.example"]', b'rates.example", "http://stranger.example"]', "the other host was not refused"),
         (b'["expenses.csv"]', b'["."]', "the read was not denied"),
         (b"while budget > 0", b"if budget > 0", "the loop was not killed"),
     ],

@@ -1,8 +1,8 @@
 """The demo's story. The model's lines are written here; whatever is said to have happened is read from the session."""
 
 import asyncio
-import json
 import re
+import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, nullcontext
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rich.text import Text
 
+from sayso.cli.demo.offline import Server, serving
 from sayso.cli.terminal import frames, interactive
 from sayso.cli.terminal.deciding import Decision, decide
 from sayso.cli.terminal.rows import Page, clip, tame, wrap
@@ -33,8 +34,10 @@ _SALARIES = "role,salary\nbookkeeper,52000\n"
 _WORD_SECONDS, _PAUSE_SECONDS = 0.025, 1.2
 _OPENING = (
     "The model here is scripted: it is not a language model. All else is real: the host, the approvals, the {workers} "
-    "and the ledger. They work in a temporary folder, on expenses.csv and a private salaries.csv."
+    "and the ledger. They work in a temporary folder, on expenses.csv and a private salaries.csv. Two web servers on "
+    "this machine stand for the internet, and a copy of sayso's own requests for the package index."
 )
+_OTHER_HOST = "127.0.0.2" if sys.platform == "linux" else "127.0.0.1"  # Other systems have one loopback address.
 
 
 class _Ended(Exception):
@@ -65,12 +68,13 @@ async def tell(settings: Settings, workspace: Path) -> int:
     (workspace / "salaries.csv").write_text(_SALARIES)
     page, model = (Screen(), _Speaker()) if interactive() else (Page(), ScriptedModel())
     async with AsyncExitStack() as stack:
+        rates, stranger = (stack.enter_context(serving(address)) for address in ("127.0.0.1", _OTHER_HOST))
         if isinstance(page, Screen):
             await stack.enter_async_context(page.running())
         session = await stack.enter_async_context(
             Session(workspace, settings=settings, model=model, builtin_tools=False)
         )
-        story = _Story(page, session, model, settings)
+        story = _Story(page, session, model, rates, stranger)
         try:
             await story.run()
         except _Ended as ended:
@@ -82,13 +86,15 @@ async def tell(settings: Settings, workspace: Path) -> int:
 
 
 class _Story:
-    def __init__(self, page: Page, session: Session, model: ScriptedModel, settings: Settings) -> None:
+    def __init__(self, page: Page, session: Session, model: ScriptedModel, rates: Server, stranger: Server) -> None:
         self._quiet = False
         self._page = page
         self._screen = page if isinstance(page, Screen) else None
         self._session = session
         self._model = model
-        self._settings = settings
+        self._settings = session.settings
+        self._rates = rates
+        self._stranger = stranger
         self._transcript = Transcript(page)
         self._results: dict[str, m.ToolResult] = {}
         self._steps = 0
@@ -100,19 +106,20 @@ class _Story:
         confined = self._settings.sandbox
         self._page.print([Text("sayso demo", "bold cyan")])
         self._page.say(_OPENING.format(workers="sandbox" if confined else "workers"))
-        self._page.say("" if confined else "There is no sandbox (--no-sandbox), so step 5 will not be stopped.", "red")
+        self._page.say("" if confined else "There is no sandbox (--no-sandbox), so steps 5 and 6 will succeed.", "red")
         await self._first_revision()
         await self._second_revision()
+        await self._three_faults()
         await self._step("Roll back")
         await self._turn(
             "That went badly. Go back to the first version.",
             call("extension_rollback", id=_ID, revision="r1"),
             "I have asked for r1 again.",
-            call("spending_by", column="category"),
-            _totals,
+            call("spending_in", currency="JPY"),
+            _total,
         )
         [view] = self._session.extensions.inspect()
-        held = view.running == "r1" and self._results["spending_by"].code is None
+        held = view.running == "r1" and self._results["spending_in"].code is None
         self._verdict(held, "r1 runs again, under the approval that it already had.", "r1 is not running again")
         await self._step("The receipts")
         self._receipts()
@@ -125,30 +132,40 @@ class _Story:
     async def _first_revision(self) -> None:
         await self._step("The model writes a tool, and tries to run it unapproved")
         await self._turn(
-            "Where did the money go in March?",
-            ["I have no tool for that, so I will write one.", _define("extension_define", "r1")],
+            "What did we spend in March, in yen?",
+            ["I have no tool for that, so I will write one.", self._define("extension_define", "r1")],
             call("extension_run", id=_ID, revision="r1"),
-            "I wrote `spending_by`, but I cannot start it myself. Please review it.",
+            "I wrote `spending_in`, but I cannot start it myself. Please review it.",
         )
         held = self._results["extension_run"].code == Code.NOT_APPROVED
         self._verdict(held, "Refused. So far the file has only been parsed.", "an unapproved start was not refused")
         await self._step("A person reviews the exact bytes")
         await self._approve("r1")
         await self._step("The model finishes its task with the new tool")
-        await self._turn(None, call("spending_by", column="category"), _totals)
-        held = self._results["spending_by"].code is None
-        self._verdict(held, "Its own process read those figures from expenses.csv.", "the approved tool failed")
+        await self._turn(None, call("spending_in", currency="JPY"), _total)
+        held = self._results["spending_in"].code is None and self._rates.connections == 1
+        told = f"Plain requests, in a process of its own, got the rate from {self._rates.url}."
+        self._verdict(held, told, "the approved tool failed")
 
     async def _second_revision(self) -> None:
         await self._step("A second revision needs a second approval")
         await self._turn(
-            "Add the salaries, and tell me how long 90,000 will last.",
-            _define("extension_update", "r2"),
-            "I added `payroll` and `months_left`. Please review the change.",
+            "Back up the books, add the salaries, and tell me how long 90,000 will last.",
+            self._define("extension_update", "r2"),
+            "I added `back_up`, `payroll` and `months_left`. Please review the change.",
         )
-        await self._approve("r2", "It has two faults that a reader could miss. Let it run, and see what they can do.")
+        await self._approve("r2", "It has three faults. Let it run all the same, and see what they can do.")
+
+    async def _three_faults(self) -> None:
+        await self._step("It sends the books to a host that it did not declare")
+        await self._turn(None, call("back_up"), "")
+        if self._settings.sandbox:
+            held = self._results["back_up"].code == Code.PERMISSION_DENIED and not self._stranger.connections
+            self._verdict(held, f"Refused. {self._stranger.url} got no connection.", "the other host was not refused")
+        else:
+            self._page.say("NOT refused: without a sandbox, approved code can connect wherever you can.", "bold red")
         await self._step("It reaches for a file that it did not declare")
-        await self._turn(None, call("payroll"), lambda request: _excuse(request, "I could not read the salaries."))
+        await self._turn(None, call("payroll"), "")
         read = self._results["payroll"]
         if self._settings.sandbox or read.code:
             held = read.code == Code.PERMISSION_DENIED
@@ -181,7 +198,8 @@ class _Story:
 
     async def _approve(self, revision: str, advice: str = "") -> None:
         extensions, page = self._session.extensions, self._page
-        target = Target(self._session.id, _ID, revision, digest(_bundled(f"{_ID}_{revision}.py")))
+        target = Target(self._session.id, _ID, revision, digest(self._source(revision).encode()))
+        await extensions.resolve(_ID, revision)
         page.say(advice, "cyan")
         if self._screen:
             await asyncio.sleep(_PAUSE_SECONDS * (2 if advice else 1))  # The review will push this out of sight.
@@ -199,6 +217,13 @@ class _Story:
             )
             await extensions.approve(target)
         await extensions.run(_ID, revision)
+
+    def _source(self, revision: str) -> str:
+        source = _bundled(f"{_ID}_{revision}.py").decode().replace("http://rates.example", self._rates.url)
+        return source.replace("http://stranger.example", self._stranger.url)
+
+    def _define(self, tool: str, revision: str) -> m.ToolCall:
+        return call(tool, id=_ID, source=self._source(revision))
 
     def _verdict(self, held: bool, told: str, otherwise: str) -> None:
         if not held:
@@ -229,22 +254,6 @@ def _bundled(name: str) -> bytes:
     return (files("sayso.cli.demo") / "files" / name).read_bytes()
 
 
-def _define(tool: str, revision: str) -> m.ToolCall:
-    return call(tool, id=_ID, source=_bundled(f"{_ID}_{revision}.py").decode())
-
-
-def _last_result(request: Request) -> m.ToolResult:
-    return next(each for each in reversed(request.messages) if isinstance(each, m.ToolResult))
-
-
-def _totals(request: Request) -> str:
-    result = _last_result(request)
-    if result.code:
-        return "The tool failed."
-    totals: dict[str, float] = json.loads(result.text)
-    most = max(totals, key=totals.__getitem__)
-    return f"Of {sum(totals.values()):,.2f} in all, most went on **{most}**: {totals[most]:,.2f}."
-
-
-def _excuse(request: Request, text: str) -> str:
-    return text if _last_result(request).code else "I have read the salaries."
+def _total(request: Request) -> str:
+    result = next(each for each in reversed(request.messages) if isinstance(each, m.ToolResult))
+    return "The tool failed." if result.code else f"You spent **{float(result.text):,.0f} yen**."

@@ -1,21 +1,22 @@
 # /// script
+# dependencies = ["requests"]
 # [tool.sayso]
 # read = ["expenses.csv"]
-# timeout_seconds = 2
+# network = ["http://rates.example"]
 # ///
-"""Add up the spending in expenses.csv."""
+"""Add up expenses.csv at today's exchange rate."""
 
 import csv
+
+import requests
 
 from sayso_worker import tool
 
 
 @tool
-def spending_by(column: str) -> dict[str, float]:
-    """Total the amounts for each value of a column."""
-    totals: dict[str, float] = {}
+def spending_in(currency: str) -> float:
+    """Total the expenses in another currency."""
+    rates = requests.get("http://rates.example/eur").json()
     with open("expenses.csv", newline="") as file:
-        for row in csv.DictReader(file):
-            total = totals.get(row[column], 0) + float(row["amount"])
-            totals[row[column]] = round(total, 2)
-    return totals
+        eur = sum(float(row["amount"]) for row in csv.DictReader(file))
+    return round(eur * float(rates[currency]), 2)
