@@ -42,19 +42,19 @@ KEPT = {
     "Progress": "done extension id line text total type",
     "Receipt": "actor extension hash intent outcome revision seq session subject time tool_call turn type",
     "Reply": "calls native parts text truncated usage",
-    "Request": "max_tokens messages system tools",
+    "Request": "effort max_tokens messages system tools",
     "Result": "code data message ok type undelivered usage waiting",
     "Review": "approve_command author baseline checks commands diff dropped grants hooks limits lock powers prompts "
     "purpose sandbox source status target tools unresolved warnings",
     "Run": "",
     "SaysoError": "code hint message quote",
-    "Session": "abort add_constraint close compact constraints context_used extensions follow_up fork id "
-    "ledger messages model proceed prompt revoke_constraint set_model set_system_prompt set_tools settings steer "
-    "subscribe tools turn usage workspace",
+    "Session": "abort add_constraint close compact constraints context_used effort extensions follow_up fork id "
+    "ledger messages model proceed prompt revoke_constraint set_effort set_model set_system_prompt set_tools settings "
+    "steer subscribe tools turn usage workspace",
     "Setback": "actor code extension hash hint intent message outcome revision seq session subject time tool_call turn "
     "type",
-    "Settings": "api_key base_url context_window environ home keys landlock_abi max_steps max_tokens model pins rules "
-    "sandbox shell title_model workspaces",
+    "Settings": "api_key base_url context_window effort environ home keys landlock_abi max_steps max_tokens model pins "
+    "rules sandbox shell storage title_model trust workspaces",
     "Target": "extension hash revision session",
     "Text": "native text type",
     "Thinking": "native text type",

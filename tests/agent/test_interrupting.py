@@ -118,7 +118,7 @@ async def test_guarantee_5_cancelling_a_close_cuts_its_hook_short_and_it_still_e
     await until((workspace / "asleep").exists)
     closing.cancel()
     await asyncio.wait([closing])
-    assert [each["type"] for each in events(session.ledger)][-2:] == ["extension/stopped", "seal"]
+    assert [each["type"] for each in events(session.ledger)][-3:] == ["extension/stopped", "workspace/changed", "seal"]
 
 
 async def test_guarantee_5_cancelling_a_session_ends_a_call_that_another_task_waits_for(workspace):

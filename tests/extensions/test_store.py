@@ -51,7 +51,8 @@ async def test_guarantee_4_a_store_is_closed_to_other_extensions_workspaces_and_
     assert await other("os.listdir(ctx.store)") == []
     assert (await failure(other(f"open({path!r}).read()"))).code is Code.PERMISSION_DENIED
     shell, read = await outcomes(session, call("bash", command=f"cat {path}"), call("read", path=path))
-    assert "Permission denied" in shell.text and read.code == Code.TOOL_DENIED
+    assert shell.code == Code.TOOL_FAILED and "private state, which cannot be granted" in shell.text
+    assert "kept" not in shell.text and read.code == Code.TOOL_DENIED
     assert await do(READ) == "kept"
 
     (tmp_path / "elsewhere").mkdir()

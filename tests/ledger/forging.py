@@ -67,10 +67,10 @@ def forge(lines, key=None):
 
 
 def facts(state):
-    """All of a session's state, in a form that compares by value."""
+    """All of a session's state, in a form that compares by value. What a live session looks up is no state."""
     if type(state).__eq__ is not object.__eq__ or not hasattr(state, "__dict__"):
         return state
-    return {name: facts(value) for name, value in vars(state).items()}
+    return {name: facts(value) for name, value in vars(state).items() if not callable(value)}
 
 
 def files_of(session):

@@ -105,8 +105,9 @@ def test_sigterm_in_a_turn_aborts_it_drains_its_intents_stops_workers_and_seals(
     assert children and all(map(gone, children))
     assert script.of_type("result")[-1]["code"] == "TURN_ABORTED"
     assert ending(script.ledger, "turn/abort-requested") == [
-        *["extension/failed EXTENSION_INTERRUPTED", "tool/result OUTCOME_UNKNOWN", "tool/result NOT_STARTED"],
-        *["turn/ended TURN_ABORTED", "extension/defined", "seal", "extension/stopped", "seal"],
+        *["extension/failed EXTENSION_INTERRUPTED", "workspace/changed", "tool/result OUTCOME_UNKNOWN"],
+        *["tool/result NOT_STARTED", "turn/ended TURN_ABORTED", "extension/defined", "seal"],
+        *["extension/stopped", "seal"],
     ]
 
 

@@ -25,7 +25,9 @@ from sayso import Code, SaysoError, Session, Target, load_settings
 from sayso.ledger.events import TYPES
 from sayso.ledger.store import Store
 from sayso.providers.scripted import ScriptedModel, call
+from sayso.session.blocking import block, unblock
 from sayso_approvals.revision import digest
+from test_remote import until
 
 NAMES = ("ant", "bee")
 names, versions = st.sampled_from(NAMES), st.sampled_from([1, 2, BROKEN])
@@ -142,6 +144,16 @@ class Machine(RuleBasedStateMachine):
     @rule(data=st.data())
     def revoke(self, data):
         self.step("revoke", *data.draw(st.sampled_from(self.approved())))
+
+    @precondition(lambda self: self.reference.running)
+    @rule()
+    def block_and_unblock(self):
+        name, revision = min(self.reference.running.items())
+        hash = block(self.settings.home, self.target(name, revision).hash, "A test.")
+        self.reference.stop(name)
+        self.loop.run(until(lambda: self.view() == self.reference.view()))
+        assert self.perform("run", name, revision) is Code.BLOCKED
+        unblock(self.settings, hash)
 
     @precondition(idle)
     @rule(data=st.data())
@@ -286,6 +298,8 @@ def test_the_reference_agrees_on_a_tour_of_every_receipt():
         machine.restore,
         partial(machine.turn, [("rollback", "ant", "r1"), ("stop", "ant"), ("remove", "bee"), ("define", "bee", 2)]),
         partial(machine.step, "run", "ant", "r1"),
+        machine.block_and_unblock,
+        partial(machine.step, "run", "ant", "r1"),
         partial(machine.step, "revoke", "ant", "r1"),
         partial(machine.step, "remove", "ant"),
     ]
@@ -299,6 +313,8 @@ def test_the_reference_agrees_on_a_tour_of_every_receipt():
         machine.teardown()
     seen = {(line["type"], line["actor"]) for line in parsed(machine.written) if "actor" in line}
     receipts = {kind for kind in TYPES if kind.startswith("extension/")}
+    assert ("extension/blocked", "host") in seen
+    receipts.remove("extension/blocked")
     assert receipts - {kind for kind, actor in seen if actor == "person"} == {"extension/intent-scheduled"}
     never = {"extension/approved", "extension/rejected", "extension/revoked"}
     assert receipts - {kind for kind, actor in seen if actor == "model"} - {"extension/failed"} == never

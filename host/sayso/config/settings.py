@@ -125,7 +125,8 @@ def load_settings(
     settings._ignored = tuple(
         name for name, value in supplied.items() if name in ADDRESS_VARIABLES and value != environ.get(name, "")
     )
-    settings._standing = {key: value for key, value in (from_file | from_variables).items() if key not in from_flags}
+    standing = from_file | from_variables
+    settings._standing = {key: standing[key] for key in SCALARS if key in standing and key not in from_flags}
     meant = destination(from_file.get("model"), from_file.get("base_url"))
     if meant and "api_key" not in chosen and meant != destination(settings.model, settings.base_url):
         return without_key(settings)
