@@ -97,8 +97,8 @@ async def page(browser, viewer):
             await page.settled()
 
     page.visit, page.settled, page.keys = visit, settled, press
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
+    for kind in ("pageerror", "dialog"):
+        page.on(kind, lambda fault: faults.append(fault))
     page.on("console", logged)
     page.on("request", lambda request: request.url.startswith((origin, "data:")) or faults.append(request.url))
     yield page
