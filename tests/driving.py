@@ -1,5 +1,6 @@
 """Drive sayso as people and programs do: through the installed command, and through a session."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -64,6 +65,14 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return value
+
+
+async def until(condition):
+    """The same, while the event loop goes on."""
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        await asyncio.sleep(0.005)
 
 
 def gone(process):

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from driving import COMMAND, events, extension, install, receipts
+from driving import COMMAND, events, extension, install, receipts, until
 from sayso import Code, SaysoError, load_settings
 from sayso.cli import context, main
 from sayso.ledger import inbox
@@ -45,11 +45,6 @@ def shell(session, monkeypatch):
         return result
 
     return run
-
-
-async def until(condition):
-    while not condition():
-        await asyncio.sleep(0.005)
 
 
 async def test_every_command_reaches_a_live_session(session, shell):

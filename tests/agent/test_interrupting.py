@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from driving import events, eventually, extension, install, receipts
+from driving import events, eventually, extension, install, receipts, until
 from powers import outcomes
 from sayso import Code, Session, load_settings
 from sayso.agent import aborting
@@ -26,10 +26,6 @@ def sleeper(where, more=""):
 @pytest.fixture
 def hurried(monkeypatch):
     monkeypatch.setattr(aborting, "SECONDS", 0.1)
-
-
-async def until(condition):
-    await asyncio.to_thread(eventually, condition)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

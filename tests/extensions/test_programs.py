@@ -9,7 +9,7 @@ import textwrap
 import psutil
 import pytest
 
-from driving import EXAMPLES, events, eventually, extension, gone, install, pin, receipts
+from driving import EXAMPLES, events, extension, gone, install, pin, receipts, until
 from powers import audit, failure, notices
 from sayso.disk.home import Home
 from sayso.extensions.powers import run
@@ -43,10 +43,6 @@ def script(path, text):
 
 def below(name):
     return [each for each in psutil.Process().children(recursive=True) if not gone(each) and each.name() == name]
-
-
-async def until(condition):
-    await asyncio.to_thread(eventually, condition)
 
 
 async def test_subprocess_and_asyncio_work_as_they_do_anywhere(session, workspace):

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
     rule,
 )
 
-from driving import extension
+from driving import extension, until
 from ledger.forging import crash, disk_with_room, facts, files_of, parsed
 from ledger.outsider import first_bad_line
 from proof.effort import effort
@@ -27,7 +27,6 @@ from sayso.ledger.store import Store
 from sayso.providers.scripted import ScriptedModel, call
 from sayso.session.blocking import block, unblock
 from sayso_approvals.revision import digest
-from test_remote import until
 
 NAMES = ("ant", "bee")
 names, versions = st.sampled_from(NAMES), st.sampled_from([1, 2, BROKEN])
