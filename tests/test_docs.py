@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from sayso.extensions.reserved import RESERVED
+from sayso.extensions.reserved import RESERVED, YIELDING_COMMANDS
 from sayso.session.commands import ALIASES, COMMANDS
+from sayso.values.tool import NEWER_TOOLS
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/README.md")])
@@ -42,6 +43,7 @@ def test_each_guarantee_has_tests_named_after_it():
     assert [prefix for prefix in promised if f"def {prefix}" not in names] == []
 
 
-async def test_no_extension_can_take_a_name_of_the_hosts(session):
-    assert {tool.name for tool in session.tools} <= RESERVED.tools
-    assert {name.split()[0] for name in (*COMMANDS, *ALIASES, "extension") if name != "?"} <= RESERVED.commands
+async def test_each_name_of_the_hosts_is_reserved_or_yields_to_an_extension(session):
+    assert {tool.name for tool in session.tools} <= {*RESERVED.tools, *NEWER_TOOLS}
+    commands = {name.split()[0] for name in (*COMMANDS, *ALIASES, "extension") if name != "?"}
+    assert commands <= {*RESERVED.commands, *YIELDING_COMMANDS}
