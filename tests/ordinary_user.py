@@ -45,7 +45,7 @@ def pytest_as_an_ordinary_user(arguments, **options):
         top.chmod(0o755)
         subprocess.run([python, "-m", "venv", "--without-pip", top / "venv"], check=True)
         packages = top / "venv" / "lib" / VERSION / "site-packages"
-        unneeded = shutil.ignore_patterns("*sayso*.pth", "mypy*", "playwright*", "pip*")
+        unneeded = shutil.ignore_patterns("*sayso*.pth", "mypy*", "pip*")
         shutil.copytree(
             sysconfig.get_path("purelib"), packages, ignore=unneeded, copy_function=link_or_copy, dirs_exist_ok=True
         )

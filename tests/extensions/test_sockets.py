@@ -249,7 +249,7 @@ async def test_an_approval_of_format_1_gets_nothing_new_and_says_so(site, open_s
     with monkeypatch.context() as patch:
         patch.setattr(Approvals, "sign", lambda self, subject, via, format=None: sign(self, subject, via, 1))
         target = await install(session, "x", source(*lines))
-    note, on_programs = [each for each in session.extensions.review("x").warnings if "earlier release" in each]
+    note, on_programs = [each for each in session.extensions.review("x").warnings if "first release" in each]
     assert "only ctx.run starts programs" in on_programs
     assert "only ctx.http" in note
 
@@ -266,7 +266,7 @@ async def test_an_approval_of_format_1_gets_nothing_new_and_says_so(site, open_s
     await session.extensions.approve(target)
     await session.extensions.run("x", "r1")
     assert await do(session, f"get('{site.https}')['path']") == "/"
-    assert not [each for each in session.extensions.review("x").warnings if "earlier release" in each]
+    assert not [each for each in session.extensions.review("x").warnings if "first release" in each]
 
 
 async def test_the_review_says_where_it_connects_and_where_each_secret_may_go(session):
