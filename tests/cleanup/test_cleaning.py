@@ -33,15 +33,16 @@ async def test_the_oldest_go_as_a_session_closes_but_not_what_is_in_use(open_ses
     await closed.close()
     outside = filled(tmp_path / "outside", 90)
     in_use = [filled(home.output / live.id, 60), filled(home.shell_caches / "held", 50)]
+    in_use.append(filled(home.removed / live.id, 45))
     old = [filled(home.output / closed.id, 40), filled(home.packages / "lock", 30), filled(home.downloads, 20)]
-    old.append(filled(home.shell_caches / "old", 10))
+    old += [filled(home.removed / closed.id, 15), filled(home.shell_caches / "old", 10)]
     (old[-1] / "inner" / "link").symlink_to(outside)
     (old[-1] / "inner").chmod(0o500)
     new = [filled(home.packages / "new", 2), filled(home.shell_caches / "new", 1)]
 
     with held(in_use[1]):
         os.utime(in_use[1], (0, 0))
-        session = await open_session({"storage": {"max_mib": 5}})
+        session = await open_session({"storage": {"max_mib": 6}})
         assert all(folder.exists() for folder in old)
         await session.close()
         assert [folder for folder in (*in_use, *old, *new) if folder.exists()] == [*in_use, *new]
@@ -93,6 +94,7 @@ def test_the_person_sees_the_sizes_cleans_and_deletes_a_session(sayso, server, h
         scripts.append(sayso.script(server=server))
         scripts[-1].ok(f"About {word}.")
     kept, doomed = scripts
+    filled(home.removed / doomed.id, 0)
     assert "SESSION_LOCKED" in sayso.run("sessions", "delete", doomed.id, "--yes", status=1).stderr
     doomed.close()
     assert doomed.id in sayso.run("sessions", "search", "zebrafish").stdout

@@ -2,12 +2,13 @@
 
 import asyncio
 import signal
+from pathlib import Path
 
 import pytest
 
 from driving import events, eventually, extension, install
 from model_server import call as served_call
-from powers import evaluator, outcomes, soon
+from powers import evaluator, notices, outcomes, soon
 from sayso.providers.scripted import call
 from sayso.session.commands import execute
 
@@ -108,6 +109,17 @@ async def test_while_a_job_and_a_worker_sleep_a_change_is_the_persons(person, op
     await bash(session, "true")
     await session.close()
     assert person.run(workspace, "git config core.editor") == "vim\n"
+
+
+async def test_while_a_job_is_awake_the_persons_change_is_kept_and_they_are_told(person, open_session, workspace, bash):
+    person.repository(workspace)
+    session = await open_session()
+    await bash(session, "while sleep 0.05; do :; done", background=True)
+    person.run(workspace, "echo 'make lint' > hook; mv hook .git/hooks/pre-push; git config core.editor nano")
+    await session.close()
+    hook, config = (next(it["kept"] for it in restored(session) if name in it["path"]) for name in ("hooks", "config"))
+    assert Path(hook).read_text() == "make lint\n" and "editor = nano" in Path(config).read_text()
+    assert all(any(kept in each and "your own" in each for each in notices(session)) for kept in (hook, config))
 
 
 async def test_guarantee_4_one_session_does_not_trust_what_another_has_planted(

@@ -14,7 +14,7 @@ from sayso.disk.scratch import go_on, remove_tree
 from sayso.ledger.store import Store
 from sayso_approvals.errors import SaysoError
 
-OUTPUT, SNAPSHOTS, SHELL, PACKAGES = KINDS = ("output", "snapshots", "shell caches", "packages")
+OUTPUT, SNAPSHOTS, PACKAGES, GIT = "output", "snapshots", "packages", "git changes"
 _UNLISTED_SECONDS = 7 * 24 * 3600
 
 
@@ -39,11 +39,17 @@ class Cache:
         self._check = check
         self._sizes = Sizes(home, check, exact=not hurried)
         self._patience = 0.1 if hurried else 30
-        self._roots = dict(zip(KINDS, (home.output, home.snapshots, home.shell_caches, home.packages), strict=True))
+        self._roots = {
+            OUTPUT: home.output,
+            SNAPSHOTS: home.snapshots,
+            "shell caches": home.shell_caches,
+            PACKAGES: home.packages,
+            GIT: home.removed,
+        }
 
     def sizes(self) -> dict[str, int]:
         """How many bytes each kind takes."""
-        sizes = dict.fromkeys(KINDS, 0)
+        sizes = dict.fromkeys(self._roots, 0)
         for kind, folder in self._folders():
             sizes[kind] += self._size(folder)
         return sizes
@@ -67,10 +73,11 @@ class Cache:
                 break
 
     def forget(self, session: str) -> None:
-        """Delete a session's output and snapshots."""
+        """Delete all that the cache holds of a session."""
         from sayso.cleanup import saved
 
-        remove_tree(self._roots[OUTPUT] / session)
+        for kind in (OUTPUT, GIT):
+            remove_tree(self._roots[kind] / session)
         for kind, folder in self._folders():
             if kind == SNAPSHOTS and session in saved.sessions(folder, self._patience):
                 saved.forget(folder, session, self._patience, self._check)
@@ -91,7 +98,7 @@ class Cache:
 
         with suppress(OSError):
             used, delete = folder.stat().st_mtime, partial(discard, folder, self._check)
-            if kind == OUTPUT:
+            if kind in (OUTPUT, GIT):
                 yield _Item(used, folder, partial(self._unless_open, folder.name, used, delete))
             elif kind == SNAPSHOTS and (sessions := saved.sessions(folder, self._patience)):
                 for session, taken in sessions.items():

@@ -112,6 +112,11 @@ class Home:
         return self.cache / "output"
 
     @property
+    def removed(self) -> Path:
+        """The changes to git's hooks and settings that were put back, one folder a session."""
+        return self.cache / "git" / "removed"
+
+    @property
     def shell_caches(self) -> Path:
         """The package caches of the shell, one folder a workspace."""
         return self.cache / "shell-caches"

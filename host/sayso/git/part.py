@@ -101,6 +101,6 @@ class Git:
         from sayso.git.inspector import Inspector
 
         scope = self._scope
-        kept = self._shelf.with_name("removed") / scope.journal.session
+        kept = scope.home.removed / scope.journal.session
         inspector = Inspector(self._configs, str(scope.workspace), scope.sandbox.boundary.hidden, self._shelf, kept)
         return Guard(inspector, scope.workspace, self._report)
