@@ -9,13 +9,12 @@ from sayso.coding.capture import Capture
 from sayso.coding.commands import Command, Request, Shell, exit_words
 from sayso.coding.jobs import Jobs
 from sayso.values.messages import ToolSpec
-from sayso.values.tool import SHELL, Action, Effect, Invocation, Output, Use
+from sayso.values.tool import MAX_SHELL_SECONDS, SHELL, Action, Effect, Invocation, Output, Use
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import JsonObject
 from sayso_approvals.visible import well_formed
 
 _DEFAULT_SECONDS = 120
-_MAX_SECONDS = 600
 _MAX_COMMAND_BYTES = 128 * 1024 - 1  # The kernel's limit for one argument.
 _PROGRESS_SECONDS = 0.1
 _PATHS = {"type": "array", "items": {"type": "string", "minLength": 1, "maxLength": 4095}, "maxItems": 32}
@@ -35,7 +34,7 @@ SPEC = ToolSpec(
             "timeout": {
                 "type": "number",
                 "exclusiveMinimum": 0,
-                "maximum": _MAX_SECONDS,
+                "maximum": MAX_SHELL_SECONDS,
                 "description": f"In seconds. Default {_DEFAULT_SECONDS}.",
             },
             "background": {
@@ -104,7 +103,9 @@ async def _run(command: Command, capture: Capture, seconds: float, invocation: I
             status = await command.run(invocation, output, start_clock)
         ending, code = exit_words(status), Code.TOOL_FAILED if status else None
     except TimeoutError:
-        ending = f"Stopped after {seconds:g} seconds; timeout can be up to {_MAX_SECONDS}, and background has none."
+        ending = (
+            f"Stopped after {seconds:g} seconds; timeout can be up to {MAX_SHELL_SECONDS}, and background has none."
+        )
         code = Code.TOOL_TIMEOUT
     except SaysoError as error:
         if error.code is not Code.LIMIT_EXCEEDED:

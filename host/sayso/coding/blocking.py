@@ -3,8 +3,12 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
 
 from sayso.values.tool import Invocation, Output
+
+T = TypeVar("T")
 
 
 def in_thread(work: Callable[[threading.Event], Output]) -> Callable[[Invocation], Awaitable[Output]]:
@@ -21,3 +25,15 @@ def in_thread(work: Callable[[threading.Event], Output]) -> Callable[[Invocation
             raise
 
     return run
+
+
+async def to_its_end(future: "asyncio.Future[T]", hurry: Callable[[], None] = lambda: None) -> T:
+    """Await what must not be left half done. Being cancelled, however often, calls `hurry` and still waits for it."""
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        hurry()
+        while not future.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.gather(asyncio.shield(future), return_exceptions=True)
+        raise

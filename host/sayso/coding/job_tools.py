@@ -4,15 +4,14 @@ from functools import partial
 
 from sayso.coding.jobs import Jobs
 from sayso.values.messages import ToolSpec
-from sayso.values.tool import NEWER_TOOLS, SHELL, Action, Tool
+from sayso.values.tool import MAX_SHELL_SECONDS, NEWER_TOOLS, SHELL, Action, Tool
 from sayso_approvals.record import JsonObject
 
-_MAX_WAIT_SECONDS = 600
 _ID = {"type": "string", "description": "Such as j1."}
 _WAIT = {
     "type": "number",
     "minimum": 0,
-    "maximum": _MAX_WAIT_SECONDS,
+    "maximum": MAX_SHELL_SECONDS,
     "description": "Seconds to wait for its end first. Default 0.",
 }
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from sayso.coding.blocking import to_its_end
 from sayso.git.inspector import Inspector
 from sayso.git.survey import Restored
 from sayso.sandbox.paths import inside
@@ -153,13 +154,7 @@ class Guard:
             async with self._turn:
                 return await work()
 
-        task = asyncio.create_task(run())
-        try:
-            return await asyncio.shield(task)
-        finally:
-            while not task.done():
-                with contextlib.suppress(asyncio.CancelledError):
-                    await asyncio.wait([task])
+        return await to_its_end(asyncio.create_task(run()))
 
 
 @contextlib.contextmanager

@@ -14,13 +14,14 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from sayso.coding.blocking import to_its_end
 from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.ledger.gate import Gate
 from sayso.ledger.steps import Span, is_background
 from sayso.undo.changes import Changes, label, listed
 from sayso.undo.notes import Kind, Note
-from sayso.undo.scanning import Skipped, Stopped
+from sayso.undo.scanning import Skipped
 from sayso.undo.snapshots import Coverage, Snapshots
 from sayso_approvals.errors import SaysoError
 
@@ -133,17 +134,7 @@ class Recorder:
         if moved := self._scope.moved():
             raise moved
         stop = threading.Event()
-        future = asyncio.get_running_loop().run_in_executor(None, run)
-        try:
-            return await asyncio.shield(future)
-        except asyncio.CancelledError:
-            stop.set()
-            while not future.done():
-                with suppress(asyncio.CancelledError):
-                    await asyncio.wait([future])
-            with suppress(Stopped, *FAILURES):
-                future.result()
-            raise
+        return await to_its_end(asyncio.get_running_loop().run_in_executor(None, run), stop.set)
 
     @property
     def shortfall(self) -> str:
