@@ -250,6 +250,17 @@ async def test_the_persons_own_cache_is_used_where_they_grant_it(bench, person):
     assert "which you run unconfined" in bench(write=["~/.cargo/registry"]).coding.notes()[0]
 
 
+async def test_downloads_still_last_where_the_persons_settings_are_granted(bench, person):
+    (person / ".cargo/registry/theirs").mkdir(parents=True)
+    (person / ".cargo/config.toml").write_text("mirror\n")
+    line = "cd ${CARGO_HOME:-~/.cargo} && cat config.toml && mkdir -p registry && echo x >> registry/a; cat registry/a"
+    for seen in ("x\n", "x\nx\n"):
+        call = bench(read=["~/.cargo/config.toml"])
+        assert (await call("bash", command=line)).text == f"mirror\n{seen}[Exit status 0.]"
+        call.coding.close()
+    assert os.listdir(person / ".cargo/registry") == ["theirs"]
+
+
 async def test_guarantee_4_the_host_runs_no_program_from_a_folder_that_the_shell_may_write(bench, library, monkeypatch):
     monkeypatch.setenv("PATH", str(library), prepend=":")
     call = bench(write=[str(library)])

@@ -102,6 +102,7 @@ async def test_guarantee_4_in_a_namespace_the_hooks_cannot_be_written_at_all(
         f"cd .git; echo '{person.plant}' > hooks/pre-commit; {person.order}; cd ..; mv .git x && mv x .git",
     )
     assert ("Read-only file system" in text and "busy" in text) == namespace
+    assert ("[Sandbox: git's hooks are read-only" in text) == namespace and "call bash again" not in text
     assert not person.is_obeyed(workspace)
     assert not (workspace / ".git/hooks/pre-commit").exists()
 

@@ -111,6 +111,19 @@ async def test_guarantee_4_the_home_folder_takes_a_question(answer, questions, p
     assert any(f'read = ["{person.home}"]' in each for each in notices(session)) == (answer in ("denied", None))
 
 
+@pytest.mark.parametrize("workspace", ["dotfiles"], indirect=True)
+async def test_a_new_repository_below_dotfiles_needs_nothing_of_them(person, open_session, bash):
+    person.repository(person.home, "notes/b.txt")
+    session = await open_session()
+    assert "has not opened" in await bash(session, "git init -q")
+    assert await bash(session, "git status -s") == "?? b.txt\n[Exit status 0.]"
+
+
+async def test_a_remote_in_a_closed_folder_is_named(person, open_session, workspace, bash):
+    person.run(workspace, "git init -q --bare ../origin.git; git remote add origin ../origin.git")
+    assert f'read=["{workspace.parent}/origin.git"]' in await bash(await open_session(), "git fetch")
+
+
 @pytest.mark.parametrize("form", ["plain", "BOM and CRLF"])
 async def test_the_persons_settings_apply_and_their_credentials_do_not(
     form, person, open_session, workspace, bash, namespace

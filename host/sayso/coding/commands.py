@@ -142,7 +142,8 @@ class Command:
         shell, workspace, remarks = self._shell, self._shell.reach.workspace, []
         if shell.sandbox.enabled and (failed or shell_denials.may_explain(text)):
             seen = shell.sandbox.program_view(self._access, workspace)
-            denials = shell_denials.Denials(self.line, workspace, self._environ["HOME"], seen.rules, shell.grants)
+            home, hooks = self._environ["HOME"], () if shell.sandbox.why_no_namespace() else self._access.read_only
+            denials = shell_denials.Denials(self.line, workspace, home, seen.rules, shell.grants, hooks)
             asked = {effect: paths(self._request.paths, effect) for effect in (Effect.READ, Effect.WRITE)}
             remarks = denials.explain(text, asked, failed=failed, own_tmp=seen.has_own_tmp())
         withheld = shell.variables.grantable().keys() - self._environ.keys() if failed else set()

@@ -1,9 +1,10 @@
 """The package caches of one workspace's shell. They outlast a session, and nothing outside the sandbox uses them."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from sayso.disk.files import open_folder
 from sayso.disk.holding import held
 from sayso.disk.home import Home
 from sayso_approvals.revision import digest
@@ -23,6 +24,9 @@ PLACES = {
     "NUGET_PACKAGES": ".nuget/packages",
     "maven.repo.local": ".m2/repository",
 }
+
+# Cargo and Gradle keep settings beside their downloads. Where the person grants the settings, these are linked.
+_DOWNLOADS = (".cargo/registry", ".cargo/git", ".gradle/caches", ".gradle/wrapper")
 
 
 class ShellCaches:
@@ -47,3 +51,13 @@ class ShellCaches:
             for name, usual in PLACES.items()
             if not any(path.is_relative_to(usual) for path in granted)
         }
+
+    def links(self, granted: Sequence[Path]) -> dict[Path, Path]:
+        """What keeps downloads here all the same: where each link lies in `~`, and the folder that it leads to."""
+        links = {}
+        for usual in map(Path, _DOWNLOADS):
+            beside = [path for path in granted if path.is_relative_to(usual.parent)]
+            if beside and not any(path.is_relative_to(usual) or usual.is_relative_to(path) for path in beside):
+                with suppress(OSError), open_folder(self.folder / usual, create=True):
+                    links[usual] = self.folder / usual
+        return links

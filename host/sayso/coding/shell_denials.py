@@ -19,7 +19,7 @@ from sayso_worker import linux
 
 _MOST_PATHS, _MOST_REMARKS, _LONGEST_LINE = 24, 4, 2000
 _DENIED = re.compile(r"(?i)denied|not permitted|read-only file system|resource busy|EACCES|EPERM|EROFS|EBUSY")
-_MISSING = re.compile(r"(?i)no ?such ?file|ENOENT|not found|not exist|can(no|.)?t (open|find)")
+_MISSING = re.compile(r"(?i)no ?such ?file|ENOENT|not found|not exist|not appear to be|can(no|.)?t (open|find)")
 _WRITING = re.compile(r"\b(creat|writ|remov|mkdir|touch|unlink|renam|tee\b|chang|install)|read-only", re.IGNORECASE)
 _CD = re.compile(r"""(?:\bcd|\s-C)\s+(['"])?((?(1)[^'"]+|[^\s;&|)]+))""")
 _QUOTED = re.compile("""['"`\u2018]([^'"`\u2019]+)['"\u2019]""")
@@ -27,9 +27,12 @@ _BETWEEN = re.compile(r"""[\s'"`\u2018\u2019,;:=()<>|&\[\]]+""")
 
 
 class Denials:
-    """For one command `line`, which had the `rules` of the sandbox and `home` as its `~`."""
+    """For one command `line`, which had the `rules` of the sandbox, `home` as its `~`, and read-only `hooks`."""
 
-    def __init__(self, line: str, workspace: Path, home: str, rules: Sequence[Rule], grants: ShellGrants) -> None:
+    def __init__(
+        self, line: str, workspace: Path, home: str, rules: Sequence[Rule], grants: ShellGrants, hooks: Sequence[Path]
+    ) -> None:
+        self._hooks = [*map(str, hooks)]
         self._line = line
         self._home = home
         self._folders = [workspace]
@@ -77,6 +80,8 @@ class Denials:
         denied, exists = bool(_DENIED.search(complaint)), os.path.exists(path)
         if denied and self._grants.is_hidden(path):
             return Effect.READ
+        if denied and inside(str(path), self._hooks):
+            return Effect.WRITE
         if inside(str(path), self._writable) or (path in self._folders[0].parents and not complaint):
             return None
         writes = bool(_WRITING.search(complaint) or re.search(rf">\s*['\"]?{re.escape(name)}", self._line))
@@ -93,6 +98,8 @@ class Denials:
     def _not_to_ask(self, effect: Effect, path: Path) -> str:
         if reason := self._grants.never(effect, path):
             return reason
+        if inside(str(path), self._hooks):
+            return "git's hooks are read-only, since git runs them outside the sandbox. Only the person can change them"
         if path == Path(TMP):
             return "the shell cannot use /tmp on this machine. Use $TMPDIR"
         if effect is Effect.WRITE and toolchains.is_the_persons(str(path)):
@@ -111,7 +118,8 @@ class Denials:
                 theirs = Path.home() / os.path.relpath(name, self._home)
                 name = str(theirs) if theirs.exists() else name
             places = [folder / name for folder in reversed(self._folders)]
-            return Path(os.path.realpath(next(filter(os.path.lexists, places), places[0])))
+            likeliest = max(places, key=lambda place: (os.path.lexists(place), os.path.isdir(place.parent)))
+            return Path(os.path.realpath(likeliest))
         except (ValueError, OSError, RecursionError):
             return None
 

@@ -22,6 +22,7 @@ _INHERITED = (
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 # There is no terminal, so nothing may page, colour or prompt.
 _UNATTENDED = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+_UNATTENDED |= {"npm_config_update_notifier": "false"}  # Its refused request would pass for one that was needed.
 _LONGEST_TMPDIR = 64  # The path of a Unix socket has 107 bytes, and libraries add some 35 of their own.
 _SHORT = ".sayso-"
 
@@ -44,10 +45,14 @@ class ShellHome:
         async with self._making:
             if not (self._made and all(folder.is_dir() for folder in self.folders)):
                 await asyncio.to_thread(self._make)
-        for path in _from_home(granted):
-            # A command may have put anything there, and then it stays.
+        theirs = _from_home(granted)
+        for path, target in (self._caches.links(theirs) | {path: Path.home() / path for path in theirs}).items():
+            # A command may have put a file or a folder there, and then it stays.
             with contextlib.suppress(OSError), open_folder(self._home / path.parent, create=True) as folder:
-                os.symlink(Path.home() / path, path.name, dir_fd=folder)
+                with contextlib.suppress(OSError):
+                    if os.readlink(path.name, dir_fd=folder) != str(target):
+                        os.unlink(path.name, dir_fd=folder)
+                os.symlink(target, path.name, dir_fd=folder)
         if link := self._short_root:
             with contextlib.suppress(FileExistsError):
                 (self.tmp / link.name).symlink_to(self._root)

@@ -41,7 +41,7 @@ class ShellGit:
 
     async def prepare(self, command: str, invocation: Invocation) -> Addition:
         """What one command gets. The person is asked, or told, only about one that names git."""
-        scope, checkout, about_git = self._scope, self._checkout, bool(_GIT.search(command))
+        scope, checkout, about_git = self._scope, self._current(), bool(_GIT.search(command))
         lent = [*scope.sandbox.boundary.lent]
         by_hand = not checkout or any(map(checkout.folder.is_relative_to, lent))
         allowed = await self._allowed(command, invocation, may_ask=about_git and not by_hand)
@@ -60,6 +60,13 @@ class ShellGit:
             self._said.add(each)
             scope.tell(each)
         return Addition(read, write, self._hooks([scope.workspace, *write]), variables, remarks)
+
+    def _current(self) -> Checkout | None:
+        """The checkout, unless the workspace is a folder in it to which `git init` has since given its own."""
+        checkout, workspace = self._checkout, self._scope.workspace
+        return (
+            None if checkout and checkout.root != workspace and os.path.lexists(workspace / ".git/HEAD") else checkout
+        )
 
     async def _allowed(self, command: str, invocation: Invocation, *, may_ask: bool) -> bool:
         if not self._uses:
@@ -80,7 +87,7 @@ class ShellGit:
 
     def _what_cannot_apply(self, readable: Sequence[Path]) -> tuple[dict[str, str], list[str]]:
         """The settings to override, because they would make every commit fail, and what to say about them."""
-        scope, checkout = self._scope, self._checkout
+        scope, checkout = self._scope, self._current()
         root = checkout.root if checkout else scope.workspace
         survey = Survey(self._configs, str(scope.workspace), (), (), scope.home.state)
         own = survey.checkout(str(root)) if checkout and not checkout.unconfirmed else []

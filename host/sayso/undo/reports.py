@@ -48,7 +48,8 @@ def of_step(
                 unshown.append(f"{name} ({what})")
             files.append({"path": mask(path), "change": what, "diff": diff})
     where = f" at {label(within)}" if within else ""
-    lines = [f"{_count(len(files) + len(uncovered))}{where} changed in {describe(step)}."]
+    count = len(files) + len(uncovered)
+    lines = [f"{_count(count) if count else 'Nothing'}{where} changed in {describe(step)}."]
     lines += _block(f"Too much to show. For one of these: /diff {step} FILE", unshown)
     lines += _block("Not covered:", (f"{_name(path, changes[path], mask)}: {why}" for path, why in uncovered.items()))
     return Report("\n".join(lines), {"step": step, "files": files, "left": _reasons(uncovered, mask)}, tuple(diffs))
