@@ -1,5 +1,8 @@
 """`sayso demo`, without a terminal."""
 
+import re
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 
@@ -11,10 +14,16 @@ def flowing(text):
     return " ".join(text.split())
 
 
+def without_numbers(text):
+    """Its lines, less what differs between runs: ports, versions and the kernel's ABI."""
+    return [re.sub(r"(?<=:)\d+|(?<===)\S+|(?<=landlock-)\d+", "", line) for line in text.splitlines() if line]
+
+
 def test_the_demo_does_the_main_job_and_leaves_nothing_behind(sayso, sayso_home, workspace, tmp_path_factory):
     (sayso_home / "config.toml").write_text("this is not TOML, and is never read")
     temporary = tmp_path_factory.mktemp("temporary")
-    rest = flowing(sayso.run("demo", env={"TMPDIR": str(temporary)}).stdout)
+    printed = sayso.run("demo", env={"TMPDIR": str(temporary)}).stdout
+    rest = flowing(printed)
 
     for words in (
         "The model here is scripted",
@@ -36,6 +45,10 @@ def test_the_demo_does_the_main_job_and_leaves_nothing_behind(sayso, sayso_home,
         assert "52000" not in rest
         rest = rest.partition(words)[2]
     assert [path.name for folder in (sayso_home, workspace, temporary) for path in folder.iterdir()] == ["config.toml"]
+
+    shown = re.search(r"(?s)```text\n(.*?)```", (Path(__file__).parent.parent / "README.md").read_text("utf-8"))[1]
+    lines = iter(without_numbers(printed))
+    assert [line for line in without_numbers(shown) if line not in lines] == [], "the README shows another demo"
 
 
 def in_process(*arguments, status, env=None):

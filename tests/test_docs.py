@@ -2,15 +2,20 @@
 
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
+import click
 import pytest
 
+from sayso import load_settings
+from sayso.cli import main
 from sayso.extensions.reserved import RESERVED, YIELDING_COMMANDS
 from sayso.session.commands import ALIASES, COMMANDS
 from sayso.values.tool import NEWER_TOOLS
 
 ROOT = Path(__file__).parent.parent
+PAGE_NAME = r"\bdocs/[\w-]+\.md"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/README.md")])
 
 
@@ -34,6 +39,33 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in text("README.md")] == []
+
+
+def test_each_page_that_the_code_names_exists():
+    sources = (path for folder in ("host", "worker", "approvals", "examples") for path in (ROOT / folder).rglob("*.py"))
+    named = {page for path in (*sources, *ROOT.glob("tests/proof/*.py")) for page in re.findall(PAGE_NAME, text(path))}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
+
+
+@pytest.mark.parametrize("page", ["shell", "teams", "tools"])
+def test_the_settings_that_a_page_shows_are_accepted(page, tmp_path):
+    [block] = re.findall(r"(?s)```toml\n(.*?)```", text(f"docs/{page}.md"))
+    (tmp_path / "config.toml").write_text(block)
+    assert load_settings({}, home=tmp_path).model_fields_set >= tomllib.loads(block).keys()
+
+
+def test_each_command_that_a_page_shows_has_those_options():
+    blocks = re.findall(r"(?s)```(?:sh|bash|console)\n(.*?)```", "".join(map(text, PAGES)))
+    lines = re.findall(r"(?:^|[|$] )sayso (.*?)(?: -- .*| +#.*| \| .*)?$", "".join(blocks), re.M)
+    assert len(lines) > 30
+    for line in lines:
+        command, words = main, line.split()
+        while isinstance(command, click.Group) and words and (child := command.get_command(None, words[0])):
+            command, words = child, words[1:]
+        if command.name == "audit":
+            command = command.get_command(None, "show")
+        known = {option for each in command.params for option in each.opts}
+        assert {word for word in words if re.match(r"--?\w", word)} <= known, line
 
 
 def test_each_guarantee_has_tests_named_after_it():

@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from powers import notices, outcomes
+from sayso.cli.demo.offline import copy_as_wheels
 from sayso.extensions import teaching
 from sayso.extensions.permissions import Permissions
 from sayso.providers.scripted import call
@@ -15,10 +17,10 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import HOOKS
 from sayso_approvals.revision import digest
 from sayso_worker import Context
-from wheels import local_index, repack
+from wheels import local_index
 
 GUIDE = "\n## ".join(
-    (Path(__file__).parent.parent / f"docs/{name}.md").read_text() for name in ("extensions", "powers")
+    (Path(__file__).parent.parent / f"docs/{name}.md").read_text() for name in ("extensions", "powers", "network")
 )
 SECTIONS = {part.partition("\n")[0]: part for part in re.split(r"^#{2,3} ", GUIDE, flags=re.M) if "```python" in part}
 
@@ -48,8 +50,10 @@ async def test_each_extension_in_the_guide_answers_as_shown(
     (workspace / "notes").mkdir()
     (workspace / "notes/todo.txt").write_text("water\nplant\nprune\n")
     (workspace / "diary.txt").write_text("Private.")
-    if "dependencies" in source:
-        repack(tmp_path / "wheels", "packaging")
+    (workspace / "plots").mkdir()
+    Image.new("RGB", (1, 1)).save(workspace / "plots/sales.gif")
+    for package in re.findall(r'dependencies = \["(\w+)', source):
+        copy_as_wheels(package, tmp_path / "wheels")
     for name, value in (local_index(tmp_path / "wheels") | {"WEATHER_TOKEN": "sesame"}).items():
         monkeypatch.setenv(name, value)
     session = await open_session()
