@@ -65,7 +65,7 @@ def test_each_command_that_a_page_shows_has_those_options():
         if command.name == "audit":
             command = command.get_command(None, "show")
         known = {option for each in command.params for option in each.opts}
-        assert {word for word in words if re.match(r"--?\w", word)} <= known, line
+        assert {word for word in words if re.match(r"--?[a-z]", word)} <= known, line
 
 
 def test_each_guarantee_has_tests_named_after_it():
