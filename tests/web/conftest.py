@@ -34,8 +34,13 @@ expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
-def viewer(store):
-    viewer = Viewer(Records(store.home), port=0, settings=load_settings(os.environ))
+def records(store):
+    return Records(store.home)
+
+
+@pytest.fixture
+def viewer(records):
+    viewer = Viewer(records, port=0, settings=load_settings(os.environ))
     thread = threading.Thread(target=viewer.run)
     thread.start()
     yield viewer

@@ -6,9 +6,12 @@ import pytest
 from playwright.async_api import expect
 
 from sayso.config.blocklist import set_blocked
+from sayso.disk.home import Home
+from sayso.ledger import events as e
+from sayso.session.exported import opened
 from sayso_approvals import receipts as r
 from sayso_approvals.permissions import Grants
-from stories import BIG, HOST, eventful, follow_a_result, forge, forked
+from stories import BIG, HOST, append, eventful, follow_a_result, forge, forked
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -54,6 +57,19 @@ async def test_guarantee_9_a_forged_approval_is_trusted_in_no_view(page, scribe)
     await expect(page.locator(".revision")).to_contain_text("Never approved")
 
 
+async def test_guarantee_9_lines_added_to_a_closed_session_are_marked_although_it_verifies(page, scribe):
+    session = scribe().save()
+    session.chat("honest words")
+    session.journal.close()
+    append(session, e.TurnStarted(turn=2), e.Prompted(turn=2, text="added words"))
+    await page.visit()
+    await expect(page.locator(".card .badge")).to_have_text(["verified", "2 unsigned lines"])
+    for view in ("search?text=words", f"s/{session.id}/chat"):
+        await page.visit(view)
+        await expect(page.locator(".row", has_text="unsigned")).to_contain_text(["added words"])
+        await expect(page.locator(".row", has_text="honest words")).not_to_contain_text("unsigned")
+
+
 async def test_the_chat_has_the_models_order_and_all_that_happened(page, scribe):
     eventful(session := scribe())
     await page.visit(f"s/{session.id}/chat")
@@ -66,7 +82,7 @@ async def test_the_chat_has_the_models_order_and_all_that_happened(page, scribe)
     await expect(page.locator(".message").last).to_contain_text("the provider refused the key")
     await expect(page.locator(".call").first).to_contain_text(str(BIG))
     notes = ["approved by bo, cy", f"reached {HOST}", "wc -w", "asked small", "rewrote the result", "j1", "status 2"]
-    notes += ["was put back", "step 1 changed 1 file: a.txt", "step 1 was undone"]
+    notes += ["was put back", "1 changed 1 file: a.txt", "1 was undone"]
     await expect(page.locator(".note .text")).to_contain_text(notes)
     for index, width in enumerate((100, 120)):
         await expect(page.locator(".message img").nth(index)).to_have_js_property("naturalWidth", width)
@@ -100,7 +116,10 @@ async def test_an_open_session_follows_a_compaction_a_fork_a_kill_and_tampering(
     await expect(page.locator(".revision h2")).to_have_text("words r1running")
     session.begin("third words")
     await expect(page.locator(".top .badge")).to_have_text(["verified", "running"])
+    await expect(page.locator(".timeline li")).to_have_count(3)
+    await expect(page.locator(".timeline .badge")).to_have_count(0)
     session.journal.close()  # As a kill does, it lets go of the ledger and writes nothing.
+    await expect(page.locator(".timeline .badge")).to_have_text(["unsigned"] * 3)
     await expect(page.locator(".revision h2")).to_have_text("words r1suspended")
     await expect(page.locator(".top .badge")).to_have_text(["verified"])
     await expect(page.locator(".top .notice")).to_contain_text("cut off in turn 11")
@@ -148,5 +167,32 @@ async def test_a_hash_has_one_page_for_all_sessions(page, scribe, store):
     for title, pattern in told.items():
         await expect(page.locator("section", has_text=title)).to_contain_text(re.compile(pattern))
     await expect(page.get_by_role("alert")).to_contain_text("it leaks")
+    await page.get_by_role("link", name="wc").press("Enter")
+    await expect(page.locator(".event .text")).to_have_text(["words r3 used run: wc -w"])
+    await page.go_back()
     await page.get_by_role("link", name="words r3").click()
     await expect(page.locator(".revision h2")).to_have_text("words r3blockedrunning")
+
+
+class TestReceiptsOnly:
+    @pytest.fixture
+    def story(self, scribe):
+        return eventful(scribe())
+
+    @pytest.fixture
+    def records(self, records, story, tmp_path):
+        records.export(story.session.id, tmp_path / "export", receipts_only=True)
+        with opened(Home.locate(tmp_path / "other home"), tmp_path / "export") as export:
+            yield export
+
+    async def test_it_names_whose_key_signed_it_and_counts_nothing_that_was_left_out(self, page, story, store):
+        set_blocked(store.home, story.third["hash"], "it leaks")
+        await page.visit()
+        await page.keys("Enter")
+        await expect(page.locator(".top .heading")).to_have_text("Receipts onlyverified with another keyexport")
+        await expect(page.locator(".revision h2")).to_have_text("words r3blockedrunning")
+        await expect(page.locator(".side .button")).to_have_text(["All its events", "Endpoints and programs"])
+        await page.keys("h")
+        await expect(page.get_by_role("status")).to_contain_text("a key that this machine does not hold")
+        await expect(page.locator("section", has_text="What it reached")).to_contain_text(HOST)
+        await expect(page.locator("section", has_text="Where it ran")).not_to_contain_text("call")

@@ -7,7 +7,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from driving import COMMAND
+from driving import COMMAND, events
 from sayso.session.exported import opened
 from sayso.session.records import Records
 
@@ -32,7 +32,8 @@ def test_an_export_is_verified_shown_and_leaves_nothing_behind(scribe, sayso, tm
                     return json.load(response)
 
             assert view == f"/s/{session.id}/extensions" and [each["id"] for each in api("sessions")] == [session.id]
-            assert api(f"sessions/{session.id}")["export"] == ("receipts" if flags else "whole")
+            assert api("about")["export"]["receipts_only"] == bool(flags)
+            assert api("sessions")[0]["updated"] == events(session.path)[-1]["time"]
             verdict = api(f"sessions/{session.id}/verification")
             assert (verdict["ok"], verdict["standing"]) == (True, "no key here")
             revision = api(f"sessions/{session.id}/extensions/words/r1")

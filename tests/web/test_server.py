@@ -7,14 +7,13 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from sayso.ledger.journal import stamp
-from sayso.ledger.lines import chain_of, encode
 from sayso.session.records import Records
 from sayso.web import Viewer
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.permissions import Grants
 from scribe import SOURCE
+from stories import forge
 
 
 def fetch(url, path, method="GET", **headers):
@@ -120,13 +119,34 @@ def test_a_removed_revision_keeps_its_source_diff_and_approved_paths(api, scribe
 
 def test_an_unsigned_approval_is_not_shown_as_one(api, scribe):
     session = scribe().save()
-    target = session.define()
-    forged = r.Approved(**target, actor="person", person="nobody", via="terminal", grants=Grants(read=("/",)))
-    data = session.path.read_bytes()
-    session.path.write_bytes(data + encode(stamp(forged, session.journal.next_seq), chain_of(data)))
+    forge(session, session.define())
     found = api(f"sessions/{session.id}/extensions/words/r1")
     assert (found["status"], found["approval"]) == ("pending", None)
     assert "bad signature" in api(f"sessions/{session.id}/verification")["message"]
+
+
+def test_each_route_of_the_first_release_still_has_its_fields(api, scribe):
+    session = scribe().save()
+    approval = session.approve(session.define())
+    session.chat("hello")
+    own, cited = f"sessions/{session.id}", "citation session seq time type role surface turn extension"
+    row, revision = f"{cited} text continues milliseconds usage code", api(f"{own}/extensions/words/r1?unknown=1")
+    [extension] = api(f"{own}/extensions")
+    answers = {
+        "id ledger updated workspace created title parent problem": api("sessions")[0],
+        "id workspace title turns problem events usage": api(own),
+        "session ancestors descendants omitted": api(f"{own}/lineage"),
+        "ok lines unsealed key": api(f"{own}/verification"),
+        "hits total cursor damaged": api("search?text=hello"),
+        f"{cited} snippet marks": api("search?text=hello")["hits"][0],
+        f"{row} record": api(f"events?session={session.id}&messages=true")["events"][0],
+        f"{row} record revision trace window": api(f"event?citation={session.cite(approval)}"),
+        "revision status": extension["revisions"][0],
+        "seq time type revision actor citation outcome": extension["receipts"][0],
+        "hash status approval source review": revision,
+        "seq citation outcome person via": revision["approval"],
+    }
+    assert [name for names, answer in answers.items() for name in names.split() if name not in answer] == []
 
 
 def test_a_taken_port_is_named(viewer, store):

@@ -29,8 +29,8 @@ def web(file: Path | None, keys: list[str], port: int, host: str, allow_remote: 
             for number in (signal.SIGTERM, signal.SIGHUP):  # So that the copy is deleted.
                 if signal.getsignal(number) is not signal.SIG_IGN:
                     signal.signal(number, lambda number, frame: sys.exit(128 + number))
-        export = stack.enter_context(opened(context.settings().home, file, keys)) if file else None
-        settings = None if export else context.settings()
+        settings = context.settings()
+        export = stack.enter_context(opened(settings.home, file, keys)) if file else None
         viewer = Viewer(export or context.records(), host, port, allow_remote=allow_remote, settings=settings)
         click.echo(viewer.url + (f"#/s/{export.verified.session}/extensions" if export else ""))
         readable = "this export" if export else "all your sessions"

@@ -4,13 +4,16 @@ import json
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from sayso.disk.home import Home, private_folder
 from sayso.history import History
 from sayso.history.audits import Checked, Findings
+from sayso.history.queries import Listing
 from sayso.ledger.export import ExportFile
 from sayso.ledger.lines import chain_of, encode, parse
+from sayso.ledger.listing import Summary
 from sayso.ledger.rows import Filter
 from sayso.ledger.store import Store
 from sayso.session.records import Records
@@ -24,6 +27,11 @@ class Exported(Records):
     def __init__(self, home: Home, verified: Verification) -> None:
         super().__init__(home)
         self.verified = verified
+
+    def summaries(self, workspace: Path | None = None) -> list[Summary]:
+        """Its one session, with the time of its last event. That of the copy would say nothing."""
+        [last] = self.history().page(Listing(session=self.verified.session, limit=1)).events
+        return [replace(each, updated=last.cited.time) for each in super().summaries(workspace)]
 
     def events(self, subject: str, trusted: Collection[str] = ()) -> Iterator[Event]:
         """The events that were verified."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,8 @@ from sayso_approvals.errors import Code, SaysoError
 
 Standing = Literal["verified", "damaged", "too new", "unknown key", "unreadable"]
 Doubt = Literal["unsigned", "unverified"]
+Doubts = Callable[[int], Doubt | None]
+"""The doubt about each seq of one ledger."""
 _STANDINGS: dict[Code, Standing] = {
     Code.LEDGER_DAMAGED: "damaged",
     Code.SESSION_MISMATCH: "damaged",
@@ -37,10 +40,12 @@ class Failure:
 Verdict = Verification | Failure
 
 
-def doubt(verdict: Verdict, seq: int) -> Doubt | None:
-    """Why not to rely on an event. Behind the last good seal of a failing ledger, a line may be anyone's."""
-    if isinstance(verdict, Verification) or seq < verdict.sealed:
+def doubt(verdict: Verdict, seq: int, *, live: bool) -> Doubt | None:
+    """Why not to rely on an event. After the last good seal a line may be anyone's, unless the session is `live`."""
+    if seq < verdict.sealed:
         return None
+    if isinstance(verdict, Verification):
+        return None if live else "unsigned"
     return "unsigned" if seq < verdict.passed else "unverified"
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from itertools import takewhile
 from typing import Any
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -15,7 +15,7 @@ from starlette.routing import Route
 from sayso.history.answers import Relative
 from sayso.history.browsing import Chat
 from sayso.history.queries import Listing, Query, Search, Trace
-from sayso.session.verdicts import Failure, Verdict, doubt
+from sayso.session.verdicts import Failure, Verdict
 from sayso.session.viewing import Viewing
 from sayso.web import live, shapes
 from sayso.web.asking import CHOICES, read
@@ -35,6 +35,8 @@ _STATUS = {
 
 
 class _Comparison(Query):
+    model_config = ConfigDict(extra="ignore")
+
     against: str | None = Field(default=None, max_length=1000)
     at: int | None = None
 
@@ -76,7 +78,8 @@ class Api:
         ]
 
     def _about(self, request: Request) -> Response:
-        return _json({"choices": CHOICES, "export": bool(self._viewing.export)})
+        export = self._viewing.export
+        return _json({"choices": CHOICES, "export": export and shapes.verdict_of(export)})
 
     def _verdicts(self, sessions: Iterable[str]) -> dict[str, Verdict]:
         found = {}
@@ -101,20 +104,21 @@ class Api:
         query = read(Search, request.query_params)
         page = self._history.search(query.model_copy(update={"limit": min(query.limit, _MAX_HITS)}))
         verdicts = self._verdicts([*(each.session for each in page.hits), *(each.session for each in page.damaged)])
-        hits = [dict(it) | {"doubt": doubt(verdicts[it.session], it.seq)} for it in page.hits if it.session in verdicts]
+        doubts = {session: self._viewing.doubts(session) for session in verdicts}
+        hits = [dict(it) | {"doubt": doubts[it.session](it.seq)} for it in page.hits if it.session in doubts]
         failing = {session: shapes.verdict_of(it) for session, it in verdicts.items() if isinstance(it, Failure)}
         return _json(dict(page) | {"hits": hits, "failing": failing})
 
     def _events(self, request: Request) -> Response:
         query = read(Listing, request.query_params)
-        page, verdict = self._history.page(query), self._viewing.verdict(query.session)
-        rows = [(shapes.whole if query.messages else shapes.row)(each, verdict) for each in page.events]
+        page, doubts = self._history.page(query), self._viewing.doubts(query.session)
+        rows = [(shapes.whole if query.messages else shapes.row)(each, doubts) for each in page.events]
         return _json(page._asdict() | {"events": shapes.clipped(rows)})
 
     def _chat(self, request: Request) -> Response:
         query = read(Chat, request.query_params)
-        page, verdict = self._history.page(query), self._viewing.verdict(query.session)
-        return _json(page._asdict() | {"events": [shapes.message(each, verdict) for each in page.events]})
+        page, doubts = self._history.page(query), self._viewing.doubts(query.session)
+        return _json(page._asdict() | {"events": [shapes.message(each, doubts) for each in page.events]})
 
     def _event(self, request: Request) -> Response:
         return _json(detail(self._viewing, read(Trace, request.query_params)))
@@ -142,6 +146,7 @@ class Api:
 
     def _extensions(self, request: Request) -> Response:
         past = self._viewing.extensions(session := request.path_params["session"])
+        doubts = self._viewing.doubts(session)
         return _json(
             [
                 {
@@ -154,7 +159,7 @@ class Api:
                         }
                         for each, it in past.revisions[name].items()
                     ],
-                    "receipts": [shapes.receipt_row(session, each, past.verdict) for each in receipts],
+                    "receipts": [shapes.receipt_row(session, each, doubts) for each in receipts],
                 }
                 for name, receipts in past.receipts.items()
             ]
@@ -162,11 +167,11 @@ class Api:
 
     def _revision(self, request: Request) -> Response:
         (session, extension, revision), asked = request.path_params.values(), read(_Comparison, request.query_params)
-        past = self._viewing.extensions(session)
+        past, doubts = self._viewing.extensions(session), self._viewing.doubts(session)
         found = past.revision(extension, revision, against=asked.against, at=asked.at)
         approvals = [
-            shapes.receipt_row(session, each.receipt, past.verdict)
-            | {"ended": each.ended and shapes.receipt_row(session, each.ended, past.verdict)}
+            shapes.receipt_row(session, each.receipt, doubts)
+            | {"ended": each.ended and shapes.receipt_row(session, each.ended, doubts)}
             for each in found.approvals
         ]
         chosen = next((each for each in approvals if found.approval and each["seq"] == found.approval.seq), None)

@@ -5,7 +5,6 @@ from sayso.history.copies import original
 from sayso.history.queries import Citation, Trace, Window
 from sayso.history.snapshot import Found
 from sayso.ledger import events as e
-from sayso.session.verdicts import doubt
 from sayso.session.viewing import Viewing
 from sayso.web import shapes
 from sayso.web.captions import caption
@@ -28,11 +27,11 @@ def detail(viewing: Viewing, query: Trace) -> Json:
     revisions = _revisions(viewing, found, trace)
 
     def told(excerpts: tuple[Excerpt, ...]) -> list[Json]:
-        verdict = viewing.verdict(excerpts[0].session) if excerpts else None
+        doubts = {session: viewing.doubts(session) for session in {each.session for each in excerpts}}
         return [
             dict(each)
             | {"text": each.text or caption(history.event(Citation(each.session, each.seq)).event)}
-            | {"doubt": verdict and doubt(verdict, each.seq)}
+            | {"doubt": doubts[each.session](each.seq)}
             for each in excerpts
         ]
 
@@ -41,7 +40,7 @@ def detail(viewing: Viewing, query: Trace) -> Json:
         links = tuple(each for each in before.links if each.relation in _OF_AN_ORIGINAL)
         copied = {"event": told((before.event,))[0], "links": told(links)}
         revisions = revisions or _revisions(viewing, first, before)
-    return shapes.whole(found, viewing.verdict(found.cited.session)) | {
+    return shapes.whole(found, viewing.doubts(found.cited.session)) | {
         "revision": revisions[0]["revision"] if revisions else None,
         "revisions": revisions,
         "copied": copied,
@@ -58,14 +57,10 @@ def _revisions(viewing: Viewing, found: Found, trace: Links) -> list[Json]:
         relation = "checkpoint" if isinstance(found.event, e.ToolFinished) else "revision"
         linked = (each.seq for each in trace.links if each.relation == relation and not each.via)
         events = [viewing.history.event(Citation(session, seq)).event for seq in linked]
-    verdict = viewing.verdict(session)
+    doubts = viewing.doubts(session)
     return [
         {"session": session, "extension": vars(each)["extension"], "revision": vars(each)["revision"]}
-        | {
-            "at": each.seq
-            if isinstance(each, _UNDER_AN_APPROVAL) and doubt(verdict, each.seq) != "unverified"
-            else None
-        }
+        | {"at": each.seq if isinstance(each, _UNDER_AN_APPROVAL) and doubts(each.seq) != "unverified" else None}
         for each in events
         if vars(each).get("extension") and vars(each).get("revision")
     ]

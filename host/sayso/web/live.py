@@ -34,8 +34,6 @@ def standing(viewing: Viewing, session: str) -> Json:
         "surfaces": [each.seq for each in map(last, ("context/compacted", "message/withdrawn")) if each],
         "neighbours": str(hash(tuple(viewing.records.ids()))),
     }
-    if viewing.export:
-        found["export"] = "receipts" if viewing.export.receipts_only else "whole"
     return dict(overview) | found | shapes.judged(viewing.verdict(session))
 
 

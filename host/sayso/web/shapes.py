@@ -5,7 +5,7 @@ from typing import Any
 from sayso.history.queries import Citation
 from sayso.history.snapshot import Found
 from sayso.ledger import events as e
-from sayso.session.verdicts import Failure, Verdict, doubt
+from sayso.session.verdicts import Doubts, Failure, Verdict
 from sayso.web.captions import caption
 from sayso_approvals import receipts as r
 
@@ -40,7 +40,7 @@ def judged(verdict: Verdict) -> Json:
     return {"verdict": verdict_of(verdict), "problem": verdict.error.message if isinstance(verdict, Failure) else None}
 
 
-def row(found: Found, verdict: Verdict) -> Json:
+def row(found: Found, doubts: Doubts) -> Json:
     """An event in one line. Its `place` is the seq at which the chat has it."""
     event, text = found.event, caption(found.event)
     return dict(found.cited) | {
@@ -49,31 +49,31 @@ def row(found: Found, verdict: Verdict) -> Json:
         "milliseconds": vars(event).get("milliseconds"),
         "usage": event.message.usage if isinstance(event, e.Replied) else vars(event).get("usage"),
         "code": event.result.code if isinstance(event, e.ToolFinished) else vars(event).get("code"),
-        "doubt": doubt(verdict, event.seq),
+        "doubt": doubts(event.seq),
         "place": event.kept if isinstance(event, e.Compacted) else event.seq,
     }
 
 
-def whole(found: Found, verdict: Verdict) -> Json:
+def whole(found: Found, doubts: Doubts) -> Json:
     """An event with its `record`, and the names of those fields that hold the seq of another."""
     record = found.event.model_dump(exclude_none=True)
-    return row(found, verdict) | {"record": record, "seqs": [name for name in _LINKS if type(record.get(name)) is int]}
+    return row(found, doubts) | {"record": record, "seqs": [name for name in _LINKS if type(record.get(name)) is int]}
 
 
-def message(found: Found, verdict: Verdict) -> Json:
+def message(found: Found, doubts: Doubts) -> Json:
     """An event for the chat, with all its text. Pictures are only counted, and fetched apart."""
     event = found.event
     unseen: Any = {"result": {"image", "more_images"}} if isinstance(event, e.ToolFinished) else None
-    return row(found, verdict) | {
+    return row(found, doubts) | {
         "record": event.model_dump(exclude_none=True, exclude=unseen),
         "pictures": len(event.result.images) if isinstance(event, e.ToolFinished) else 0,
     }
 
 
-def receipt_row(session: str, receipt: r.Receipt, verdict: Verdict) -> Json:
+def receipt_row(session: str, receipt: r.Receipt, doubts: Doubts) -> Json:
     """A receipt on a timeline."""
     named = receipt.model_dump(include={"seq", "time", "type", "revision", "actor"})
-    place = {"session": session, "citation": str(Citation(session, receipt.seq)), "doubt": doubt(verdict, receipt.seq)}
+    place = {"session": session, "citation": str(Citation(session, receipt.seq)), "doubt": doubts(receipt.seq)}
     told = receipt.model_dump(include={"person", "via", "grants", "signers", "lock"}, exclude_none=True)
     return named | place | told | {"outcome": receipt.outcome()}
 

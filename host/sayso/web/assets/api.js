@@ -66,5 +66,7 @@ export function currentRoute() {
   return { segments: path.split("/").map(decodeURIComponent), parameters };
 }
 
-/** What holds for as long as the server runs: the choices of the filters, and whether it shows an export. */
+/** What holds for as long as the server runs: the choices of the filters, and the verdict on its `export` if any. */
 export const about = await get(["about"]);
+
+export const receiptsOnly = Boolean(about.export?.receipts_only);

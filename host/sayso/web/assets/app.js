@@ -5,7 +5,7 @@
 
 import "./keys.js";
 import { currentRoute, href, pastedHref } from "./api.js";
-import { fill } from "./dom.js";
+import { fill, focusWithin } from "./dom.js";
 import { hashView } from "./hash.js";
 import { notFound, scrolling } from "./parts.js";
 import { enter, leave, restore } from "./places.js";
@@ -43,15 +43,16 @@ async function navigate() {
   }
   main.dataset.loading = "true";
   const shown = view.show(route, place);
-  const before = document.activeElement;
+  const focus = () => String(focusWithin(document.body));
+  const before = focus();
   const wanted = await shown;
   if (route !== latest) return;
   delete main.dataset.loading;
   const target = (place && restore(place)) || wanted || firstInSight() || scroller();
   // Whoever is in a field, or has moved on while the view loaded, is left there.
   const now = document.activeElement;
-  const free = now.matches("body, main, .feed, .scroll") || (now === before && (place || !now.matches("input, select")));
-  if (free) target?.focus({ preventScroll: true });
+  const stayed = focus() === before && (place || !now.matches("input, select"));
+  if (stayed || now.matches("body, main, .feed, .scroll")) target?.focus({ preventScroll: true });
 }
 
 box.form.addEventListener("submit", (event) => {

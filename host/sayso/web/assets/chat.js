@@ -4,7 +4,7 @@ import { eventHref, get, href, seqOf } from "./api.js";
 import { fill, h } from "./dom.js";
 import { Feed, jumps } from "./feed.js";
 import {
-  badge, count, doubtOf, duration, facts, gist, lineLink, load, notFound, pictures, tokens, toneOf, typeOf, when,
+  badge, count, doubtOf, duration, facts, gist, line, lineLink, load, notFound, pictures, tokens, toneOf, typeOf, when,
 } from "./parts.js";
 
 const FOLDS = { pre: { lines: 12, characters: 2000 }, "p.prose": { lines: 80, characters: 8000 } };
@@ -85,10 +85,11 @@ function message(event) {
 
 const note = (event) =>
   h("a.row.note", { href: eventHref(event), "data-tone": toneOf(event) },
-    typeOf(event), h("span.text", doubtOf(event), gist(event)), h("span.seq", `line ${event.seq + 1}`));
+    typeOf(event), h("span.text", doubtOf(event), gist(event)), h("span.seq", line(event)));
 
 const row = (event) => (event.type in MESSAGES ? message : note)(event);
 
+/** The model of the latest request, with links to the system prompt and the tools that it got. */
 async function latestRequest(session) {
   const [request] = (await get(["events"], { session, type: "model/request", limit: 1 })).events;
   const links = request ? (await get(["event"], { citation: request.citation })).trace.links : [];
@@ -104,14 +105,15 @@ export function chatTab(session) {
   const [latest, list] = [h("div.latest"), h("div.list")];
   const toolbar = h("div.toolbar", h("label", toggle, "Only what the model still sees"), latest,
     jumps(() => feed, (found) => found?.focus({ preventScroll: true })));
+  const loadLatest = () => load(latest, latestRequest(session).catch(() => [null, []]), preamble);
   let feed;
 
-  async function show([line], { surface }, place) {
-    const seq = seqOf(line);
+  async function show([named], { surface }, place) {
+    const seq = seqOf(named);
     toggle.checked = Boolean(surface);
     feed = new Feed("chat", { session, surface }, row);
-    fill(list, Number.isNaN(seq) ? notFound(`“${line}” names no line.`) : feed.node);
-    load(latest, latestRequest(session).catch(() => [null, []]), preamble);
+    fill(list, Number.isNaN(seq) ? notFound(`“${named}” names no line.`) : feed.node);
+    loadLatest();
     if (Number.isNaN(seq)) return null;
     const wanted = seq == null ? null : await get(["event"], { citation: `${session}:${seq}` }).catch(() => null);
     const found = await feed.open(place?.top?.at ?? wanted?.place ?? seq);
@@ -120,7 +122,7 @@ export function chatTab(session) {
 
   function changed({ stale }) {
     stale ? feed.redraw() : feed.grow();
-    if (!latest.textContent) load(latest, latestRequest(session).catch(() => [null, []]), preamble);
+    if (!latest.textContent) loadLatest();
   }
 
   return { node: h("div.chat", toolbar, list), show, changed };

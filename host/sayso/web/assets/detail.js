@@ -3,14 +3,14 @@
 import { Digits, eventHref, href, lineOf, revisionHref } from "./api.js";
 import { fill, h } from "./dom.js";
 import {
-  badge, diff, doubtOf, duration, facts, gist, hashLink, lineLink, notice, pictures, section, sessionLink, source,
-  tokens, typeOf, when,
+  badge, diff, doubtOf, duration, facts, gist, hashLink, line, lineLink, notice, pictures, section, sessionLink,
+  source, tokens, typeOf, when,
 } from "./parts.js";
 
 const IN_THE_HEADING = new Set(["type", "seq", "time", "turn", "milliseconds", "usage", "native"]);
 const DOUBTS = {
   unverified: ["bad", "Not verified", "The ledger fails at this line or before it, so anyone may have written this."],
-  unsigned: ["warn", "Not signed", "No good seal follows this line, and the ledger fails further on."],
+  unsigned: ["warn", "Not signed", "No good seal follows this line, so anyone may have written it."],
 };
 
 const isPlain = (given) => Object(given) !== given || given instanceof Digits;
@@ -46,7 +46,7 @@ function content({ record, seqs, session, type }) {
 const reference = (label, event, filters, current) =>
   h("a.reference", { href: eventHref(event, filters), "aria-current": current && "true" },
     h("span.label", label), typeOf(event), h("span.text", doubtOf(event), gist(event)),
-    h("span.seq", `line ${event.seq + 1}`));
+    h("span.seq", line(event)));
 
 const related = (links, filters) => links.map((link) => reference(link.relation.replace("-", " "), link, filters));
 
@@ -81,8 +81,8 @@ export function detail(event, filters) {
   const own = events.findIndex((each) => each.seq === event.seq);
   const offset = (number) => (number > own ? `+${number - own}` : number - own || "this");
   return [
-    h("h2", typeOf(event), badge(event.surface, event.doubt ? "system" : event.surface)),
-    facts(`line ${event.seq + 1}`, when(event.time), duration(event.milliseconds), tokens(event.usage),
+    h("h2", typeOf(event), badge(event.surface)),
+    facts(line(event), when(event.time), duration(event.milliseconds), tokens(event.usage),
       h("code.citation", event.citation)),
     event.doubt && notice(...DOUBTS[event.doubt]),
     event.rewritten.map((text) => notice("warn", "A guard changed it", text)),
@@ -90,8 +90,8 @@ export function detail(event, filters) {
       !("text" in event.record || "summary" in event.record) && h("p.prose.gist", gist(event)),
     shortcuts(event),
     event.copied && origin(event.copied),
-    section("Trace", trace(event.trace, filters)),
     content(event),
+    section("Trace", trace(event.trace, filters)),
     section("Window", h("div.references", events.map((each, at) => reference(offset(at), each, filters, at === own)))),
     h("details", h("summary", "As JSON"), h("pre.code", JSON.stringify(event.record, null, 2))),
   ];

@@ -1,27 +1,25 @@
 // A session's extensions: a menu of their revisions, the chosen one, and the receipts on a timeline.
 
-import { get, href, revisionHref, seqOf } from "./api.js";
+import { eventHref, get, href, receiptsOnly, revisionHref, seqOf } from "./api.js";
 import { fill, h } from "./dom.js";
-import {
-  doubtOf, empty, facts, failure, lineLink, load, notFound, scrolling, section, toneOf, when,
-} from "./parts.js";
+import { doubtOf, empty, facts, failure, line, load, notFound, scrolling, section, toneOf, when } from "./parts.js";
 import { revisionPane, statusBadges } from "./review.js";
 import { rove } from "./rows.js";
 import { passed } from "./verdict.js";
 
-const ACTIVITY = { tool: "Calls", network: "Endpoints", program: "Programs", model: "Model calls", broker: "Other powers" };
-
 const timeline = (receipts, revision) =>
-  h("ol.timeline", receipts.map((receipt) =>
+  rove(h("ol.timeline.rows", receipts.map((receipt) =>
     h(receipt.revision === revision ? "li.chosen" : "li", { "data-tone": toneOf(receipt) },
-      h("div", h("strong", receipt.revision), " ", receipt.outcome, " ", doubtOf(receipt)),
-      facts(receipt.actor, when(receipt.time), lineLink(receipt)))));
+      h("a.row", { href: eventHref(receipt) },
+        h("div", h("strong", receipt.revision), " ", receipt.outcome, " ", doubtOf(receipt)),
+        facts(receipt.actor, when(receipt.time), line(receipt)))))));
 
 function menu(session, extensions, asked) {
   const entry = (extension, each) => {
     const current = extension === asked.extension && each.revision === asked.revision;
     const address = revisionHref({ session, extension, revision: each.revision });
-    return h("a.row", { href: address, "aria-current": current && "true" }, each.revision, h("span", statusBadges(each)));
+    return h("a.row", { href: address, "aria-current": current && "true" },
+      each.revision, h("span", statusBadges(each)));
   };
   const node = h("nav.menu.rows", { "aria-label": "Revisions" }, extensions.map(({ id, revisions }) => [
     h("a.row.name", { href: href(["s", session, "extensions", id]) }, id),
@@ -30,9 +28,15 @@ function menu(session, extensions, asked) {
   return rove(node, node.querySelector("[aria-current]"));
 }
 
-const activity = (session, extension) =>
-  h("div.actions", Object.entries(ACTIVITY).map(([type, label]) =>
-    h("a.button", { href: href(["s", session, "trajectory"], { type, extension }) }, label)));
+/** Endpoints and programs are recorded by several types of event, which only the page of a hash puts together. */
+function activity(session, extension, hash) {
+  const button = (label, address) => h("a.button", { href: address }, label);
+  const events = (type) => href(["s", session, "trajectory"], { type, extension });
+  return h("div.actions",
+    !receiptsOnly && [button("Calls", events("tool")), button("Model calls", events("model/used"))],
+    button("All its events", events()),
+    hash && button("Endpoints and programs", href(["hash", hash])));
+}
 
 export function extensionsTab(session, overview) {
   const [verdict, content] = [h("div"), h("div")];
@@ -58,7 +62,7 @@ export function extensionsTab(session, overview) {
     };
     return h("div.extensions", menu(session, extensions, asked), h("div.revision", chosen()),
       extension && h("div.side",
-        section("What it did", activity(session, extension.id)),
+        section("What it did", activity(session, extension.id, found?.hash)),
         section("Receipts", timeline(extension.receipts, asked.revision))));
   }
 

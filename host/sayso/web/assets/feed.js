@@ -70,7 +70,8 @@ export class Feed {
   }
 
   #nearest(place) {
-    return this.row(place) ?? [...this.#list.children].find((row) => row.dataset.place >= place) ?? this.#list.lastChild;
+    const rows = [...this.#list.children];
+    return this.row(place) ?? rows.find((row) => row.dataset.place >= place) ?? rows.at(-1);
   }
 
   #show(pages) {
@@ -126,7 +127,8 @@ export class Feed {
   #rows(page) {
     return page.events.map((event) => {
       const row = this.render(event);
-      Object.assign(row.dataset, { id: event.seq, place: this.route === "chat" ? event.place : event.seq, surface: event.surface });
+      const place = this.route === "chat" ? event.place : event.seq;
+      Object.assign(row.dataset, { id: event.seq, place, surface: event.surface });
       if (event.doubt) row.dataset.doubt = event.doubt;
       return row;
     });

@@ -15,7 +15,8 @@ function step(by) {
   const rows = [...main.querySelectorAll(".row, .more")];
   const current = main.querySelector(".row[aria-current]");
   const from = openPane() ? current : (document.activeElement.closest(".row, .more") ?? current);
-  const next = from && (openPane() || from.closest(".menu") || inSight(from)) ? rows[rows.indexOf(from) + by] : firstInSight();
+  const goesOn = from && (openPane() || from.closest(".menu") || inSight(from));
+  const next = goesOn ? rows[rows.indexOf(from) + by] : firstInSight();
   if (next && openPane()) {
     markCurrent(scroller(), next);
     location.replace(next.href);

@@ -1,21 +1,23 @@
 // The forks that led to a session, and those that came from it.
 
-import { about, get, href, pastedHref } from "./api.js";
+import { about, get, href } from "./api.js";
 import { h } from "./dom.js";
-import { badge, count, facts, load, scrolling, when } from "./parts.js";
+import { badge, count, facts, lineLink, load, scrolling, titleOf, when } from "./parts.js";
 import { verdictBadge } from "./verdict.js";
 
 const ABSENT = about.export ? "A session that this export does not hold" : "A session that is no longer here";
 
-const forkedAt = (citation) =>
-  ["forked after ", h("a.cite", { href: pastedHref(citation) }, `line ${citation.split(":").at(-1)}`), " of its parent"];
+function forkedAt(citation) {
+  const [session, seq] = citation.split(":");
+  return ["forked after ", lineLink({ session, seq: Number(seq) }), " of its parent"];
+}
 
 const card = (relative, own) =>
   h(relative.missing ? "div.relative.missing" : "div.relative", { "aria-current": own && "true" },
     h("div.heading",
       relative.missing
         ? [h("span", ABSENT), badge("missing", "warn")]
-        : h("a.row", { href: href(["s", relative.id, own ? "chat" : "lineage"]) }, relative.title || "Untitled"),
+        : h("a.row", { href: href(["s", relative.id, own ? "chat" : "lineage"]) }, titleOf(relative)),
       own && badge("this session", "assistant"),
       relative.verdict?.ok === false && verdictBadge(relative.verdict),
       relative.created && when(relative.created)),

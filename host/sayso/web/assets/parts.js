@@ -1,11 +1,13 @@
 // The small pieces that several views share.
 
-import { eventHref, href } from "./api.js";
+import { eventHref, href, receiptsOnly } from "./api.js";
 import { fill, h } from "./dom.js";
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export const titleOf = ({ title }) => title || (receiptsOnly ? "Receipts only" : "Untitled");
 
 export function duration(milliseconds) {
   if (milliseconds == null) return null;
@@ -47,11 +49,14 @@ export const doubtOf = ({ doubt }) => doubt && badge(doubt);
 /** An event's first words. The hash of a receipt is left to the detail pane. */
 export const gist = ({ type, text }) => (type.startsWith("extension/") ? text.replace(/\n[0-9a-f]{64}$/, "") : text);
 
-export const lineLink = (event) => h("a.cite", { href: eventHref(event) }, `line ${event.seq + 1}`);
+export const line = ({ seq }) => `line ${seq + 1}`;
+
+export const lineLink = (event) => h("a.cite", { href: eventHref(event) }, line(event));
 
 export const sessionLink = (id, tab = "chat") => h("a", { href: href(["s", id, tab]) }, h("code", id));
 
-export const hashLink = (hash) => h("a.hash", { href: href(["hash", hash]), "aria-keyshortcuts": "h" }, h("code", hash));
+export const hashLink = (hash) =>
+  h("a.hash", { href: href(["hash", hash]), "aria-keyshortcuts": "h" }, h("code", hash));
 
 export const facts = (...items) => h("div.facts", items.filter(Boolean).map((item) => h("span", item)));
 
@@ -98,7 +103,7 @@ export async function load(node, asked, draw) {
 const LINE_TONES = { "+": "good", "-": "bad", "@": "system" };
 
 export const diff = (text) =>
-  h("pre.code.diff", text.split("\n").map((line) => h("span", { "data-tone": LINE_TONES[line[0]] }, line, "\n")));
+  h("pre.code.diff", text.split("\n").map((each) => h("span", { "data-tone": LINE_TONES[each[0]] }, each, "\n")));
 
 export const source = (text) =>
-  h("pre.code.source", text.replace(/\n$/, "").split("\n").map((line) => h("span", line, "\n")));
+  h("pre.code.source", text.replace(/\n$/, "").split("\n").map((each) => h("span", each, "\n")));

@@ -2,7 +2,9 @@
 
 import { revisionHref } from "./api.js";
 import { h } from "./dom.js";
-import { badge, capital, diff, doubtOf, facts, hashLink, lineLink, notice, section, source, when } from "./parts.js";
+import {
+  badge, capital, diff, doubtOf, facts, hashLink, line, lineLink, notice, section, source, when,
+} from "./parts.js";
 
 const AUTHORS = {
   model: "written by the model", person: "defined by the person", host: "from the library",
@@ -24,7 +26,7 @@ const lines = (title, list) => list.length > 0 && section(title, h("ul.powers", 
 
 function bound({ grants: { read, write, powers }, lock, signers }) {
   const pairs = [
-    ...(signers ?? []).map(({ person, key, time }) => ["signed by", [`${person} with ${key}, `, when(time)]]),
+    ...(signers ?? []).map(({ person, key, time }) => ["signed by", [`${person}, `, when(time), h("br"), key]]),
     ...read.map((path) => ["read", path]),
     ...write.map((path) => ["write", path]),
     ...(powers ?? []).map((each) => [each.split(":", 1)[0], each.slice(each.indexOf(":") + 1)]),
@@ -33,13 +35,14 @@ function bound({ grants: { read, write, powers }, lock, signers }) {
   return pairs.length > 0 && h("dl.fields", pairs.map(([name, text]) => [h("dt", name), h("dd", h("code", text))]));
 }
 
-function approval(each, { asked, chosen }) {
+function approval(each, asked) {
   const { ended, seq, signers, person, via } = each;
-  const here = asked.at != null && chosen;
-  const title = signers ? `Approved on the signatures of ${signers.map((it) => it.person).join(", ")}` : `Approved by ${person}`;
-  return h("div.approval", { "data-tone": each.doubt ?? (ended ? "system" : "good"), "data-chosen": here && "true" },
-    h("div.heading", h("strong", title), doubtOf(each), here && badge(`in force at line ${asked.at + 1}`, "assistant")),
-    facts(via, when(each.time), lineLink(each),
+  const here = asked.at != null;
+  const who = signers ? `on the signatures of ${signers.map((it) => it.person).join(", ")}` : `by ${person}`;
+  return h("div.approval", { "data-tone": each.doubt ?? (ended ? "system" : "good") },
+    h("div.heading", h("strong", `Approved ${who}`), doubtOf(each),
+      here && badge(`in force at ${line({ seq: asked.at })}`, "assistant")),
+    facts(`via ${via}`, when(each.time), lineLink(each),
       ended && [ended.type === "extension/approved" ? "replaced" : ended.outcome, " on ", lineLink(ended)],
       !here && h("a", { href: revisionHref({ ...asked, at: seq }) }, "review as approved")),
     bound(each));
@@ -47,19 +50,20 @@ function approval(each, { asked, chosen }) {
 
 /** When a line is asked about, only the approval that was in force there is shown. */
 function approvals(found, asked) {
-  const today = h("a", { href: revisionHref({ ...asked, at: null }) }, "See the revision today, with all its approvals");
   if (asked.at == null) {
-    const all = found.approvals.toReversed().map((each) => approval(each, { asked }));
+    const all = found.approvals.toReversed().map((each) => approval(each, asked));
     return all.length ? all : h("div.approval", h("span.faint", "Never approved"));
   }
-  const none = h("div.approval", h("strong", `No approval was in force at line ${asked.at + 1}`));
-  return [found.approval ? approval(found.approval, { asked, chosen: true }) : none, facts(today)];
+  const today = h("a", { href: revisionHref({ ...asked, at: null }) }, "See it today, with all its approvals");
+  const none = h("div.approval", h("strong", `No approval was in force at ${line({ seq: asked.at })}`));
+  return [found.approval ? approval(found.approval, asked) : none, facts(today)];
 }
 
 function comparison(review, asked, names) {
   const onchange = ({ target }) => (location.hash = revisionHref(asked, target.value));
   const others = names.filter((name) => name !== asked.revision);
-  const usual = asked.against ? "the last approved" : review.baseline ? `${review.baseline}, the last approved` : "nothing";
+  const own = review.baseline ? `${review.baseline}, the last approved` : "nothing";
+  const usual = asked.against ? "the last approved" : own;
   const options = others.map((name) => new Option(name, name, false, name === asked.against));
   const choice = h("select", { name: "against", "aria-keyshortcuts": "v", onchange }, new Option(usual, ""), options);
   return others.length > 0 && h("label.comparison", "Compared with", choice);
@@ -76,7 +80,7 @@ const reviewed = (review) => [
   items("Tools", review.tools), items("Prompts", review.prompts),
   items("Hooks", review.hooks), items("Commands", review.commands),
   lines("Checks that must pass before it starts", review.checks),
-  review.baseline && section(`Changes since ${review.baseline}`,
+  review.baseline && section(`Changes from ${review.baseline}`,
     review.diff ? diff(review.diff) : h("p.faint", "The source is the same.")),
 ];
 

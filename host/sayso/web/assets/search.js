@@ -1,11 +1,11 @@
 // Search across sessions.
 
-import { eventHref, get, href } from "./api.js";
+import { about, eventHref, get, href } from "./api.js";
 import { h } from "./dom.js";
 import { filterForm } from "./filters.js";
-import { badge, count, doubtOf, empty, facts, load, scrolling, typeOf, when } from "./parts.js";
+import { badge, count, doubtOf, empty, facts, line, load, scrolling, typeOf, when } from "./parts.js";
 import { rove } from "./rows.js";
-import { failures } from "./verdict.js";
+import { failures, passed } from "./verdict.js";
 
 const PAGE = 20;
 
@@ -20,7 +20,7 @@ const row = (hit) =>
   h("a.row.card", { href: eventHref(hit), "data-id": hit.citation, "data-doubt": hit.doubt },
     h("div.heading", typeOf(hit), doubtOf(hit) || badge(hit.surface), when(hit.time)),
     h("p.snippet", marked(hit)),
-    facts(h("code", hit.session), `line ${hit.seq + 1}`, hit.turn && `turn ${hit.turn}`, hit.extension));
+    facts(h("code", hit.session), line(hit), hit.turn && `turn ${hit.turn}`, hit.extension));
 
 /** Go on from the pages that are `found` so far, until they hold so many hits. */
 async function gather(query, wanted, found = { hits: [], failing: {} }) {
@@ -39,13 +39,14 @@ export function searchView() {
   });
 
   function draw(found) {
-    if (!found) return [h("h1", "Search"), empty("Search all sessions", "Type words, or parts of words, in the box above.")];
+    if (!found) return [h("h1", "Search"), empty("Nothing asked yet", "Type words, or parts of words, above.")];
     const onclick = async () => {
       await load(list, gather(found.query, found.hits.length + PAGE, found), draw);
       list.querySelectorAll(".row")[found.hits.length]?.focus();
     };
     return [
       h("div.title", h("h1", `${count(found.total, "hit")} for `, h("q", found.query.text))),
+      about.export && passed(about.export),
       failures(found.failing, "Its hits may be missing or forged."),
       found.total
         ? rove(h("div.cards.rows", found.hits.map(row)))

@@ -3,12 +3,12 @@
 // A tab is `{node, show, changed}`. `show(segments, parameters, place)` is given the rest of the address. `changed`
 // is given the new overview, the one `before`, and whether events that are already shown have gone `stale`.
 
-import { apiUrl, get, href } from "./api.js";
+import { about, apiUrl, get, href, receiptsOnly } from "./api.js";
 import { chatTab } from "./chat.js";
 import { fill, h, markCurrent } from "./dom.js";
 import { extensionsTab } from "./extensions.js";
 import { lineageTab } from "./lineage.js";
-import { badge, count, facts, failure, lineLink, notice, tokens } from "./parts.js";
+import { badge, capital, count, facts, failure, lineLink, notice, titleOf, tokens } from "./parts.js";
 import { trajectoryTab } from "./trajectory.js";
 import { failed, verdictBadge } from "./verdict.js";
 
@@ -19,14 +19,13 @@ const TABS = new Map([
   ["lineage", lineageTab],
 ]);
 
-function heading({ id, title, workspace, events, turns, usage, verdict, running, export: exported }) {
-  const receipts = exported === "receipts";
-  const name = title || (receipts ? "Receipts only" : "Untitled");
+function heading({ id, title, workspace, events, turns, usage, verdict, running }) {
+  const figures = receiptsOnly ? [] : [count(turns, "turn"), count(events, "line"), tokens(usage)];
   document.title = `${title || id} · sayso`;
   return [
-    h("div.heading", h("h1", name), verdictBadge(verdict),
-      running && badge("running", "assistant"), exported && badge("export", "system")),
-    facts(h("code", id), workspace, ...(receipts ? [] : [count(turns, "turn"), count(events, "line"), tokens(usage)])),
+    h("div.heading", h("h1", titleOf({ title })), verdictBadge(verdict),
+      running && badge("running", "assistant"), about.export && badge("export", "system")),
+    facts(h("code", id), workspace, ...figures),
   ];
 }
 
@@ -34,12 +33,14 @@ function banner({ id, verdict, running, interrupted }) {
   if (!verdict.ok) return failed(id, verdict);
   if (running || !(verdict.unsealed || interrupted)) return null;
   const first = lineLink({ session: id, seq: verdict.lines - verdict.unsealed });
-  return notice("warn", interrupted ? `The session was cut off in turn ${interrupted}` : "The ledger ends without a seal",
+  const title = interrupted ? `The session was cut off in turn ${interrupted}` : "The ledger ends without a seal";
+  return notice("warn", title,
     verdict.unsealed > 0 && ["From ", first, " on, its lines fit the chain but are not signed."]);
 }
 
 export function sessionView({ segments: [, id] }) {
-  const [head, warning, body] = [h("div", h("h1", "Reading the ledger…"), facts(h("code", id))), h("div"), h("div.body")];
+  const head = h("div", h("h1", "Reading the ledger…"), facts(h("code", id)));
+  const [warning, body] = [h("div"), h("div.body")];
   const link = (name, number) => h("a", { href: href(["s", id, name]), "aria-keyshortcuts": number + 1 }, name);
   const links = new Map([...TABS.keys()].map((name, number) => [name, link(name, number)]));
   const live = h("span.live", { role: "status" });
@@ -60,31 +61,33 @@ export function sessionView({ segments: [, id] }) {
     const before = known;
     describe(overview);
     if (JSON.stringify(overview) === JSON.stringify(before)) return;
-    const marks = ({ verdict, surfaces }) => JSON.stringify([verdict.ok || verdict, surfaces]);
+    const marks = ({ verdict, running, surfaces }) =>
+      JSON.stringify([verdict.ok ? !running && verdict.unsealed > 0 : verdict, surfaces]);
     tab?.changed({ overview, before, stale: marks(overview) !== marks(before) || overview.events < before.events });
   }
 
   function status(text) {
-    fill(live, text).dataset.tone = text === "following" ? "good" : "bad";
+    fill(live, text).dataset.tone = text === "following" ? "system" : "bad";
   }
 
   // A browser allows a host few connections, so a page that is out of sight gives its stream up.
   function follow() {
     stream?.close();
-    if (document.hidden || closed || !known || known.export) return;
+    if (document.hidden || closed || !known || about.export) return;
     stream = new EventSource(apiUrl(["sessions", id, "live"]));
     stream.onopen = () => status("following");
     stream.onmessage = (message) => changed(JSON.parse(message.data));
     stream.onerror = () => {
       status("disconnected");
-      get(["sessions", id]).catch((error) => warn(error, notice("bad", error.message, "What is shown may be out of date.")));
+      const lost = (error) => warn(error, notice("bad", capital(error.message), "What is shown may be out of date."));
+      get(["sessions", id]).catch(lost);
     };
   }
 
   const ready = get(["sessions", id]).then((overview) => {
     if (closed) return;
     describe(overview);
-    if (overview.export === "receipts") links.get("chat").remove();
+    if (receiptsOnly) links.get("chat").remove();
     follow();
   }, (error) => {
     tabs.remove();

@@ -2,7 +2,7 @@
 
 import { get, href } from "./api.js";
 import { fill, h } from "./dom.js";
-import { badge, count, empty, facts, failure, scrolling, when } from "./parts.js";
+import { badge, capital, count, empty, facts, failure, scrolling, titleOf, when } from "./parts.js";
 import { rove } from "./rows.js";
 import { verdictBadge } from "./verdict.js";
 
@@ -11,16 +11,19 @@ const AT_ONCE = 200;
 const row = ({ id, title, parent, running, verdict, updated, workspace, problem }) =>
   h("a.row.card", { href: href(["s", id, "chat"]), "data-id": id },
     h("div.heading",
-      h(title ? "strong" : "span.faint", title || "Untitled"),
+      h(title ? "strong" : "span.faint", titleOf({ title })),
       parent && badge("fork", "system"),
       running && badge("running", "assistant"),
       verdict ? verdictBadge(verdict) : badge("verifying…", "system"),
+      !running && verdict?.unsealed > 0 && badge(count(verdict.unsealed, "unsigned line"), "unsigned"),
       when(updated)),
-    facts(h("code", id), workspace, problem));
+    facts(h("code", id), workspace, problem && capital(problem)));
 
 export function sessionsView() {
   const label = "Filter by title, folder or verdict";
-  const filter = h("input", { type: "search", name: "filter", placeholder: label, "aria-label": label, "aria-keyshortcuts": "f" });
+  const filter = h("input", {
+    type: "search", name: "filter", placeholder: label, "aria-label": label, "aria-keyshortcuts": "f",
+  });
   const [title, list] = [h("h1", "Sessions"), h("div.rows")];
   let sessions = [];
   let most = AT_ONCE;
@@ -40,7 +43,8 @@ export function sessionsView() {
     rove(fill(list,
       found.length > 0 && h("div.cards", found.slice(0, most).map(row)),
       found.length > most && h("button.more", { onclick }, "Older sessions"),
-      !found.length && (text ? empty("No session fits") : empty("No sessions yet", "Run sayso in a project, then reload."))));
+      !sessions.length && empty("No sessions yet", "Run sayso in a project, then reload."),
+      sessions.length > 0 && !found.length && empty("No session fits")));
   }
 
   const take = (parameters) =>

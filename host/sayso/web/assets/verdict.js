@@ -15,13 +15,18 @@ const toneOf = ({ ok, own, word }) => (ok ? (own ? "good" : "warn") : word === "
 
 export function verdictBadge(verdict) {
   const { ok, own, word, line } = verdict;
-  return badge(ok ? (own ? word : "verified with another key") : line ? `${word} at line ${line}` : word, toneOf(verdict));
+  const rest = ok ? (own ? "" : " with another key") : line ? ` at line ${line}` : "";
+  return badge(word + rest, toneOf(verdict));
 }
 
+/** A sentence for the terminal, with what it has between backticks set as code. */
+const withCode = (text) => text.split("`").map((part, number) => (number % 2 ? h("code", part) : part));
+
+/** The notice of a ledger that passes. */
 export const passed = (verdict) =>
   notice(toneOf(verdict), verdict.own ? "Verified" : "Verified with a key that this machine does not hold",
-    `${verdict.receipts_only ? "The receipts of " : ""}${count(verdict.lines, "line")} fit the chain, the signatures ` +
-    `and the rules. ${verdict.remarks.join(" ")}`);
+    withCode(`${verdict.receipts_only ? "The receipts of " : ""}${count(verdict.lines, "line")} fit the chain, the ` +
+      `signatures and the rules. ${verdict.remarks.join(" ")}`));
 
 /** The banner of a session that does not pass. */
 export function failed(session, verdict) {
