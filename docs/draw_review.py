@@ -77,19 +77,18 @@ async def second_review(folder: Path) -> Review:
     return replace(review, powers=tuple(powers))
 
 
-def main() -> None:
-    """Write the picture beside this file."""
+def picture() -> str:
+    """The review and its question, as SVG."""
     with tempfile.TemporaryDirectory() as folder:
         review = asyncio.run(second_review(Path(folder).resolve()))
     question = question_about(review, live=True)
     console = Console(file=io.StringIO(), record=True, width=WIDTH + 1)
-    for row in (*review_rows(review, WIDTH, height=100), *question.menu(WIDTH), question.prompt + Text("run")):
+    for row in (*review_rows(review, WIDTH, height=100), *question.menu(WIDTH, "run"), question.prompt + Text("run")):
         console.print(row)
     palette = [(red, green, blue) for red, green, blue in map(bytes.fromhex, COLOURS)]
     theme = TerminalTheme(palette[0], palette[-1], palette)
-    picture = console.export_svg(title="", theme=theme, code_format=TEMPLATE, font_aspect_ratio=0.602, unique_id="r")
-    Path(__file__).with_name("review.svg").write_text(picture, encoding="utf-8")
+    return console.export_svg(title="", theme=theme, code_format=TEMPLATE, font_aspect_ratio=0.602, unique_id="r")
 
 
 if __name__ == "__main__":
-    main()
+    Path(__file__).with_name("review.svg").write_text(picture(), encoding="utf-8")

@@ -27,6 +27,11 @@ def test_the_reference_is_what_the_code_generates():
     assert text("docs/reference.md") == runpy.run_path(str(ROOT / "docs" / "reference.py"))["page"](), "make docs"
 
 
+def test_the_picture_of_a_review_can_be_drawn_again():
+    picture = runpy.run_path(str(ROOT / "docs" / "draw_review.py"))["picture"]()
+    assert "NEW" in picture and "rates.example.com" in picture
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", re.sub(r"(?s)```.*?```", "", text(page))):
