@@ -1,4 +1,4 @@
-"""Connections and downloads from a confined command, beside the same program unconfined. Servers are on loopback."""
+"""Connections and downloads of confined code, beside the same code unconfined. Servers are on loopback."""
 
 import asyncio
 import json
@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import trustme
@@ -21,7 +22,25 @@ from sayso import Session
 from sayso.gateway import routes
 from sayso.values.tool import Invocation
 
-_ROUNDS = 5
+_CONNECTIONS = (
+    ("TCP, to an address", "tcp", "127.0.0.1"),
+    ("TCP, to a name (the direct one looks nothing up)", "tcp", "bench.test"),
+    ("TLS, to a name (the same)", "https", "bench.test"),
+)
+_PEER = '''\
+# /// script
+# [tool.sayso]
+# network = ["{}"]
+# timeout_seconds = 120
+# ///
+{}
+from sayso_worker import tool
+
+@tool
+def run(job: dict):
+    """Measure."""
+    return measure(**job)
+'''
 _FLOOD = '''\
 # /// script
 # [tool.sayso]
@@ -58,38 +77,50 @@ def flood(kind: str):
 '''
 
 
-async def sockets(workspace: Path) -> AsyncIterator[Row]:
+async def _measure(workspace: Path, scale: int, rounds: int) -> AsyncIterator[Row]:
     trustme.CA().issue_cert("bench.test").private_key_and_cert_chain_pem.write_to_path(workspace / "server.pem")
     peer = [str(Path(sys.executable).resolve()), "-I", "-S", shutil.copy(network_peer.__file__, workspace)]
-    with subprocess.Popen([*peer, "serve"], cwd=workspace, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        plain, secure = server.stdout.readline().decode().split()
+    with (
+        subprocess.Popen([*peer, "serve"], cwd=workspace, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server,
+        mock.patch.object(routes, "look_up", lambda host: ["127.0.0.1"]),
+    ):
+        plain, secure = map(int, server.stdout.readline().split())
         async with Session(workspace) as session:
             bash = next(each for each in session._components.tools() if each.spec.name == "bash")
 
-            async def both(work: str, scheme: str, host: str) -> tuple[list[float], list[float]]:
-                port, ours, theirs = secure if scheme == "https" else plain, [], []
-                call = {
-                    "command": shlex.join([*peer, work, scheme, host, port]),
-                    "hosts": [f"{scheme}://{host}:{port}"],
-                }
-                for _ in range(_ROUNDS):
-                    with mock.patch.object(routes, "look_up", lambda host: ["127.0.0.1"]):
-                        ours += json.loads((await bash.plan(call).run(Invocation())).text.splitlines()[0])
-                    direct = [*peer, work, scheme, "127.0.0.1", port]
+            async def in_a_command(job: dict[str, Any], entry: str) -> list[float]:
+                call = {"command": shlex.join([*peer, json.dumps(job)]), "hosts": [entry]}
+                return json.loads((await bash.plan(call).run(Invocation())).text.splitlines()[0])
+
+            async def in_a_worker(job: dict[str, Any], entry: str) -> list[float]:
+                await install(session, "peer", _PEER.format(entry, Path(network_peer.__file__).read_text()))
+                return await session.extensions.call("run", {"job": job})
+
+            async def both(confined: Any, scheme: str, host: str, **job: Any) -> tuple[list[float], list[float]]:
+                job |= {"scheme": scheme, "port": secure if scheme == "https" else plain}
+                direct, ours, theirs = [*peer, json.dumps(job | {"host": "127.0.0.1"})], [], []
+                for _ in range(rounds):
+                    ours += await confined(job | {"host": host}, f"{scheme}://{host}:{job['port']}")
                     theirs += json.loads(await asyncio.to_thread(subprocess.check_output, direct))
                 return ours, theirs
 
-            for name, scheme, host in (
-                ("TCP, to an address", "tcp", "127.0.0.1"),
-                ("TCP, to a name (the direct one looks nothing up)", "tcp", "bench.test"),
-                ("TLS, to a name (the same)", "https", "bench.test"),
-            ):
-                added = [ours - theirs for ours, theirs in zip(*await both("connect", scheme, host), strict=True)]
-                yield Row(f"Added to a connection and its first reply: {name}", added, most=0.001)
-            for work, pace in (("paced", "at 1 Gbit/s"), ("download", "as fast as loopback goes")):
+            for who, confined in (("a worker", in_a_worker), ("a command", in_a_command)):
+                for name, scheme, host in _CONNECTIONS:
+                    samples = await both(confined, scheme, host, work="connect", mib=0, times=100 * scale)
+                    added = [ours - theirs for ours, theirs in zip(*samples, strict=True)]
+                    yield Row(f"Added to each of {100 * scale:,} connections of {who}: {name}", added, most=0.001)
+            for work, mib, pace in (("paced", 64, "at 1 Gbit/s"), ("download", 256, "as fast as loopback goes")):
                 for name, scheme in (("TLS", "https"), ("TCP", "tcp"), ("plain HTTP", "http")):
-                    ours, theirs = await both(work, scheme, "bench.test")
-                    yield Row(f"{network_peer.MIB[work]} MiB of {name}, {pace}", ours, "direct", theirs, most=1 / 0.9)
+                    ours, theirs = await both(in_a_command, scheme, "bench.test", work=work, mib=mib * scale, times=1)
+                    yield Row(f"{mib * scale:,} MiB of {name}, {pace}", ours, "direct", theirs, most=1 / 0.9)
+
+
+def sockets(workspace: Path) -> AsyncIterator[Row]:
+    return _measure(workspace, scale=1, rounds=5)
+
+
+def large_sockets(workspace: Path) -> AsyncIterator[Row]:
+    return _measure(workspace, scale=10, rounds=3)
 
 
 async def floods(workspace: Path) -> AsyncIterator[Row]:

@@ -1,4 +1,4 @@
-"""Both ends of the network benchmark, as a script on the standard library. The client prints its samples."""
+"""Both ends of the network benchmark, as a script on the standard library. The client also runs as an extension."""
 
 import contextlib
 import json
@@ -8,15 +8,14 @@ import sys
 import threading
 import time
 
-MIB = {"connect": 0, "paced": 64, "download": 256}
 _PIECE = bytes(1 << 20)
 
 
 def _answer(connection: socket.socket, tls: ssl.SSLContext | None) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with tls.wrap_socket(connection, server_side=True) if tls else connection as end:
-        work, began = end.recv(4096).split()[1].decode().strip("/"), time.monotonic()
-        pieces = MIB[work]
+        _, work, mib = end.recv(4096).split()[1].decode().split("/")
+        pieces, began = int(mib), time.monotonic()
         end.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n" % (pieces * len(_PIECE)))
         for number in range(pieces):
             if work == "paced":
@@ -41,21 +40,22 @@ def _serve() -> None:
     sys.stdin.read()
 
 
-def _measure(work: str, scheme: str, host: str, port: str) -> None:
+def measure(work: str, scheme: str, host: str, port: int, mib: int, times: int) -> list[float]:
+    """The seconds from each lookup to the end of its reply. One more comes first, to warm up."""
     context, buffer, samples = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), bytearray(len(_PIECE)), []
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    for _ in range(2 if MIB[work] else 101):
+    for wanted in [min(mib, 1), *[mib] * times]:
         began, size = time.perf_counter(), 0
-        connection = socket.create_connection((host, int(port)))
+        connection = socket.create_connection((host, port))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with context.wrap_socket(connection, server_hostname=host) if scheme == "https" else connection as end:
-            end.sendall(f"GET /{work} HTTP/1.1\r\nHost: {host}:{port}\r\n\r\n".encode())
-            while size <= MIB[work] << 20:
+            end.sendall(f"GET /{work}/{wanted} HTTP/1.1\r\nHost: {host}:{port}\r\n\r\n".encode())
+            while size <= wanted << 20:
                 size += end.recv_into(buffer) or sys.exit("the reply was cut short")
             samples.append(time.perf_counter() - began)
         time.sleep(0.002)
-    print(json.dumps(samples[1:]))
+    return samples[1:]
 
 
 if __name__ == "__main__":
-    _serve() if sys.argv[1] == "serve" else _measure(*sys.argv[1:])
+    _serve() if sys.argv[1] == "serve" else print(json.dumps(measure(**json.loads(sys.argv[1]))))

@@ -240,7 +240,7 @@ async def test_the_persons_rules_bind_sockets_in_tools_and_commands(site, open_s
         await execute(session, f"/get {site.https}")
     else:
         assert "the person's rules" in (await failure(execute(session, f"/get {site.https}"))).message
-    assert len(site.seen) == len(resolver.asked) == 2 * works
+    assert (len(site.seen), bool(resolver.asked)) == (2 * works, works)
 
 
 async def test_an_approval_of_format_1_gets_nothing_new_and_says_so(site, open_session, monkeypatch):

@@ -4,18 +4,15 @@ import asyncio
 import base64
 import os
 import socket
-import ssl
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from sayso.gateway import connection, local, names, streams, trust
+from sayso.gateway import connection, local, names, routes, streams, trust
 from sayso.gateway.gate import MOST_CONNECTIONS
-from sayso.gateway.hello import NoName, server_name
 from sayso.gateway.refusals import denied, failed
 from sayso.gateway.routes import is_public
 from sayso.gateway.tally import MOST_SETBACKS, Tally
@@ -72,46 +69,6 @@ async def test_a_hello_that_comes_byte_by_byte_is_read_whole(confined, site):
         result = s.recv(1)[0]
     """
     assert await run(code) == 0x16
-
-
-def hello_for(name):
-    hello = ssl.MemoryBIO()
-    with pytest.raises(ssl.SSLWantReadError):
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), hello, server_hostname=name).do_handshake()
-    return hello.read()
-
-
-HELLO = hello_for("API.test")
-
-
-@given(st.integers(1, 600))
-def test_a_hello_is_read_however_it_is_cut_into_records_and_only_when_whole(size):
-    pieces = [HELLO[at : at + size] for at in range(5, len(HELLO), size)]
-    records = b"".join(HELLO[:3] + len(piece).to_bytes(2) + piece for piece in pieces)
-    assert (server_name(records), server_name(records[:-1]), server_name(records[: size % 9 + 1])) == (
-        "api.test",
-        None,
-        None,
-    )
-
-
-@given(st.integers(1, len(HELLO) - 1), st.integers(0, 255))
-def test_a_damaged_hello_never_gives_a_name_that_it_does_not_hold(at, byte):
-    damaged = HELLO[:at] + bytes([byte]) + HELLO[at + 1 :]
-    name = server_name(damaged)
-    assert not isinstance(name, str) or name.encode() in damaged.lower()
-
-
-def test_a_hello_with_two_names_has_none():
-    def sized(content, size=2):
-        return len(content).to_bytes(size) + content
-
-    def hello(*names):
-        extensions = b"".join(b"\0\0" + sized(sized(b"\0" + sized(name))) for name in names)
-        return HELLO[:3] + sized(b"\1" + sized(bytes(35) + sized(b"ab") + b"\1\0" + sized(extensions), 3))
-
-    found = [server_name(hello(*names)) for names in ([b"a"], [], [b"a", b"b"], [b"\xff"])]
-    assert found == ["a", NoName.NONE_GIVEN, NoName.MALFORMED, NoName.MALFORMED]
 
 
 @pytest.mark.parametrize(
@@ -272,8 +229,9 @@ async def test_a_malformed_query_gets_no_answer(confined, query):
 
 
 async def test_guarantee_4_a_name_that_comes_to_lead_to_a_private_address_is_refused(
-    confined, site, resolver, loopback_is_public
+    confined, site, resolver, loopback_is_public, monkeypatch
 ):
+    monkeypatch.setattr(routes, "KEPT_SECONDS", 0)
     url = f"https://a.wild.test:{site.port}"
     for entry in (f"*.wild.test:{site.port}", f"https://*.wild.test:{site.port}", f"a.wild.test:{site.port}"):
         run = await confined(entry)
@@ -284,6 +242,36 @@ async def test_guarantee_4_a_name_that_comes_to_lead_to_a_private_address_is_ref
         [(message, entry)] = run.setbacks()
         assert ("private address 127.0.0.2" in message, entry) == (True, url)
     assert len(site.seen) == 3
+
+
+async def test_guarantee_4_addresses_that_are_used_again_are_checked_again(confined, site, resolver, monkeypatch):
+    monkeypatch.setattr(routes, "KEPT_SECONDS", 1000)
+    run = await confined(site.http, f"api.test:{site.port}")
+    assert await run(FETCH.format(site.http)) == 200
+    resolver.addresses["api.test"] = ["127.0.0.2"]
+    assert await run(FETCH.format(site.http)) == 200
+    assert "Error" in await run(FETCH.format(site.https))
+    [(message, _)] = run.setbacks()
+    assert ("private address 127.0.0.1" in message, resolver.asked) == (True, ["api.test"])
+
+
+async def test_a_worker_asks_once_for_a_declared_name_and_each_time_for_another(confined, monkeypatch):
+    asked, address = [], names.Names._address
+    monkeypatch.setattr(names.Names, "_address", lambda self, labels: asked.append(labels[0]) or address(self, labels))
+    run = await confined("api.test")
+    for name in ("api", "other") * 2:
+        await run(f"socket.getaddrinfo('{name}.test', 443, socket.AF_INET).clear()")
+    assert await run("result = socket.getaddrinfo('api.test', 443, socket.AF_INET)[0][4]") == ["127.77.1.0", 443]
+    assert (asked.count(b"api"), asked.count(b"other") >= 2) == (1, True)
+
+
+async def test_a_kernel_that_cannot_say_who_listens_is_named_as_the_cause(confined, site, monkeypatch):
+    unknown = SimpleNamespace(**vars(socket) | {"IPPROTO_TCP": 253})  # No module answers for this protocol.
+    monkeypatch.setattr(local, "socket", unknown)
+    run = await confined(url := f"http://127.0.0.1:{site.plain_port}")
+    assert "Error" in await run(FETCH.format(url))
+    [error] = run.tally.take()[1]
+    assert (error.code, "tcp_diag" in error.hint, site.seen) == (Code.SANDBOX_UNAVAILABLE, True, [])
 
 
 async def test_guarantee_4_any_port_of_localhost_is_not_the_viewers(confined, site):

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from wsproto.frame_protocol import FrameProtocol
 
+from proof.effort import effort
 from sayso.gateway import echoes
 from sayso.gateway.echoes import Replacing, masker
 from sayso.gateway.tally import Tally
@@ -149,6 +150,7 @@ ECHOES = [
 ]
 
 
+@effort(100)
 @given(st.sampled_from(ECHOES), st.lists(st.integers(0, 200)))
 def test_every_everyday_spelling_is_masked_wherever_the_stream_is_cut(echo, cuts):
     data, stream = f"Tok {echo} {echo} To".encode(), Replacing(MASKER)
@@ -162,6 +164,7 @@ def test_a_secret_that_begins_another_is_masked_as_the_longer_one():
     assert stream.feed(b"abcdefgh") + stream.feed(b"ijk abcdefgh", last=True) == b"long short"
 
 
+@effort(100)
 @given(st.text("ab+", min_size=1, max_size=6), st.lists(st.text("ab+%2B", max_size=5)))
 def test_pieces_come_to_the_same_as_the_whole_also_for_a_secret_that_overlaps_itself(secret, pieces):
     replacer = masker({secret: "#"})

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import atheris
 
-PARSERS = ("frames", "ledger", "manifest", "slash", "pi")
+PARSERS = ("frames", "ledger", "manifest", "slash", "pi", "endpoint", "dns", "tls", "request", "reply")
 CAPS = ["-timeout=5", "-rss_limit_mb=1024", "-max_len=8192"]
 """An input is a finding if it takes more seconds than this, or if the process grows beyond this size."""
 
@@ -48,7 +48,8 @@ def stay_offline(event, arguments):
 
 def fuzz(name, folder):
     """Fuzz one parser in this process, which libFuzzer then ends."""
-    with atheris.instrument_imports(include=["sayso", "sayso_approvals", "sayso_worker"]):
+    with atheris.instrument_imports(include=["sayso", "sayso_approvals", "sayso_worker", "h11", "wsproto"]):
+        import sayso.gateway.exchange  # noqa: F401 (the gateway imports it only when it is needed)
         from proof.fuzz_targets import TARGETS
 
     sys.addaudithook(stay_offline)

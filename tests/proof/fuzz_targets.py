@@ -1,4 +1,4 @@
-"""The five parsers as a fuzzer sees them. Each target takes bytes, and says whether they gave a value.
+"""The parsers as a fuzzer sees them. Each target takes bytes, and says whether they gave a value.
 
 A coded error means no. Any other exception is a bug. A target is a context that yields that function and its seeds.
 """
@@ -15,6 +15,7 @@ import msgpack
 from driving import EXAMPLES, extension, install
 from history.test_pi import assistant, pi_file, result, user
 from ledger.forging import chained, split
+from proof import fuzz_network
 from proof.test_parsers import SIGNER, read_every_way
 from sayso import SaysoError, Session, load_settings
 from sayso.extensions.reserved import RESERVED
@@ -187,4 +188,4 @@ def pi(folder):
     yield attempt, [pi_file(version, *story) for version in (1, 2, 3, 4) for story in stories]
 
 
-TARGETS = {target.__name__: target for target in (frames, ledger, manifest, slash, pi)}
+TARGETS = {target.__name__: target for target in (frames, ledger, manifest, slash, pi)} | fuzz_network.TARGETS

@@ -1,16 +1,20 @@
-"""Have aiodns look names up over TCP, and so at the gateway. aiohttp uses it wherever it is installed.
+"""Fit a worker's lookups of names to the gateway.
 
-It stands on pycares, whose c-ares reads `use-vc` in RES_OPTIONS and then replaces that with its default flags.
+Its answer for a name never changes, so each is remembered. aiodns, which aiohttp uses wherever it is installed, is made
+to ask over TCP: the c-ares in its pycares reads `use-vc` in RES_OPTIONS, and then replaces that with its default flags.
 """
 
 from __future__ import annotations
 
+import _socket
+import functools
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_MOST_REMEMBERED = 1024
 _USE_TCP = 1
 _UNSORTED = 1 << 7
 """To sort addresses it connects to each over UDP, which would be recorded as a refusal."""
@@ -46,6 +50,7 @@ def _add_flag(kind: type, name: str, flag: int) -> None:
     setattr(kind, name, method)
 
 
-def over_tcp() -> None:
+def install() -> None:
     """Call this before the extension imports anything."""
+    _socket.getaddrinfo = functools.lru_cache(_MOST_REMEMBERED, typed=True)(_socket.getaddrinfo)
     sys.meta_path.insert(0, _Finder())

@@ -113,10 +113,10 @@ class _Server:
         os.environ.update(environ)
         if packages:
             sys.path.append(packages)
-        if packages and self._has_sockets:
+        if self._has_sockets:
             from sayso_worker import lookups
 
-            lookups.over_tcp()
+            lookups.install()
         sys.dont_write_bytecode = True
         self._identity = identity
         self._filename = f"{identity['extension']}@{identity['revision']}.py"

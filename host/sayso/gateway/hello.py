@@ -5,7 +5,7 @@ Python's ssl could tell it too, but prints a traceback in the host for each name
 
 from enum import Enum, auto
 
-_HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = 0x16, 1, b"\0\0"
+_HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME, _HOST_NAME = 0x16, 1, b"\0\0", b"\0"
 
 
 class NoName(Enum):
@@ -46,7 +46,9 @@ def _name(message: bytes) -> str | NoName:
     while extensions:
         kind, (content, extensions) = extensions[:2], _field(extensions[2:], 2)
         if kind == _SERVER_NAME:
-            names.append(_whole(_whole(content)[1:]).decode("ascii"))
+            if (entry := _whole(content))[:1] != _HOST_NAME:  # Some servers skip another kind, and then have no name.
+                raise ValueError
+            names.append(_whole(entry[1:]).decode("ascii"))
     if len(names) > 1:  # We and the server might each believe another.
         raise ValueError
     return names[0].lower().removesuffix(".") if names else NoName.NONE_GIVEN

@@ -1,10 +1,13 @@
 """Who listens on this machine. The kernel is asked through sock_diag, as `ss` asks it."""
 
 import errno
+import functools
 import socket
 import struct
 import sys
 from collections.abc import Iterator
+
+from sayso_approvals.errors import Code, SaysoError
 
 _SOCK_DIAG, _BY_FAMILY, _ERROR, _DONE = 4, 20, 2, 3
 _ONE, _ALL = 0x001, 0x301
@@ -22,6 +25,7 @@ def tcp_listener(address: str, port: int) -> int | None:
     try:
         row = next(_ask(_ONE, struct.pack("BBxxI", family, socket.IPPROTO_TCP, _LISTENING) + wanted))
     except FileNotFoundError:
+        _require_answers(socket.IPPROTO_TCP)
         return None
     return int.from_bytes(row[68:72], sys.byteorder)
 
@@ -70,6 +74,12 @@ def _mark(port: int) -> str:
     return f"\0sayso-port-{port}"
 
 
+@functools.cache
+def _require_answers(protocol: int) -> None:
+    """Asked for one socket, a kernel that lacks the module says that there is none. Asked for all, it cannot."""
+    next(_ask(_ALL, struct.pack("BB54x", socket.AF_INET, protocol)), None)
+
+
 def _ask(flags: int, request: bytes) -> Iterator[bytes]:
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _SOCK_DIAG) as kernel:
         kernel.send(struct.pack("IHH8x", 16 + len(request), _BY_FAMILY, flags) + request)
@@ -78,6 +88,10 @@ def _ask(flags: int, request: bytes) -> Iterator[bytes]:
             while at < len(data):
                 size, kind, status = struct.unpack_from("IH10xi", data, at)
                 if kind in (_ERROR, _DONE):
+                    if status == -errno.ENOENT and flags == _ALL:
+                        message = "the kernel cannot say who listens on this machine"
+                        hint = "Load its modules, as root: modprobe -a tcp_diag unix_diag"
+                        raise SaysoError(Code.SANDBOX_UNAVAILABLE, message, hint)
                     if status:
                         raise OSError(-status, "sock_diag gave no answer")
                     return

@@ -60,17 +60,15 @@ class Names:
             raise over_udp()
 
     async def _serve_stream(self, client: socket.socket) -> None:
-        data = b""
-        while True:
-            await streams.readable(client)
-            if not (more := client.recv(_MOST_READ_BYTES)):
-                return
+        loop, data = asyncio.get_running_loop(), b""
+        while more := await loop.sock_recv(client, _MOST_READ_BYTES):
             data, replies = data + more, b""
             while len(data) >= (end := 2 + int.from_bytes(data[:2])):
                 if not (reply := self._reply(data[2:end])):
                     return
                 data, replies = data[end:], replies + len(reply).to_bytes(2) + reply
-            await asyncio.get_running_loop().sock_sendall(client, replies)
+            await loop.sock_sendall(client, replies)
+            await streams.readable(client)  # Other tasks run first, however fast it asks.
 
     def _reply(self, query: bytes) -> bytes:
         labels, at = [], 12
@@ -90,7 +88,8 @@ class Names:
         if not labels or not all(map(_LABEL.fullmatch, labels)):
             self._tally.setback(denied("a lookup of something that is not a host's name was refused"))
             return None
-        name = b".".join(labels).decode()
+        if (name := b".".join(labels).decode()) in self._addresses:
+            return self._addresses[name]
         if name == "localhost":
             return "127.0.0.1"
         if name == socket.gethostname().lower() and not self._routes.knows(name):
@@ -101,13 +100,12 @@ class Names:
             hint = "Unless it is for HTTPS on port 443, put http://, https:// or tcp:// before it, and its port after."
             self._tally.setback(Undeclared(f"{name} is not declared, so it was not looked up", name, hint))
             return None
-        if name not in self._addresses:
-            if len(self._names) >= _MOST_NAMES:
-                self._tally.setback(denied(f"at most {_MOST_NAMES:,} names can be looked up"))
-                return None
-            address = self._addresses[name] = str(_FIRST + len(self._names))
-            self._names[address] = name
-        return self._addresses[name]
+        if len(self._names) >= _MOST_NAMES:
+            self._tally.setback(denied(f"at most {_MOST_NAMES:,} names can be looked up"))
+            return None
+        address = self._addresses[name] = str(_FIRST + len(self._names))
+        self._names[address] = name
+        return address
 
     @cached_property
     def _listed(self) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import ipaddress
 import socket
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from sayso.gateway import local
 from sayso.gateway.refusals import Undeclared, denied, failed
 from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint, Origin
 
+KEPT_SECONDS = 1
+"""How long a name's addresses are used again. Each use is checked, and a burst of connections costs one lookup."""
+_MOST_KEPT = 256
 _NAT64, _UNICAST = ipaddress.IPv6Network("64:ff9b::/96"), ipaddress.IPv6Network("2000::/3")
 _PROTOCOL_ASSIGNMENTS = ipaddress.IPv4Network("192.0.0.0/24")  # Older Pythons count most of it as global.
 _PROXIES = {"http": ("http", 80)} | dict.fromkeys(("socks5", "socks5h", "socks"), ("socks5", 1080))
@@ -60,6 +64,7 @@ class Routes:
         self._consent = consent
         # Its own, so that slow names hold up nobody else. A thread starts with the first lookup, and ends with this.
         self._lookups = ThreadPoolExecutor(4, "sayso-lookup")
+        self._kept: dict[str, tuple[float, Sequence[str]]] = {}
 
     def knows(self, host: str) -> bool:
         """Whether any port of `host` is declared."""
@@ -98,12 +103,19 @@ class Routes:
         return Route(origin, addresses, proxy)
 
     async def _addresses(self, host: str) -> Sequence[str]:
-        with contextlib.suppress(ValueError):
-            return [str(ipaddress.ip_address(host))]
+        if host in self._kept and time.monotonic() - self._kept[host][0] < KEPT_SECONDS:
+            return self._kept[host][1]
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._lookups, look_up, host)
-        except (OSError, UnicodeError):
-            return ()
+            addresses: Sequence[str] = [str(ipaddress.ip_address(host))]
+        except ValueError:
+            try:
+                addresses = await asyncio.get_running_loop().run_in_executor(self._lookups, look_up, host)
+            except (OSError, UnicodeError):
+                return ()
+        if len(self._kept) >= _MOST_KEPT:
+            self._kept.clear()
+        self._kept[host] = time.monotonic(), addresses
+        return addresses
 
     def _proxy(self, origin: Origin) -> Proxy | None:
         name = f"{origin.scheme}_proxy" if self._variable(f"{origin.scheme}_proxy") else "all_proxy"
