@@ -19,7 +19,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
-from sayso.gateway import routes
+from sayso.gateway import routes, trust
 
 MIB = 1 << 20
 
@@ -148,7 +148,7 @@ def resolver(monkeypatch):
 def site(running_site, resolver, monkeypatch):
     """The site, whose authority is the only one that the person trusts."""
     running_site.seen.clear()
-    for name in ("SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+    for name in ("SSL_CERT_DIR", *trust.VARIABLES):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("SSL_CERT_FILE", str(running_site.authority))
     return running_site

@@ -1,5 +1,6 @@
 """Where code may connect: the entries of `network`, and of the shell's `hosts`."""
 
+import ipaddress
 import re
 from typing import Annotated, NamedTuple
 
@@ -64,7 +65,7 @@ class Endpoint(NamedTuple):
         match = _ENTRY.fullmatch(text)
         if text.startswith(("ws://", "wss://")) and (http := _ENTRY.match(f"http{text[2:]}")):
             raise ValueError(f'{text!r} is a WebSocket, which begins as HTTP. Write "{http[0].rstrip("/")}"')
-        if not match or not (match[3] in (None, "*") or 0 < int(match[3]) < 65536):
+        if not match or not _is_host(match[2]) or not (match[3] in (None, "*") or 0 < int(match[3]) < 65536):
             raise ValueError(
                 f'{text!r} is not a host. Write "api.example.com", "*.example.com", "http://127.0.0.1:8080" or '
                 '"tcp://db.example.com:5432", with no path'
@@ -96,6 +97,14 @@ class Endpoint(NamedTuple):
 
     def __str__(self) -> str:
         return "*" if self.host == "*" else re.sub(":0$", ":*", str(Origin(*self[:3])))
+
+
+def _is_host(text: str) -> bool:
+    """Brackets must hold an address."""
+    try:
+        return not text.startswith("[") or bool(ipaddress.ip_address(text[1:-1]))
+    except ValueError:
+        return False
 
 
 def _entry(text: str) -> str:

@@ -101,6 +101,15 @@ async def test_a_refusal_has_one_receipt_a_call_even_if_it_is_caught_and_retried
     assert receipts(session, 3) == ["denied r1 EXTENSION_PERMISSION_DENIED"] * 10
 
 
+async def test_the_result_of_code_that_catches_a_refusal_has_the_line_once(site, open_session):
+    session = await open_session()
+    await install(session, "x", source(network(site.https)))
+    calls = (call("quietly", code=f"get('{url}')") for url in (site.http, site.https))
+    refused, allowed = await outcomes(session, *calls)
+    line = network(site.https, site.http.replace("http", "tcp"))
+    assert (refused.code, refused.text.count(line), allowed.text) == (None, 1, "null")
+
+
 async def test_code_that_declares_no_network_and_catches_the_refusal_still_gets_a_receipt_and_the_line(site, session):
     await install(session, "x", source())
     [passing, result] = await outcomes(

@@ -388,7 +388,7 @@ def test_what_an_entry_covers(entry, covered, others):
 
 @pytest.mark.parametrize(
     "entry",
-    ["", "a.*.test", "*a.test", "*.", "**", "tcp://db", "tcp://*.a.test:1", "http://a.test:*", "localhost:*", "a:0"],
+    ["", *"a.*.test *a.test *. ** tcp://db tcp://*.a.test:1 http://a.test:* localhost:* a:0 [.] [::1.5]".split()],
 )
 def test_an_entry_that_is_not_one_says_what_to_write(entry):
     with pytest.raises(ValueError, match="Write "):
@@ -415,3 +415,8 @@ def test_only_openssls_own_variables_take_the_place_of_the_systems_authorities(t
     stale = str(tmp_path / "gone.pem")
     assert trust.bundle({"REQUESTS_CA_BUNDLE": stale, "CURL_CA_BUNDLE": stale}) == trust.bundle({}) != ""
     assert trust.bundle({"SSL_CERT_FILE": stale}) == ""
+
+
+@pytest.mark.parametrize("variable", trust.VARIABLES)
+def test_an_authority_that_the_person_gave_one_client_is_not_lost(running_site, variable):
+    assert running_site.authority.read_text() in trust.bundle({variable: str(running_site.authority)})

@@ -66,3 +66,12 @@ def test_a_hello_with_two_names_or_a_name_of_another_kind_has_none():
 
     hellos = [hello(b"a"), hello(), hello(b"a", b"b"), hello(b"\xff"), hello(b"a", kind=b"\1")]
     assert list(map(server_name, hellos)) == ["a", NoName.NONE_GIVEN, *[NoName.MALFORMED] * 3]
+
+
+@pytest.mark.parametrize("digits", [20, 5000])
+def test_a_length_that_no_machine_word_holds_raises_nothing_in_the_host(tmp_path, digits):
+    rest = b"Content-Length: %b\r\n\r\nbegun" % (b"9" * digits)
+    with TARGETS["request"](tmp_path) as (attempt, _):
+        assert not attempt(b"PUT / HTTP/1.1\r\nHost: api.test\r\n" + rest)
+    with TARGETS["reply"](tmp_path) as (attempt, _):
+        assert not attempt(b"HTTP/1.1 200 OK\r\n" + rest)

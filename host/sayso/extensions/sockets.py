@@ -51,6 +51,11 @@ class Sockets(Attachment):
             yield
         except SaysoError as error:
             raise _explained(error, self._settle()) from None
+        else:
+            # The code went on, as after a status of 403 or a program's failure, and so its result may not say why.
+            denials = [each for each in self._settle() if each.code is Code.PERMISSION_DENIED]
+            if caller and caller.phase is Phase.TOOL:
+                caller.remarks += (f"The gateway says: {each.message}. {each.hint}".strip() for each in denials)
         finally:
             self._settle()
             self._caller = None

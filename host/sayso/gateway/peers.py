@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 import ssl
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -101,7 +102,7 @@ class Peer:
         async for piece in self.body():
             await sink.say(h11.Data(piece))
             self._left -= len(piece)
-            if plain and self._left >= _LEAST_SPLICED_BYTES:
+            if plain and _LEAST_SPLICED_BYTES <= self._left <= sys.maxsize:
                 # h11 asks only for the length of what it does not send itself.
                 sink.http.send_with_data_passthrough(h11.Data(range(self._left)))  # type: ignore[arg-type]
                 if not await splice.move(self.end, sink.end, self._left, partial(self._count, sink)):

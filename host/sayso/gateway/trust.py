@@ -14,12 +14,13 @@ VARIABLES = (
     *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"),
 )
 _IN_PLACE_OF_THE_SYSTEM = ("SSL_CERT_FILE", "SSL_CERT_DIR")
-_CHOSEN_BY = (*_IN_PLACE_OF_THE_SYSTEM, "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_CHOSEN_BY = ("SSL_CERT_DIR", *VARIABLES)  # Confined code has ours in place of each, and must lose nothing by that.
 # Debian and Alpine, Fedora, openSUSE and macOS. A Python that brings its own OpenSSL may know of none of them.
 _SYSTEM = (
     *("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"),
     *("/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"),
 )
+_CHECK = "Check the files that SSL_CERT_FILE, REQUESTS_CA_BUNDLE and the like name."
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 
 
@@ -39,7 +40,7 @@ def client_context(certificates: str) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cadata=certificates)
     except ssl.SSLError:
-        raise failed("the bundle of certificate authorities is damaged", f"Check {', '.join(_CHOSEN_BY)}.") from None
+        raise failed("the bundle of certificate authorities is damaged", _CHECK) from None
     context.set_alpn_protocols(["http/1.1"])
     return context
 
