@@ -44,7 +44,7 @@ def run(job: dict):
 _FLOOD = '''\
 # /// script
 # [tool.sayso]
-# network = ["tcp://127.0.0.1:PORT", "https://localhost:PORT"]
+# network = ["tcp://127.0.0.1:DEAF", "https://localhost:PORT", "http://localhost:PORT"]
 # secrets = { BENCH_TOKEN = "https://localhost:PORT" }
 # ///
 import contextlib, socket, ssl, time
@@ -58,9 +58,14 @@ def refused():
     socket.create_connection(("127.0.0.2", PORT))
 
 def unread(held=[]):
-    held.append(socket.create_connection(("127.0.0.1", PORT)))
+    held.append(socket.create_connection(("127.0.0.1", DEAF)))
     held[-1].setblocking(False)
     held[-1].send(bytes(1 << 20))
+
+def headers():
+    with socket.create_connection(("localhost", PORT)) as end:
+        end.sendall(b"GET / HTTP/1.1\\r\\nHost: other.test\\r\\n" + b"a:b\\r\\n" * 12000 + b"\\r\\n")
+        end.recv(1)
 
 def handshakes(context=ssl.create_default_context()):
     context.wrap_socket(socket.create_connection(("localhost", PORT)), server_hostname="localhost").close()
@@ -127,13 +132,15 @@ async def floods(workspace: Path) -> AsyncIterator[Row]:
     """Another extension's calls, while one floods the gateway. The baseline keeps a core busy too."""
     with (
         socket.create_server(("127.0.0.1", 0), backlog=1024) as silent,
+        socket.create_server(("127.0.0.1", 0), backlog=1024) as deaf,
         mock.patch.dict(os.environ, BENCH_TOKEN="x" * 40),
     ):
         async with Session(workspace) as session:
             await install(session, "echo", ECHO)
             echo, samples = without_the_ledger(session, "echo"), {}
-            await install(session, "flood", _FLOOD.replace("PORT", str(silent.getsockname()[1])))
-            for kind in ("spin", "refused", "handshakes", "unread"):
+            port, other = (str(each.getsockname()[1]) for each in (silent, deaf))
+            await install(session, "flood", _FLOOD.replace("PORT", port).replace("DEAF", other))
+            for kind in ("spin", "refused", "headers", "handshakes", "unread"):
                 flood, samples[kind] = asyncio.create_task(without_the_ledger(session, "flood")(kind=kind)), []
                 while not flood.done():
                     samples[kind].append(await timed(lambda: echo(text="")))
@@ -141,6 +148,7 @@ async def floods(workspace: Path) -> AsyncIterator[Row]:
                 await flood
     floods = {
         "refused": "refused connections",
+        "headers": "requests with 12,000 headers",
         "handshakes": "TLS that the gateway ends",
         "unread": "unread connections",
     }

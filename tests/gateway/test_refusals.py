@@ -5,17 +5,20 @@ import base64
 import os
 import socket
 import threading
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import h11
 import psutil
 import pytest
 
-from sayso.gateway import connection, local, names, routes, streams, trust
+from sayso.gateway import connection, local, names, routes, streams, trust, turns
 from sayso.gateway.gate import MOST_CONNECTIONS
 from sayso.gateway.refusals import denied, failed
 from sayso.gateway.routes import is_public
 from sayso.gateway.tally import MOST_SETBACKS, Tally
+from sayso.gateway.turns import Turns
 from sayso_approvals.endpoints import Endpoint, Origin
 from sayso_approvals.errors import Code, SaysoError
 from sayso_worker.line import Line
@@ -372,6 +375,42 @@ async def test_guarantee_5_a_worker_that_floods_and_never_reads_is_bounded_and_l
                 await asyncio.sleep(0.01)
 
 
+async def test_guarantee_5_the_host_runs_between_any_two_heads_that_a_worker_has_it_read(confined, site, monkeypatch):
+    def next_event(self):
+        if isinstance(event := real(self), h11.Request):
+            heads.append(rounds)
+        return event
+
+    real, heads, rounds = h11.Connection.next_event, [], 0
+    run = await confined(site.http)
+    monkeypatch.setattr(h11.Connection, "next_event", next_event)
+    await run(f"""
+        held = [socket.create_connection(("api.test", {site.plain_port})) for _ in range(20)]
+        for each in held:
+            each.sendall(b"GET / HTTP/1.1\\r\\nHost: other.test\\r\\n")
+    """)
+    flood = asyncio.create_task(run("[each.send(b'\\r\\n') for each in held], [each.recv(1) for each in held]"))
+    while not flood.done():
+        rounds += 1
+        time.sleep(0.002)  # A busy host, for which many are ready at once.
+        await asyncio.sleep(0)
+    assert len(set(heads)) == len(heads) == 20
+
+
+async def test_a_gate_rests_after_a_costly_turn_and_not_after_a_cheap_one(monkeypatch):
+    async def sleep(seconds):
+        rests.append(max(0, seconds))
+
+    rests, clock, gate = (
+        [],
+        SimpleNamespace(monotonic=lambda: 1, thread_time=iter([0, 0, 0, 1, 1, 1]).__next__),
+        Turns(),
+    )
+    monkeypatch.setattr(turns, "time", clock)
+    monkeypatch.setattr(turns, "asyncio", SimpleNamespace(sleep=sleep))
+    assert ([await gate.take(int) for _ in range(3)], rests) == ([0] * 3, [0, 0, 0.25])
+
+
 @pytest.mark.parametrize(
     ("entry", "covered", "others"),
     [
@@ -388,7 +427,22 @@ def test_what_an_entry_covers(entry, covered, others):
 
 @pytest.mark.parametrize(
     "entry",
-    ["", *"a.*.test *a.test *. ** tcp://db tcp://*.a.test:1 http://a.test:* localhost:* a:0 [.] [::1.5]".split()],
+    [
+        "",
+        *[
+            "a.*.test",
+            "*a.test",
+            "*.",
+            "**",
+            "tcp://db",
+            "tcp://*.a.test:1",
+            "http://a.test:*",
+            "localhost:*",
+            "a:0",
+            "[.]",
+            "[::1.5]",
+        ],
+    ],
 )
 def test_an_entry_that_is_not_one_says_what_to_write(entry):
     with pytest.raises(ValueError, match="Write "):

@@ -3,13 +3,16 @@
 The caps are far above what is needed, so they measure nothing: they end a parser that blows up. `make fuzz` runs this.
 """
 
+import gzip
 import resource
 import tempfile
 import time
 from pathlib import Path
 
 from history.test_pi import assistant, pi_file, user
+from proof.fuzz_network import KEY, query
 from proof.fuzz_targets import TARGETS
+from sayso.gateway.streams import MOST_PEEKED
 from sayso_approvals.revision import MAX_SOURCE_BYTES
 from sayso_worker import wire
 
@@ -66,13 +69,43 @@ def pi():
     yield pi_file(3, *[user("Go."), assistant("Done.")] * 2500)
 
 
+def endpoint():
+    for piece in (b"a", b"a.", b"[", b":", b"*."):
+        yield filled(piece, _MEGA, b"ws://")
+
+
+def dns():
+    yield filled(query(b"api.test"), _MEGA // 8)
+    yield filled(b"\1a", 65536, b"\xff\xfd" + query(b"")[2:14])
+
+
+def tls():
+    yield filled(b"\x16\3\1\0\0", MOST_PEEKED)
+    extensions = b"\xff\xff\0\0" * 8000
+    hello = bytes(35) + b"\0\2ab\1\0" + len(extensions).to_bytes(2) + extensions
+    yield b"\x16\3\1" + (len(hello) + 4).to_bytes(2) + b"\1" + len(hello).to_bytes(3) + hello
+
+
+def request():
+    head = b"PUT / HTTP/1.1\r\nHost: api.test\r\n"
+    yield filled(b"a:b\r\n", 65000, head, b"\r\n")
+    yield filled(b"sayso-secret-", 65000, head + b"a: ", b"\r\n\r\n")
+    yield filled(b"1\r\na\r\n", _MEGA // 16, head + b"Transfer-Encoding: chunked\r\n\r\n", b"0\r\n\r\n")
+
+
+def reply():
+    yield b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(bytes(64 * _MEGA))
+    yield filled(KEY[:-1], 4 * _MEGA, b"HTTP/1.1 200 OK\r\n\r\n")
+    yield filled(b"\x82\0", _MEGA // 8, b"HTTP/1.1 101 Yes\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+
+
 def cap(kind, amount):
     resource.setrlimit(kind, (amount, resource.getrlimit(kind)[1]))
 
 
 if __name__ == "__main__":
     cap(resource.RLIMIT_AS, MEMORY_MIB << 20)
-    for inputs in (frames, ledger, manifest, slash, pi):
+    for inputs in (frames, ledger, manifest, slash, pi, endpoint, dns, tls, request, reply):
         with tempfile.TemporaryDirectory() as folder, TARGETS[inputs.__name__](Path(folder)) as (attempt, _):
             print(f"{inputs.__name__}:", end="", flush=True)
             for data in inputs():

@@ -26,6 +26,7 @@ from sayso.gateway.names import Names
 from sayso.gateway.routes import Route, Routes
 from sayso.gateway.secrets import Secrets
 from sayso.gateway.tally import Tally
+from sayso.gateway.turns import Turns
 from sayso_approvals.endpoints import Endpoint, Origin
 from sayso_approvals.errors import SaysoError
 
@@ -70,8 +71,8 @@ def dns(folder):
     routes, own = Routes(["api.test", "*.wild.test"], {}), (b"localhost", socket.gethostname().lower().encode())
 
     def attempt(data):
-        replies = loop.run(_talk((names := Names(routes, Tally())).serve, data))
-        assert loop.run(_talk(Names(routes, Tally()).serve, data, step=13)).startswith(replies)
+        replies = loop.run(_talk((names := Names(routes, Tally(), Turns())).serve, data))
+        assert loop.run(_talk(Names(routes, Tally(), Turns()).serve, data, step=13)).startswith(replies)
         rest = replies
         while rest:
             reply, rest = _sized(rest)
@@ -189,10 +190,8 @@ def _gateway(folder):
         return Route(origin, ())
 
     async def carry(data, respond, with_secret):
-        carrier, servers = (
-            Carrier(Gateway(folder, {}), routes, secrets if with_secret else Secrets({}, {}), Tally()),
-            [],
-        )
+        known, servers = secrets if with_secret else Secrets({}, {}), []
+        carrier = Carrier(Gateway(folder, {}), routes, known, Tally(), Turns())
 
         async def connect(route):
             near, far = _pair()

@@ -16,6 +16,7 @@ from sayso.gateway.routes import Routes
 from sayso.gateway.secrets import Secrets
 from sayso.gateway.splice import splice
 from sayso.gateway.tally import Tally
+from sayso.gateway.turns import Turns
 from sayso_approvals.endpoints import Origin
 from sayso_worker.pace import Pace
 
@@ -31,6 +32,7 @@ class Carrier:
     routes: Routes
     secrets: Secrets
     tally: Tally
+    turns: Turns
     handshakes: Pace = field(default_factory=lambda: Pace(burst=16, per_second=40))
 
     async def carry(self, client: socket.socket, origins: Sequence[Origin]) -> None:
@@ -40,7 +42,7 @@ class Carrier:
             return await self._pass_through(client, plain[0])
         try:
             async with asyncio.timeout(FIRST_WORD_SECONDS):
-                name = await streams.peek(client, server_name)
+                name = await streams.peek(client, server_name, self.turns)
         except TimeoutError:
             message = f"the connection to {first} was silent, as if the server were to speak first"
             raise Undeclared(message, f"tcp://{first.authority}") from None
@@ -103,7 +105,7 @@ class Carrier:
             ours = self.gateway.authority.context(first.host)
             theirs = await asyncio.to_thread(trust.client_context, self.gateway.bundle)
         try:
-            peer = await Peer.of_client(client, ours)
+            peer = await Peer.of_client(client, self.turns, ours)
         except OSError:
             message = f"a client did not accept the certificate with which sayso adds secrets for {first}"
             raise denied(message, "Let it trust the file that SSL_CERT_FILE names, and speak HTTP/1.1.") from None

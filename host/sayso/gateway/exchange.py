@@ -140,7 +140,7 @@ class Exchange:
         route = await self._routes.find(origin)
         self._tally.announce(origin)
         try:
-            server = await Peer.of_server(await onward.connect(route), self._tls, origin.host)
+            server = await Peer.of_server(await onward.connect(route), self._client.turns, self._tls, origin.host)
         except OSError as error:
             hint = "If its certificate comes from a private authority, name that in SSL_CERT_FILE."
             reason = getattr(error, "verify_message", None) or getattr(error, "reason", None) or "it hung up"

@@ -19,6 +19,7 @@ from sayso.gateway.refusals import Undeclared, denied, over_udp
 from sayso.gateway.routes import Consent, Routes
 from sayso.gateway.secrets import Secrets
 from sayso.gateway.tally import Tally
+from sayso.gateway.turns import Turns
 from sayso_approvals.endpoints import Origin
 from sayso_approvals.errors import Code, SaysoError
 from sayso_worker.caller import UNREADABLE
@@ -64,8 +65,8 @@ class Gate:
         self.tally = tally
         self.serves = serves
         self.bypassed = bypassed
-        self._names = Names(routes, tally)
-        self._carrier = Carrier(gateway, routes, secrets or Secrets({}, {}), tally)
+        self._names = Names(routes, tally, turns := Turns())
+        self._carrier = Carrier(gateway, routes, secrets or Secrets({}, {}), tally, turns)
         self._open = 0
         # With no search list, a name that is refused is asked for once.
         self.variables = {"RES_OPTIONS": "use-vc", "LOCALDOMAIN": ".", "GRPC_DNS_RESOLVER": "native"}

@@ -9,13 +9,14 @@ import ipaddress
 import re
 import socket
 import struct
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from sayso.gateway import streams
 from sayso.gateway.refusals import Undeclared, denied, over_udp
 from sayso.gateway.routes import Routes
 from sayso.gateway.tally import Tally
+from sayso.gateway.turns import Turns
 
 PORT = 53
 HOSTS = Path("/etc/hosts")
@@ -30,9 +31,10 @@ _ANSWERED, _NO_SUCH_NAME = 0x8580, 0x8583
 class Names:
     """The names of one gate."""
 
-    def __init__(self, routes: Routes, tally: Tally) -> None:
+    def __init__(self, routes: Routes, tally: Tally, turns: Turns) -> None:
         self._routes = routes
         self._tally = tally
+        self._turns = turns
         self._addresses: dict[str, str] = {}
         self._names: dict[str, str] = {}
 
@@ -64,11 +66,10 @@ class Names:
         while more := await loop.sock_recv(client, _MOST_READ_BYTES):
             data, replies = data + more, b""
             while len(data) >= (end := 2 + int.from_bytes(data[:2])):
-                if not (reply := self._reply(data[2:end])):
+                if not (reply := await self._turns.take(partial(self._reply, data[2:end]))):
                     return
                 data, replies = data[end:], replies + len(reply).to_bytes(2) + reply
             await loop.sock_sendall(client, replies)
-            await streams.readable(client)  # Other tasks run first, however fast it asks.
 
     def _reply(self, query: bytes) -> bytes:
         labels, at = [], 12

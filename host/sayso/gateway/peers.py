@@ -13,6 +13,7 @@ import h11
 
 from sayso.gateway import splice, streams
 from sayso.gateway.tally import Traffic
+from sayso.gateway.turns import Turns
 
 T = TypeVar("T")
 _PIECE_BYTES = 256 * 1024
@@ -25,25 +26,26 @@ _HANDSHAKE_SECONDS = 60
 class Peer:
     """The client or the server, as the gateway talks to it. It owns its socket."""
 
-    def __init__(self, role: Any, end: socket.socket) -> None:
+    def __init__(self, role: Any, end: socket.socket, turns: Turns) -> None:
         self.http = h11.Connection(role, _MOST_HEAD_BYTES)
         self.traffic = Traffic()
         """Where its bytes are counted."""
         self.end = end
+        self.turns = turns
         self._left = 0
         """How much of its body is still to come, if it stated a length."""
         self._spliced = False
         """Whether the end of its body went by unseen by `http`."""
 
     @classmethod
-    async def of_client(cls, end: socket.socket, tls: ssl.SSLContext | None) -> Self:
+    async def of_client(cls, end: socket.socket, turns: Turns, tls: ssl.SSLContext | None) -> Self:
         """Take over the confined code's connection."""
-        return await cls(h11.SERVER, end)._secured(tls, server_side=True)
+        return await cls(h11.SERVER, end, turns)._secured(tls, server_side=True)
 
     @classmethod
-    async def of_server(cls, end: socket.socket, tls: ssl.SSLContext | None, host: str) -> Self:
+    async def of_server(cls, end: socket.socket, turns: Turns, tls: ssl.SSLContext | None, host: str) -> Self:
         """Take over the connection onward. With `tls`, the server must prove that it is `host`."""
-        return await cls(h11.CLIENT, end)._secured(tls, server_hostname=host)
+        return await cls(h11.CLIENT, end, turns)._secured(tls, server_hostname=host)
 
     async def _secured(self, tls: ssl.SSLContext | None, **options: Any) -> Self:
         if tls:
@@ -80,11 +82,8 @@ class Peer:
 
     async def event(self) -> Any:
         """What it says next."""
-        if (event := self.http.next_event()) is not h11.NEED_DATA:
-            await asyncio.sleep(0)  # One piece can hold thousands of events.
-        while event is h11.NEED_DATA:
+        while (event := await self.turns.take(self.http.next_event)) is h11.NEED_DATA:
             self.http.receive_data(await self.receive())
-            event = self.http.next_event()
         if isinstance(event, h11.Request | h11.Response):
             stated = dict(event.headers)
             unframed = b"transfer-encoding" in stated or b"upgrade" in stated
@@ -120,8 +119,7 @@ class Peer:
         await self.send(self.http.send(event) or b"")
 
     async def receive(self) -> bytes:
-        """Its next bytes, or none at the end. Other tasks run first, however fast it sends."""
-        await asyncio.sleep(0)
+        """Its next bytes, or none at the end."""
         data = await self._when_ready(self._read, streams.readable)
         self.traffic.received += len(data)
         return data

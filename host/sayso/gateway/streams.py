@@ -5,7 +5,10 @@ import contextlib
 import socket
 import struct
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any, TypeVar
+
+from sayso.gateway.turns import Turns
 
 T = TypeVar("T")
 MOST_PEEKED = 32 * 1024
@@ -31,7 +34,7 @@ def has_left(client: socket.socket) -> bool:
     return _state(client) == _CLOSED
 
 
-async def peek(end: socket.socket, understand: Callable[[bytes], T | None]) -> T | None:
+async def peek(end: socket.socket, understand: Callable[[bytes], T | None], turns: Turns | None = None) -> T | None:
     """What `understand` makes of the stream's beginning, which stays unread. None if that ends, or is too long."""
     pause = 0.001
     while True:
@@ -41,8 +44,10 @@ async def peek(end: socket.socket, understand: Callable[[bytes], T | None]) -> T
         except BlockingIOError:
             await readable(end)
             continue
-        meaning = understand(data) if data else None
-        if meaning is not None or ended or len(data) in (0, MOST_PEEKED):
+        if not data:
+            return None
+        meaning = await turns.take(partial(understand, data)) if turns else understand(data)
+        if meaning is not None or ended or len(data) == MOST_PEEKED:
             return meaning
         await asyncio.sleep(pause)  # It stays readable, so there is nothing to wait for.
         pause = min(2 * pause, WATCH_SECONDS)

@@ -2,12 +2,16 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from wsproto.frame_protocol import FrameProtocol, Opcode
 
 from sayso.gateway.echoes import Replacer, Replacing
 from sayso.gateway.peers import Peer
 from sayso.gateway.streams import together
+
+_MASKED_BYTES = 8 * 1024
+"""In one turn. They can be thousands of frames."""
 
 
 async def carry(client: Peer, server: Peer, masker: Replacer | None) -> None:
@@ -20,9 +24,12 @@ async def carry(client: Peer, server: Peer, masker: Replacer | None) -> None:
 
 
 async def _pass(source: Peer, sink: Peer, change: Callable[[bytes], bytes]) -> None:
-    await sink.send(change(source.http.trailing_data[0]))
-    while data := await source.receive():
-        await sink.send(change(data))
+    data = source.http.trailing_data[0] or await source.receive()
+    while data:
+        size = len(data) if change is bytes else _MASKED_BYTES
+        for start in range(0, len(data), size):
+            await sink.send(await source.turns.take(partial(change, data[start : start + size])))
+        data = await source.receive()
 
 
 class _Masking:
