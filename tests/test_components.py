@@ -75,6 +75,8 @@ async def test_a_session_replaces_a_part_only_while_idle(session):
         "history",
         "extensions",
         "git",
+        "undo",
+        "cleanup",
     }
     async with session.turn():
         with pytest.raises(SaysoError) as caught:

@@ -11,7 +11,7 @@ from sayso.values.tool import Tool
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Value
 
-Kind = Literal["model", "tools", "prompt", "history", "extensions", "git"]
+Kind = Literal["model", "tools", "prompt", "history", "extensions", "git", "undo", "cleanup"]
 
 
 async def _nothing() -> None:

@@ -24,7 +24,7 @@ class Routine:
         self._timer: asyncio.TimerHandle | None = None
         self._pass: asyncio.Future[None] | None = None
 
-    def start(self) -> None:
+    async def start(self) -> None:
         self._timer = asyncio.get_running_loop().call_later(_FIRST_SECONDS, self._begin)
 
     async def close(self) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sayso.agent.components import Component, require_distinct
 from sayso.agent.system import system_prompt
+from sayso.cleanup.routine import Routine
 from sayso.coding import CodingTools, Instructions
 from sayso.coding.jobs import Jobs
 from sayso.config.always import save_grants
@@ -24,6 +25,7 @@ from sayso.library.kept import KeptExtensions
 from sayso.sandbox import Sandbox
 from sayso.session.models import Models
 from sayso.session.own_tools import as_tool
+from sayso.undo.undo import Undo
 from sayso.values.updates import Emit, Person
 from sayso_approvals.lifecycle import target_of
 from sayso_approvals.receipts import Launch
@@ -121,6 +123,17 @@ def coding(scope: Scope, settings: Settings, jobs: Jobs, instructions: Instructi
         ),
         Component("instructions", "prompt", needs=("system-prompt", "coding-tools"), prompt=prompt),
     ]
+
+
+def cleanup(settings: Settings) -> Component:
+    """Keeps the cache within its size. It ends last, when the others have let go of what they held there."""
+    routine = Routine(settings.home, settings.storage.max_bytes)
+    return Component("cleanup", "cleanup", start=routine.start, dispose=routine.close)
+
+
+def undo(part: Undo) -> Component:
+    """Takes snapshots. It ends after git's last look, so that its own sees what that put back."""
+    return Component("undo", "undo", start=part.start, dispose=part.close)
 
 
 def git(part: Git) -> Component:

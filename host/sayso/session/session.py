@@ -16,7 +16,6 @@ from sayso.agent.components import Components
 from sayso.agent.loop import Agent, context_used
 from sayso.agent.run import HostRun, Run
 from sayso.agent.turn import HostTurn, Turn, aborted
-from sayso.cleanup.routine import Routine
 from sayso.coding import Instructions
 from sayso.coding.jobs import Jobs
 from sayso.config.settings import Settings, load_settings
@@ -80,7 +79,6 @@ class Session:
         self._turn_task: asyncio.Task[Any] | None = None
         self._entered = False
         self._folders = ExitStack()
-        self._cleaning = Routine(settings.home, settings.storage.max_bytes)
         approvals, own = parse_approvals(approve), parts.own_tools(tools)
         self._models = Models(settings, model)
         self._opened = open_journal(self._store, workspace, resume=resume, fork=fork, memory=in_memory)
@@ -100,7 +98,8 @@ class Session:
             self._gate = Gate(journal, core.running.manifests, core.running.stop_failed)
             self._undo = Undo(scope, self._gate, settings.storage, core.running.uses)
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
-            self._components = Components([parts.git(git), *basics, history, parts.extensions(scope, core, kept)])
+            on_disk = [parts.cleanup(settings), parts.undo(self._undo), parts.git(git)]
+            self._components = Components([*on_disk, *basics, history, parts.extensions(scope, core, kept)])
         except BaseException:
             journal.close()
             raise
@@ -207,7 +206,6 @@ class Session:
             for note in (*self._opened.notes, *self._models.notes, *lost):
                 self._emit(Notice(message=note))
             await asyncio.to_thread(sweep_scratch, self._store, self.id)
-            await self._undo.start()
             await self._components.start()
             self._gate.admitting = True
             async with self._gate.command():
@@ -216,7 +214,6 @@ class Session:
                     await self._core.ahead.resume()
             if self._inbox:
                 await self._inbox.start()
-            self._cleaning.start()
         except BaseException:
             await self.close()
             raise
@@ -235,10 +232,8 @@ class Session:
         async with AsyncExitStack() as steps:  # In reverse order.
             steps.callback(self._folders.close)
             steps.callback(journal.close)
-            steps.push_async_callback(self._cleaning.close)
             if self._entered:  # Otherwise what a crash left is not repaired yet, and must not be signed.
                 steps.callback(lambda: None if journal.needs_repair else journal.seal())
-            steps.push_async_callback(self._undo.close)
             steps.push_async_callback(self._components.dispose)
             steps.push_async_callback(gate.drained)
             steps.callback(self.abort)

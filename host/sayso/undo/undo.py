@@ -36,10 +36,14 @@ class Undo:
     async def start(self) -> None:
         """Begin to watch, unless the session is in memory and so leaves nothing on disk."""
         if self._scope.journal.storage.path:
-            self._scope.watchers.insert(0, self._watch)
+            self._scope.watchers.append(self._watch)
             self._gate.on_leaving.append(self._rest)
             if any(self._folder.glob(f"{self._scope.journal.session}.*")):
-                await self._recorder.recover()
+                try:
+                    await self._recorder.recover()
+                except BaseException:  # A part that has not started is not disposed of.
+                    await self.close()
+                    raise
 
     async def close(self) -> None:
         if "_recorder" in vars(self):
