@@ -86,6 +86,21 @@ async def test_guarantee_4_a_job_leaves_no_order_for_git(person, open_session, w
     assert "were put back" in await heard(session)
 
 
+async def test_what_a_job_planted_is_told_between_two_steps_and_once(person, open_session, workspace, model, bash):
+    person.repository(workspace)
+
+    async def wait():
+        """Until the job's order has been put back."""
+        (workspace / "go").touch()
+        await soon(lambda: restored(session))
+
+    session = await open_session(tools=[wait])
+    await bash(session, f"until [ -e go ]; do sleep 0.05; done; {person.order}; sleep 60", background=True)
+    await outcomes(session, call("wait"))
+    assert ".git/config (core.fsmonitor)" in model.request.messages[-1].text
+    assert not await heard(session)
+
+
 async def test_a_change_right_after_an_extensions_call_is_the_persons(person, open_session, workspace):
     person.repository(workspace)
     session = await open_session()

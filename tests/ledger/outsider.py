@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 CLOSING = b'{"type":"export"'
 SINCE_2 = ("session/upgraded", "session/key-changed", "session/refusals", "program/started")
-SINCE_2 += ("job/started", "job/ended", "git/restored", "message/news")
+SINCE_2 += ("job/started", "job/ended", "git/restored")
 SINCE_2 += ("workspace/changed", "workspace/undone", "workspace/redone")
 NETWORK = ("network/reached", "network/traffic")
 USES = (*NETWORK, "model/used", "extension/blocked", "model/chosen", "message/withdrawn", "file/seen")

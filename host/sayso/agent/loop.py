@@ -77,7 +77,7 @@ class Agent:
             if reply.calls:
                 await turn.calls.run(reply.calls, turn.offered, replied.seq)
                 await _heed_abort()
-                turn.tell_of_jobs()
+                turn.tell_news()
             if not self._deliver("steering") and not reply.calls and not self._deliver("follow-up"):
                 return reply
         hint = "Say “go on” to continue, or raise max_steps."

@@ -13,6 +13,7 @@ from sayso.extensions.runtime.hooks import Hooks
 from sayso.extensions.scope import Scope
 from sayso.extensions.teaching import briefing, reported
 from sayso.ledger import events as e
+from sayso.ledger import news
 from sayso.ledger.gate import Gate
 from sayso.ledger.repair import turn_ending
 from sayso.values.messages import ToolResult, ToolSpec
@@ -127,13 +128,10 @@ class HostTurn:
         constraints = "\n".join(["# Constraints\nThe person has set these. They hold until revoked.", *rules])
         self.instructions = self.system = "\n\n".join([self._components.prompt(), *([constraints] if rules else [])])
         self.reports = reported(report for each in state.reports.values() for report in each)
-        news = [briefing(state.unheard), *state.news, state.steps.briefing()]
-        self.briefing = "\n".join(filter(None, [*news, self.reports]))
+        self.briefing = "\n".join(filter(None, [briefing(state.unheard), self._news(), self.reports]))
         self.number = state.turn + 1
         events: list[Event] = [e.TurnStarted(turn=self.number)]
         events += [e.Briefed(turn=self.number, text=self.briefing)] if self.briefing else []
-        events += (ended := state.jobs.briefing(self.number))
-        self.briefing = "\n".join(filter(None, [self.briefing, *(each.text for each in ended)]))
         events += [] if prompt is None else [e.Prompted(turn=self.number, text=prompt, origin=origin)]
         for event in events:
             journal.record(event, sync=event is events[-1])
@@ -147,10 +145,14 @@ class HostTurn:
         if added := await self.hooks.turn_start(self.number, prompt):
             self.instructions = f"{self.system}\n\n{added}"
 
-    def tell_of_jobs(self) -> None:
-        """Between two steps: tell the model of the jobs that have ended meanwhile."""
-        for event in self._journal.state.jobs.briefing(self.number):
-            self._journal.record(event, sync=False)
+    def tell_news(self) -> None:
+        """Between two steps: tell the model what has happened meanwhile, such as the end of a job."""
+        if text := self._news():
+            self._journal.record(e.Briefed(turn=self.number, text=text, news_only=True), sync=False)
+
+    def _news(self) -> str:
+        state = self._journal.state
+        return news.briefing(state.news, state.jobs, state.header.workspace)
 
     def _collect(self, event: Event) -> None:
         if isinstance(event, r.Receipt):

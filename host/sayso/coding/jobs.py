@@ -106,7 +106,8 @@ class Jobs:
         log = self._log
         for id in [id for id in log.started if id not in log.ended]:
             self._record(e.JobEnded(job=id, cause="lost", detail=_ENDINGS["lost"]))
-        if lost := [log.name(id) for id in log.unheard if log.ended[id].cause in ("closed", "lost")]:
+        unheard = (end for end in log.ended.values() if end in self._scope.journal.state.news)
+        if lost := [log.name(end.job) for end in unheard if end.cause in ("closed", "lost")]:
             self._scope.tell(f"These background jobs were lost, and are not running: {inert(', '.join(lost))}")
 
     async def close(self) -> None:

@@ -12,7 +12,7 @@ _NEIGHBOUR_SHARE = 16
 _QUIET = (
     *("session", "session/titled", "session/upgraded", "seal", "turn/started", "queue/added", "model/request"),
     *("prompt/stored", "tools/stored", "source/stored", "extension/intent-scheduled", "network/traffic"),
-    *("file/seen", "message/news"),
+    "file/seen",
 )
 _TEXT = "coalesce((SELECT text FROM texts WHERE id = e.id), '')"
 # A turn's end has a text only if the turn failed. A checkpoint with no call behind it is the person's own.

@@ -43,7 +43,7 @@ def words(event: Event, *, echoes: bool = True) -> str:
     They are left out of the index, or each search would find itself, and then all that earlier searches found.
     """
     match event:
-        case e.Prompted() | e.Briefed() | e.Queued() | e.News():
+        case e.Prompted() | e.Briefed() | e.Queued():
             return event.text
         case e.PromptStored() | e.PromptAdded() | e.SourceStored():
             return event.text

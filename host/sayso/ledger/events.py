@@ -123,13 +123,13 @@ class Prompted(Event):
 
 
 class Briefed(Event):
-    """The model was told what the receipts since its last turn say, or else that these `jobs` have ended."""
+    """The model was told what the receipts since its last turn say, and the host's news; or `news_only`."""
 
     __traits__ = Trait.LASTING | Trait.FORKED
     type: Literal["message/briefing"] = "message/briefing"
     turn: int
     text: str
-    jobs: tuple[str, ...] | None = None
+    news_only: bool | None = None
 
 
 class Queued(Event):
@@ -363,7 +363,10 @@ class JobEnded(Event):
 
 
 class GitRestored(Event):
-    """A change to git's hooks or settings was put back, and is `kept` elsewhere. With a `problem` that failed."""
+    """A change to git's hooks or settings was put back, and is `kept` elsewhere. With a `problem` that failed.
+
+    Unless the model has `heard` of it in a call's result, a briefing tells it.
+    """
 
     __since__ = 2
     type: Literal["git/restored"] = "git/restored"
@@ -373,14 +376,7 @@ class GitRestored(Event):
     keys: tuple[str, ...] = ()
     kept: str | None = None
     problem: str | None = None
-
-
-class News(Event):
-    """Something that the host did outside any call, of which the model is told with its next turn."""
-
-    __since__ = 2
-    type: Literal["message/news"] = "message/news"
-    text: str
+    heard: bool = False
 
 
 class Compacted(Event):

@@ -129,8 +129,8 @@ class State:
         """The receipts that the model has not been told about. It sees those of a turn in its tool results."""
         self.reports: dict[str, deque[e.PowerUsed]] = {}
         """Each extension's latest few reports that the model has not been given."""
-        self.news: deque[str] = deque(maxlen=MOST_REPORTS)
-        """The same of the host's own."""
+        self.news: list[Event] = []
+        """What else has happened outside its calls, and it has not been told."""
         self.jobs = JobLog()
         self.steps = Steps()
         self.sealed = 0
@@ -203,15 +203,18 @@ class State:
                 self.files[event.path] = event.version
             case e.Titled():
                 self.title = event.title
-            case e.Briefed(jobs=None):
-                self.unheard.clear()
-                self.reports.clear()
+            case e.Briefed():
                 self.news.clear()
-                self.steps.untold.clear()
-            case e.News() if event.text not in self.news:
-                self.news.append(event.text)
-            case e.WorkspaceChanged() | e.Undone() | e.Redone():
+                if not event.news_only:
+                    self.unheard.clear()
+                    self.reports.clear()
+            case e.JobEnded(heard=False) | e.GitRestored(heard=False):
+                self.news.append(event)
+            case e.WorkspaceChanged():
                 self.steps.apply(event)
+            case e.Undone() | e.Redone():
+                self.steps.apply(event)
+                self.news += [event] if event.files else []
             case e.PowerUsed(power=e.REPORT):
                 self.reports.setdefault(event.extension, deque(maxlen=MOST_REPORTS)).append(event)
             case e.Upgraded():

@@ -36,18 +36,14 @@ class Steps:
         """By name, in the order in which they began."""
         self.redoable: dict[str, Step] = {}
         """In the order in which they were undone."""
-        self.untold: list[e.Undone | e.Redone] = []
-        """What the model has not heard of."""
 
     def apply(self, event: e.WorkspaceChanged | e.Undone | e.Redone) -> None:
-        """Fold in one event. A fork hears of its parent's undos, and has none of their steps."""
+        """Fold in one event. A fork has its parent's undos as news, and none of their steps."""
         if isinstance(event, e.WorkspaceChanged):
             changed = self.all.setdefault(event.step, Step(event.step))
             changed.spans.append(Span(bytes.fromhex(event.before), bytes.fromhex(event.after), event.until))
             changed.undone = False
             return
-        if event.files:
-            self.untold.append(event)
         if step := self.all.get(event.step):
             self.redoable.pop(step.name, None)
             if isinstance(event, e.Undone):
@@ -58,16 +54,6 @@ class Steps:
                 step.undoing, step.undone = [], False
             else:
                 self.redoable[step.name] = step
-
-    def briefing(self) -> str:
-        """The undos since the last turn, in words for the model."""
-        lines = []
-        for event in self.untold:
-            verb = "undid" if isinstance(event, e.Undone) else "redid"
-            more = f" and {event.files - len(event.paths)} more" * (event.files > len(event.paths))
-            what = f"{'some of ' * (not event.finished)}the changes to files of {describe(event.step)}"
-            lines.append(f"[sayso] The person {verb} {what}: {', '.join(event.paths)}{more}.")
-        return "\n".join([*lines, "Read those files again before you rely on them."]) if lines else ""
 
 
 def is_background(step: str) -> bool:
