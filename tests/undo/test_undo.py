@@ -314,3 +314,18 @@ async def test_guarantee_4_undo_restores_modes_that_lock_an_ordinary_user_out(ag
     await agent.do("chmod 0 closed dark; echo new > fixed/g; chmod 500 fixed; chmod 700 gone; rm -r gone")
     assert not left(await agent.type("/undo"))
     assert picture() == before
+
+
+async def test_a_file_that_is_written_twice_while_an_extension_may_write_goes_back_to_before_both(agent, sh):
+    sh("echo mine > f")
+    await install(agent, "idle", extension('prompt("idle", "Idle.")', write=["."]))
+    await agent.do("true", call("write", path="f", content="one"), call("write", path="f", content="two"))
+    await agent.type("/undo")
+    assert sh("cat f") == "mine\n"
+
+
+async def test_the_diff_counts_what_an_undo_would_and_names_a_single_file(agent, sh):
+    sh("echo built > .gitignore")
+    await agent.do("echo a > a; echo b > b; mkdir built")
+    for line, said in {"/diff": "2 files", "/diff a": "a", "/diff c": "Nothing at c"}.items():
+        assert (await agent.type(line)).message.startswith(f"{said} changed in turn 1.")

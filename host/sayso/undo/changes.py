@@ -40,6 +40,8 @@ Changes = dict[str, Change]
 def changes_of(objects: Objects, spans: Iterable[Span]) -> Changes:
     """What these spans changed together. Where the person edited a file between two, that edit is its `before`."""
     changes: Changes = {}
+    # Spans overlap: a file tool's lies inside one of the whole workspace, and a resume may close one a second time.
+    passed: dict[str, list[Entry | None]] = {}
     for span in spans:
         found = dict(_differences(objects, span.before, span.after, ""))
         # What was only renamed has no other copy, so deleting it under its new name would lose it.
@@ -55,10 +57,11 @@ def changes_of(objects: Objects, spans: Iterable[Span]) -> Changes:
             elif span.until and after and not after.is_folder and after.ctime > span.until:
                 doubt = "it changed after the session was cut short"
             change, earlier = Change(before, after, doubt), changes.get(path)
-            if earlier and same(earlier.after, before):
+            if earlier and any(same(state, before) for state in passed[path]):
                 changes[path] = Change(earlier.before, after, doubt or earlier.doubt)
+                passed[path].append(after)
             elif not (earlier and change.beyond_undo):  # A file tool's span covers even an ignored file.
-                changes[path] = change
+                changes[path], passed[path] = change, [before, after]
     shown = (it for it in changes.items() if not (same(*it[1][:2]) or _is_hidden(it[1])))
     return dict(sorted(shown, key=lambda it: it[0].split("/")))
 
