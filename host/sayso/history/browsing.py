@@ -15,10 +15,11 @@ _QUIET = (
     "file/seen",
 )
 _TEXT = "coalesce((SELECT text FROM texts WHERE id = e.id), '')"
+_TOLD = " OR ".join(f"{_TEXT} GLOB '* used {power}: *'" for power in ("tool_output", "http", "run"))
 # A turn's end has a text only if the turn failed. A checkpoint with no call behind it is the person's own.
 _IN_CHAT = f"""e.kept IS NULL AND e.type NOT IN {_QUIET} AND CASE e.type
     WHEN 'turn/ended' THEN {_TEXT} != ''
-    WHEN 'broker/used' THEN {_TEXT} GLOB '* used tool_output: *'
+    WHEN 'broker/used' THEN {_TOLD}
     WHEN 'tool/started' THEN NOT EXISTS (SELECT 1 FROM links WHERE id = e.id AND relation = 'call')
     ELSE TRUE END"""
 

@@ -8,6 +8,7 @@ from typing import Any
 from sayso.history.queries import Role
 from sayso.ledger import events as e
 from sayso.ledger.audit import network, spending
+from sayso.ledger.steps import describe
 from sayso.values.messages import ToolCall
 from sayso_approvals import receipts as r
 from sayso_approvals.record import Event
@@ -119,8 +120,9 @@ def _bookkeeping(event: Event) -> str:
 
 def _files(event: e.OfWorkspace) -> str:
     deed = {"workspace/undone": "was undone in", "workspace/redone": "was redone in"}.get(event.type, "changed")
+    files = f"{event.files:,} file{'s' * (event.files != 1)}"
     rest = ", …" * (event.files > len(event.paths)) + " (cut short)" * (vars(event).get("finished") is False)
-    return f"step {event.step} {deed} {event.files:,} file{'s' * (event.files != 1)}: {', '.join(event.paths)}{rest}"
+    return f"{describe(event.step)} {deed} {files}: {', '.join(event.paths)}{rest}"
 
 
 def _call(call: ToolCall, echoes: bool) -> str:
