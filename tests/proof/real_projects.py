@@ -2,6 +2,7 @@
 
 Each runs in the installed command, with a mount namespace and with none. The person has granted one index, served on
 loopback, and the variables that name it. It needs git, curl, make, a C compiler, and Node.js with npm.
+Cargo, Maven, uv and CMake then fetch and build, if they are installed, with the person's own settings granted.
 """
 
 import errno
@@ -9,12 +10,14 @@ import hashlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pyseccomp
 import pytest
@@ -102,10 +105,59 @@ int main(void) {
 }
 PROJECTS = {
     "python": (PYTHON, *PYTHON_STEPS),
-    "node": (NODE, "npm install --no-audit --no-update-notifier", "npm test", "npm start"),
+    "node": (NODE, "npm install --no-audit", "npm test", "npm start"),
     "c": (C, "make vendor/leaf.h", "make -j2 test", "build/serve"),
     "subfolder of a worktree": (PYTHON, *PYTHON_STEPS),
 }
+POM = "<project><modelVersion>4.0.0</modelVersion>{}<artifactId>{}</artifactId><packaging>pom</packaging></project>"
+LEAF = "<groupId>test</groupId><version>1.0</version>"
+# The person's file of settings, in which INDEX stands for the index; the project; and the command.
+TOOLCHAINS = {
+    "cargo": (
+        {".cargo/config.toml": '[source]\ncrates-io.replace-with = "own"\nown.registry = "sparse+INDEX/cargo/"'},
+        {
+            "Cargo.toml": '[package]\nname = "app"\nversion = "0.1.0"\n[dependencies]\nleaf = "1"',
+            "src/lib.rs": 'extern crate leaf;\n#[test] fn it() { assert_eq!(leaf::V, "1.0") }',
+        },
+        "cargo test --lib",
+    ),
+    "mvn": (
+        {
+            ".m2/settings.xml": "<settings><mirrors><mirror><id>own</id><mirrorOf>*</mirrorOf><url>INDEX/maven</url>"
+            "</mirror></mirrors></settings>"
+        },
+        {"pom.xml": POM.format(f"<parent>{LEAF}<artifactId>leaf</artifactId></parent>", "app")},
+        "mvn -B validate",
+    ),
+    "uv": (
+        {".config/uv/uv.toml": 'python-downloads = "never"\n[[index]]\nurl = "INDEX/simple"\ndefault = true'},
+        {"pyproject.toml": '[project]\nname = "app"\nversion = "1"\ndependencies = ["leaf"]'},
+        f"uv run --python {os.path.realpath(sys.executable)} python -c 'import leaf'",
+    ),
+    "cmake": (
+        {},
+        {
+            "CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_executable(app app.c)\n"
+            "enable_testing()\nadd_test(it app)",
+            "app.c": "int main(void) { return 0; }",
+        },
+        "cmake -B build && cmake --build build && ctest --test-dir build --no-tests=error",
+    ),
+}
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def pack(file, top, files):
+    with tarfile.open(file, "w:gz") as archive:
+        for name, text in files.items():
+            (entry := tarfile.TarInfo(f"{top}/{name}")).size = len(text)
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return file.read_bytes()
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -115,7 +167,7 @@ class Quiet(SimpleHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def index(tmp_path_factory):
-    """The address of an index for pip, a registry for npm, and an archive for make."""
+    """The address of an index for pip, registries for npm, Cargo and Maven, and an archive for make."""
     folder = tmp_path_factory.mktemp("index")
     build_wheel(folder / "simple/leaf", "leaf")
     needs = ("pluggy", "iniconfig", "packaging", "pygments")
@@ -123,15 +175,20 @@ def index(tmp_path_factory):
         repack(folder / "simple" / name, name, requires=needs if name == "pytest" else ())
     about = {"name": "leaf", "version": "1.0.0"}
     files = {"package.json": json.dumps(about), "index.js": 'module.exports = "1.0";', "leaf.h": '#define LEAF "1.0"\n'}
-    with tarfile.open(folder / "leaf.tgz", "w:gz") as archive:
-        for name, text in files.items():
-            (entry := tarfile.TarInfo(f"package/{name}")).size = len(text)
-            archive.addfile(entry, io.BytesIO(text.encode()))
+    tarball = pack(folder / "leaf.tgz", "package", files)
+    files = {
+        "Cargo.toml": '[package]\nname = "leaf"\nversion = "1.0.0"',
+        "src/lib.rs": 'pub const V: &str = "1.0";',
+    }
+    checksum = hashlib.sha256(pack(folder / "leaf.crate", "leaf-1.0.0", files)).hexdigest()
+    crate = {"name": "leaf", "vers": "1.0.0", "deps": [], "features": {}, "cksum": checksum}
+    write(folder, {"cargo/le/af/leaf": json.dumps(crate), "maven/test/leaf/1.0/leaf-1.0.pom": POM.format(LEAF, "leaf")})
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=folder)) as server:
         url = f"http://127.0.0.1:{server.server_port}"
-        dist = {"tarball": f"{url}/leaf.tgz", "shasum": hashlib.sha1((folder / "leaf.tgz").read_bytes()).hexdigest()}
+        dist = {"tarball": f"{url}/leaf.tgz", "shasum": hashlib.sha1(tarball).hexdigest()}
         versions = {"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": about | {"dist": dist}}}
         (folder / "leaf").write_text(json.dumps(about | versions))
+        (folder / "cargo/config.json").write_text(json.dumps({"dl": url + "/{crate}.crate"}))
         threading.Thread(target=server.serve_forever).start()
         yield url
         server.shutdown()
@@ -154,6 +211,8 @@ def person(tmp_path, monkeypatch, index, sayso_home):
     (home := tmp_path / "person").mkdir()
     for name in [name for name in os.environ if name.lower().startswith(("git_", "xdg_", "pip_", "npm_", "node_"))]:
         monkeypatch.delenv(name)
+    if (rustup := Path.home() / ".rustup").is_dir() and "RUSTUP_HOME" not in os.environ:
+        monkeypatch.setenv("RUSTUP_HOME", str(rustup))
     (home / ".gitconfig").write_text("[user]\nname = Ada\nemail = ada@example.com\n")
     variables = {
         "HOME": home,
@@ -181,9 +240,7 @@ def test_a_model_installs_tests_serves_and_commits(sayso, server, person, worksp
         pytest.skip(view.refusal())
     files, install, test, serve = PROJECTS[kind]
     below = "packages/app" if "worktree" in kind else "."
-    for name, text in {".gitignore": ".env\n.venv\n__pycache__\nnode_modules\nvendor\nbuild\n", **files}.items():
-        (workspace / below / name).parent.mkdir(parents=True, exist_ok=True)
-        (workspace / below / name).write_text(text)
+    write(workspace / below, {".gitignore": ".env\n.venv\n__pycache__\nnode_modules\nvendor\nbuild\n", **files})
     for step in (("init",), ("add", "."), ("commit", "-m", "Begin")):
         git(workspace, *step)
     if "worktree" in kind:
@@ -218,6 +275,30 @@ def test_a_model_installs_tests_serves_and_commits(sayso, server, person, worksp
     assert not events(script.ledger, "policy/decided")
     assert git(sayso.workspace, "log", "-1", "--format=%an: %s") == "Ada: Say that it serves\n"
     assert git(sayso.workspace, "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("mounts", [True, False], ids=["namespace", "no namespace"])
+@pytest.mark.parametrize("program", TOOLCHAINS)
+def test_a_toolchain_fetches_and_builds(sayso, server, person, index, sayso_home, monkeypatch, program, mounts):
+    monkeypatch.setenv("PATH", os.pathsep.join([os.environ["PATH"], str(sayso.folder)]))  # uv lies there.
+    if not shutil.which(program) or (mounts and view.refusal()):
+        pytest.skip(f"{program} is not installed, or there is no mount namespace")
+    settings, files, command = TOOLCHAINS[program]
+    write(Path.home(), {name: text.replace("INDEX", index) for name, text in settings.items()})
+    write(sayso.workspace, files)
+    with (sayso_home / "config.toml").open("a") as config:
+        config.write(f"\nread = {json.dumps([f'~/{name}' for name in settings])}")
+    if not mounts:
+        sayso.options["preexec_fn"] = refuse_namespaces
+
+    server.add(call("bash", command=command, timeout=300), "Done.")
+    script = sayso.script(server=server)
+    script.ok("Build it.")
+    assert script.close() == 0
+
+    [result] = script.of_type("tool_result")
+    assert not result.get("code") and "[Sandbox" not in result["text"] and "[Network" not in result["text"], result
+    assert any(sayso_home.glob("shell-caches/**/leaf*")) == bool(settings), "what was fetched is there next time"
 
 
 def test_the_doctor_says_when_there_is_no_namespace(sayso):
