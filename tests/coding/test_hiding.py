@@ -181,3 +181,10 @@ async def test_guarantee_4_what_is_hidden_is_closed_to_a_worker_and_its_programs
     if namespace:
         assert "Permission denied" in await do("repr(ctx.run(['cat', 'api/.env']))")
         assert await do("open('open').read()") == "hunter2\n"
+
+
+@needs_namespace
+async def test_a_copy_of_the_workspace_is_told_only_of_what_is_hidden(bench, workspace):
+    plant(workspace, ".env")
+    text = (await bench(hide=["**/.env"])("bash", command="cp -r . $TMPDIR/copy; cat .env")).text
+    assert text.count("[Sandbox") == 1 and f"{workspace}/.env is hidden" in text

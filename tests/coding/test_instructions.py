@@ -98,6 +98,12 @@ def test_a_bad_skill_gets_a_warning_and_the_others_load(instructions, skill, dat
         instructions.expand("bad", "")
 
 
+@pytest.mark.parametrize("place", ["setup/skill.md", "SKILL.md"])
+def test_a_misnamed_skill_gets_a_warning(instructions, workspace, skill, place):
+    path = skill().rename(workspace / ".agents/skills" / place)
+    assert instructions.prompt() == ("", [f"{path} is left out: a skill is a file NAME/SKILL.md, in capitals."])
+
+
 @pytest.mark.parametrize("kind", ["key", "hard link", "outside", "pipe", "dangling", "inside"])
 def test_instructions_come_only_from_files_that_read_could_open_without_asking(
     instructions, workspace, home, person, skill, kind

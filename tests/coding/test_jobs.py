@@ -89,12 +89,12 @@ async def test_the_person_lists_reads_and_stops_jobs(session, workspace, monkeyp
     assert (await execute(session, "/jobs")).message == "There are no jobs."
     line = f"trap '' TERM; printf 'up\\033[2J\\n'; sleep 500; : {marker}"
     _, refused, unknown = await outcomes(session, job(line), job("true"), call("job_stop", id="j9"))
-    assert (refused.code, unknown.code) == (Code.LIMIT_EXCEEDED, Code.NOT_FOUND) and "j1" in unknown.text
+    assert (refused.code, unknown.code) == (Code.LIMIT_EXCEEDED, Code.USAGE) and "j1" in unknown.text
     assert (await execute(session, "/jobs")).message == f"j1  Running.  {line}"
     await soon(lambda: session._jobs.latest("j1"))
     assert re.fullmatch(r"up[^\x1b]+2J", (await execute(session, "/jobs j1")).message)
     assert (await failure(execute(session, "/jobs stop"))).code is Code.USAGE
-    await execute(session, "/jobs stop j1")
+    await execute(session, "/jobs stop 1")
     assert not running(marker)
     await outcomes(session, call("job_output", id="j1"))
     assert "Stopped by the person" in told(session)[0]
@@ -105,7 +105,7 @@ async def test_a_job_that_cannot_start_is_a_failed_call(open_session, sayso_home
     (workspace / ".env").write_text("hunter2")
     session = await open_session()
     started, output = await outcomes(session, job("cat .env"), call("job_output", id="j1", wait=60))
-    assert (started.code, output.code) == ((None, None) if namespace else (Code.SANDBOX_UNAVAILABLE, Code.NOT_FOUND))
+    assert (started.code, output.code) == ((None, None) if namespace else (Code.SANDBOX_UNAVAILABLE, Code.USAGE))
     assert "hidden by the person" in output.text if namespace else not events(session.ledger, "job/started")
 
 

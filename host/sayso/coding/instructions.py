@@ -150,6 +150,8 @@ class Instructions:
             for name in names:
                 if _may_exist(path := folder / name / "SKILL.md"):
                     paths.append(path)
+                elif name.lower() == "skill.md" and (name != "SKILL.md" or folder == top):
+                    warnings.append(_left_out(folder / name, "a skill is a file NAME/SKILL.md, in capitals"))
                 elif not name.startswith(".") and name != "node_modules" and os.path.isdir(folder / name):
                     ahead.append(folder / name)
         if ahead:

@@ -173,13 +173,14 @@ class Jobs:
         return job.command.report(unread.finish(), ending, failed=bool(job.end and job.end.status and not job.stopper))
 
     def _find(self, id: str) -> _Job:
+        id = f"j{id}" if id.isdecimal() else id
         if id in self._jobs:
             return self._jobs[id]
         if id in self._log.ended:
             message = f"the job {id} belongs to an earlier run of this session, and its output is gone"
-            raise SaysoError(Code.NOT_FOUND, message, self._log.ended[id].detail)
+            raise SaysoError(Code.USAGE, message, self._log.ended[id].detail)
         hint = f"These are running: {', '.join(self.running)}." if self.running else "None is running."
-        raise SaysoError(Code.NOT_FOUND, f"there is no job {id[:40]!r}", hint)
+        raise SaysoError(Code.USAGE, f"there is no job {id[:40]!r}", hint)
 
     @property
     def _log(self) -> JobLog:

@@ -78,7 +78,7 @@ class Denials:
     def _lack(self, path: Path, name: str, complaint: str) -> Effect | None:
         """What the command lacked here, if the person has it."""
         denied, exists = bool(_DENIED.search(complaint)), os.path.exists(path)
-        if denied and self._grants.is_hidden(path):
+        if denied and exists and self._grants.is_hidden(path):
             return Effect.READ
         if denied and inside(str(path), self._hooks):
             return Effect.WRITE

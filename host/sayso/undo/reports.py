@@ -47,9 +47,10 @@ def of_step(
             else:
                 unshown.append(f"{name} ({what})")
             files.append({"path": mask(path), "change": what, "diff": diff})
-    where = f" at {label(within)}" if within else ""
-    count = len(files) + len(uncovered)
-    lines = [f"{_count(count) if count else 'Nothing'}{where} changed in {describe(step)}."]
+    what = _count(len(files)) if files else "Nothing that is covered" if uncovered else "Nothing"
+    if within:
+        what = label(mask(within)) if list(changes) == [within] and files else f"{what} at {label(mask(within))}"
+    lines = [f"{what} changed in {describe(step)}."]
     lines += _block(f"Too much to show. For one of these: /diff {step} FILE", unshown)
     lines += _block("Not covered:", (f"{_name(path, changes[path], mask)}: {why}" for path, why in uncovered.items()))
     return Report("\n".join(lines), {"step": step, "files": files, "left": _reasons(uncovered, mask)}, tuple(diffs))
