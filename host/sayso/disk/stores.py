@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sayso.disk.home import Home
+from sayso.disk.home import Home, private_folder
 from sayso.disk.scratch import remove_tree
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import check_id, digest
@@ -68,7 +68,8 @@ class Stores:
             raise SaysoError(Code.NOT_FOUND, f"{extension} has no store in this workspace", hint)
         try:
             # Entries first leave the grant, so that a live worker cannot swap a link in while they are deleted.
-            away = Path(tempfile.mkdtemp(dir=self._root, prefix="."))
+            aside = private_folder(self._root / f".{extension}")  # It may hold what a killed `clear` left.
+            away = Path(tempfile.mkdtemp(dir=aside))
             for name in os.listdir(folder):
                 with suppress(FileNotFoundError):
                     try:
@@ -78,4 +79,4 @@ class Stores:
         except OSError as error:
             message = f"the store of {extension} cannot be cleared: {error.strerror}"
             raise SaysoError(Code.FILE_UNREADABLE, message, f"Delete what is in {folder}") from None
-        remove_tree(away)
+        remove_tree(aside)
