@@ -10,6 +10,21 @@ from sayso.ledger import storage
 _STEPS = ("pwrite", "fsync", "ftruncate", "link", "replace", "rename", "unlink", "mkdir")
 
 
+def before_each_step(act):
+    """From now on, this process calls `act` before each of its steps on the disk."""
+
+    def preceded(function):
+        def step(*arguments, **options):
+            act()
+            return function(*arguments, **options)
+
+        return step
+
+    for name in _STEPS:
+        setattr(os, name, preceded(getattr(os, name)))
+    storage._sync = preceded(storage._sync)
+
+
 def killed_at(step, work):
     """Do `work` in a child that gets SIGKILL just before its step with this number. Return whether it got that far."""
     if child := os.fork():
@@ -18,18 +33,8 @@ def killed_at(step, work):
         return bool(status)
     count = itertools.count()
 
-    def fatal(function):
-        def counted(*arguments, **options):
-            if next(count) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return function(*arguments, **options)
-
-        return counted
-
     try:
-        for name in _STEPS:
-            setattr(os, name, fatal(getattr(os, name)))
-        storage._sync = fatal(storage._sync)
+        before_each_step(lambda: next(count) == step and os.kill(os.getpid(), signal.SIGKILL))
         work()
     except BaseException:
         traceback.print_exc()
