@@ -100,9 +100,11 @@ async def test_guarantee_2_a_block_beats_every_approval_until_it_is_lifted(team,
     target = await later.extensions.define("flagged", HELLO)
     assert (await failure(later.extensions.approve(target))).code is Code.BLOCKED
     assert any("it leaks" in warning for warning in later.extensions.review("flagged").warnings)
-    assert not events(later.ledger, "extension/approved", "extension/started")
+    assert not events(later.ledger, "extension/approved", "extension/started") and not later.extensions.waiting()
+    assert "signed r1  blocked" in (await execute(first, "/extension inspect")).message
 
     sayso.run("extension", "unblock", HASH)
+    assert target in later.extensions.waiting()
     await first.extensions.run("signed", "r1")
     assert await first.extensions.call("hello") == "hello"
     assert "is not blocked" in sayso.run("extension", "unblock", HASH, status=1).stderr
@@ -170,7 +172,7 @@ def test_no_reason_spoils_the_list_and_unblock_names_a_shared_one(sayso_home, tm
     shared.write_text(HASH)
     configure(sayso_home, blocked=[shared])
     settings = load_settings(os.environ)
-    for why in ("0" * 64, f" # {'0' * 64}", "#", "\udcff\u2028x"):
+    for why in ("", "0" * 64, f" {'0' * 64}", f" # {'0' * 64}", "#", "\udcff\u2028x"):
         block(settings.home, HASH, why)
         assert [*read_list(sayso_home / "blocked")] == [HASH]
     with pytest.raises(SaysoError, match=f"off your own list, but still blocked in {shared}"):

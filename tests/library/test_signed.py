@@ -186,6 +186,18 @@ async def test_guarantee_2_signatures_approve_no_more_than_a_pin(team, open_sess
     assert words in why_not(await open_session())
 
 
+def test_sign_does_not_promise_a_start_that_no_signature_gives(team, sayso):
+    file = team.put("hello", extension(BODY, read=["."], run=["make"], network=["example.com"]))
+    said = sayso.run("extension", "sign", file, "--key", team.key("ada")).stdout
+    assert "Signatures will not start this" in said and "no further review" not in said
+
+
+async def test_check_says_whether_signatures_count(signed, team, sayso):
+    assert "count here: ada@example.com, bob@example.com." in sayso.run("extension", "check", signed).stdout
+    team.trust("ada", required=2)
+    assert "do not count here: it needs 2 trusted signers" in sayso.run("extension", "check", signed).stdout
+
+
 async def test_signing_again_replaces_ones_own_signature_and_drops_those_of_other_bytes(signed, team):
     again = await team.sign(signed, "ada")
     assert (again.others, again.dropped, sig(signed).read_text().count("BEGIN")) == (1, 0, 2)

@@ -46,10 +46,13 @@ for _each in (wrap, team.sign, team.block, team.unblock):
 @click.argument("file", type=PATH)
 @json_option
 def check(file: Path, as_json: bool) -> None:
-    """Show the review and the hash of a file. None of it runs."""
-    review = context.run(review_file(context.settings(), file))
-    target = review.target
+    """Show the review and the hash of a file, and whether its signatures count. None of it runs."""
+    from sayso.session.signing import standing
+
+    review = context.run(review_file(settings := context.settings(), file))
+    target, signatures = review.target, context.run(standing(settings, file))
     closing = f"To approve exactly this ahead of time, add:\n  --approve {target.extension}@{target.hash}"
+    closing = "\n".join(filter(None, [signatures, closing]))
     report(as_json, review_text(review, closing=closing), {"extension": target.extension, "hash": target.hash})
 
 

@@ -27,13 +27,15 @@ def sign(file: Path, key: Path, as_json: bool) -> None:
 
     unsigned = context.run(prepare(context.settings(), file, key := key.expanduser()))
     target, closing = unsigned.review.target, "Wherever your key is trusted, this will start with no further review."
+    if unsigned.needs_review:
+        closing = "Signatures will not start this, for the reason above. Each session will ask for its own review."
     say(review_text(unsigned.review, closing=closing), err=as_json)
     if sys.stdin.isatty():
         click.confirm("Sign exactly this?", abort=True, err=True)
     signed = unsigned.sign(key)
     lines = [f"Signed {target.extension} with the key {signed.key}. Signatures: {signed.others + 1}."]
     lines += [f"Signatures that were of something else, and are dropped: {signed.dropped}."] * bool(signed.dropped)
-    lines += [f"Commit it with: {', '.join(path.name for path in signed.files)}"]
+    lines += [f"Commit these with it: {', '.join(path.name for path in signed.files)}"]
     data = {"extension": target.extension, "hash": target.hash, "lock": unsigned.review.lock, "key": signed.key}
     report(as_json, "\n".join(lines), data | {"files": [*map(str, signed.files)]})
 

@@ -16,7 +16,7 @@ from sayso.ledger import events as e
 from sayso.ledger.extracts import compact, extract, extracts, is_evidence
 from sayso.ledger.lines import START, Damage, Position, chained, parse
 from sayso.ledger.store import Store
-from sayso.ledger.verify import Verifier
+from sayso.ledger.verify import UnknownKey, Verifier
 from sayso_approvals.approval import Statement
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event, Value
@@ -139,6 +139,9 @@ class ExportFile:
                 else:
                     file.seek(0)
                     self._store.verifier(session, self._trusted).run(file)
+        except UnknownKey as stranger:
+            stranger.hint = "Check the fingerprint with its owner. If the session changed keys, give --key for each."
+            raise
         except OSError as error:
             message = f"cannot read {self._path}: {error.strerror}"
             raise SaysoError(Code.FILE_UNREADABLE, message, "Check the path.") from None

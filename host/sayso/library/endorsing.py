@@ -1,5 +1,6 @@
 """Do the signatures beside a file approve it? Only the person's own configuration says whose count."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -38,8 +39,8 @@ def endorse(scope: Scope, file: Path, source: bytes, manifest: Manifest) -> Term
     verdict = judge(scope, [each for each, difference in stale.items() if not difference])
     others = filter(None, stale.values()) if signatures else [f"{beside(file, 'sig').name} holds no signature"]
     if why := _shortfall(scope, verdict, others):
-        hint = f"Have it signed with: sayso extension sign {file.relative_to(scope.workspace)} --key SSH_KEY"
-        raise SaysoError(Code.NOT_APPROVED, why, hint)
+        hint = f"Have it signed with: sayso extension sign {os.path.relpath(file, scope.workspace)} --key SSH_KEY"
+        raise SaysoError(Code.NOT_APPROVED, why, hint if scope.trust.signers else "")
     return Terms("signatures", signers=verdict.people, lock=lock)
 
 

@@ -16,9 +16,9 @@ from sayso_approvals.transitions import Status
 
 def block(home: Home, hash: str, why: str) -> str:
     """Put a hash on the person's own list, and return it as it is written there."""
-    note = f"{why} (by {account()}, {datetime.now(UTC):%Y-%m-%d})"
+    note = f"{why.strip() or 'no reason given'} (by {account()}, {datetime.now(UTC):%Y-%m-%d})"
     # A reason that begins with a hash would read as two hashes on one line.
-    set_blocked(home, hash := check_hash(hash), f"reason: {note}" if len(why.partition(" ")[0]) >= 64 else note)
+    set_blocked(home, hash := check_hash(hash), f"reason: {note}" if len(note.partition(" ")[0]) >= 64 else note)
     return hash
 
 

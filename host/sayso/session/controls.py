@@ -80,8 +80,8 @@ class Extensions:
         return tuple(views)
 
     def waiting(self) -> tuple[Target, ...]:
-        """The latest revision of each extension, where nobody has decided about it yet."""
-        return tuple(revision.target for revision in self._lifecycle.waiting())
+        """The latest revision of each extension, where nobody has decided about it yet. A block is a decision."""
+        return tuple(each.target for each in self._lifecycle.waiting() if not self._lifecycle.blocked(each.target))
 
     def review(self, extension: str, revision: str | None = None) -> Review:
         """What to read before approving a revision: by default the latest. `approve` holds it to what this shows."""
@@ -239,14 +239,17 @@ class Controls(Extensions):
         """The running revisions, with the manifests that were reviewed."""
         return self._core.running.manifests()
 
-    async def outdated(self) -> set[tuple[str, str]]:
-        """The id and the name of each revision whose approval would start nothing."""
-        found, revisions = set(), self._core.revisions
+    async def hindrances(self) -> dict[tuple[str, str], str]:
+        """By its id and name, what keeps a revision from starting although its status does not show it."""
+        found, revisions = {}, self._core.revisions
         for each in self._lifecycle.revisions(Status.APPROVED, Status.SUSPENDED, Status.RUNNING):
             with contextlib.suppress(SaysoError):  # Its stored source is damaged, which its review would report.
                 await revisions.load(each.target)
                 if self._core.reviews.outdated(each, revisions.subject(each.target)):
-                    found.add((each.target.extension, each.target.revision))
+                    found[each.target.extension, each.target.revision] = "needs a new approval"
+        for each in self._lifecycle.revisions(*Status):
+            if self._lifecycle.blocked(each.target):
+                found[each.target.extension, each.target.revision] = "blocked"
         return found
 
     def undecided(self) -> list[tuple[Target, bool]]:

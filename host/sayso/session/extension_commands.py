@@ -22,12 +22,12 @@ def _named(target: Target) -> JsonObject:
     return {"extension": target.extension, "revision": target.revision, "hash": target.hash}
 
 
-def _listing(views: Sequence[ExtensionView], outdated: set[tuple[str, str]]) -> str:
+def _listing(views: Sequence[ExtensionView], hindrances: Mapping[tuple[str, str], str]) -> str:
     lines = []
     for view in views:
         for each in view.revisions:
             state = {view.running: "running", view.suspended: "approved; was running"}.get(each.revision, each.status)
-            state = "needs a new approval" if (view.id, each.revision) in outdated else state
+            state = hindrances.get((view.id, each.revision), state)
             lines.append((f"{view.id} {each.revision}", state, each.hash))
     if not lines:
         return "This session has no extensions. Ask the model for a tool, or use: /extension define FILE"
@@ -40,7 +40,7 @@ async def _inspect(extensions: Controls, id: str | None = None, revision: str | 
     views = [view for view in extensions.inspect() if id in (None, view.id)]
     data = {"extensions": [view.model_dump(mode="json") for view in views]}
     data |= {"review": to_jsonable_python(review)} if review else {}
-    return Outcome("" if review else _listing(views, await extensions.outdated()), data, review)
+    return Outcome("" if review else _listing(views, await extensions.hindrances()), data, review)
 
 
 async def _define(extensions: Controls, file: str) -> Outcome:

@@ -13,11 +13,12 @@ from sayso.disk.home import Home, private_folder
 from sayso.disk.source_file import read_file
 from sayso.extensions.core import Core
 from sayso.extensions.packages import Lock
+from sayso.extensions.project_code import beyond_the_shell
 from sayso.extensions.receipts import PERSON
 from sayso.extensions.scope import Scope
 from sayso.extensions.shown import ShownReviews
 from sayso.ledger.signers import NAMESPACE, Signature, Statement, key_of, ssh_keygen
-from sayso.library.endorsing import judge
+from sayso.library.endorsing import endorse, judge
 from sayso.library.files import on_disk
 from sayso.library.signature_files import beside, read_lock, read_signatures, signatures_text
 from sayso.library.signed import FOLDER
@@ -44,6 +45,8 @@ class Unsigned:
     review: Review
     lock: Lock | None
     home: Home
+    needs_review: bool
+    """Whether it asks for what no approval ahead of time can give."""
 
     def sign(self, key: Path) -> Signed:
         """Add the person's signature to FILE.sig, in place of an earlier one of the same key."""
@@ -68,8 +71,7 @@ async def prepare(settings: Settings, path: Path, key: Path) -> Unsigned:
     with on_disk():
         key.stat()
     file = Path(os.path.realpath(path.parent), path.name)
-    in_place = file.parent.parts[-2:] == FOLDER.parts and file.suffix == ".py"
-    scope, core = unstored(settings, file.parents[2] if in_place else None)
+    scope, core = unstored(settings, in_place := _workspace_of(file))
     scope.require_out_of_reach(Path(ssh_keygen()))
     extension, source = read_file(file)
     manifest = await core.revisions.examine(extension, source)
@@ -88,7 +90,27 @@ async def prepare(settings: Settings, path: Path, key: Path) -> Unsigned:
     )
     if key.suffix != ".pub" and not scope.out_of_reach(key):
         notes.append("Your key lies in the workspace, where the model can read it, and sign as you.")
-    return Unsigned(file, replace(review, warnings=(*review.warnings, *notes)), lock, settings.home)
+    risk = beyond_the_shell(core.revisions.subject(revision.target), scope.workspace)
+    return Unsigned(file, replace(review, warnings=(*review.warnings, *notes)), lock, settings.home, bool(risk))
+
+
+async def standing(settings: Settings, path: Path) -> str:
+    """Whether the signatures beside a file count on this machine, in words. Nothing if there are none."""
+    file = Path(os.path.realpath(path.parent), path.name)
+    if not os.path.lexists(beside(file, "sig")):
+        return ""
+    scope, core = unstored(settings, _workspace_of(file))
+    extension, source = read_file(file)
+    try:
+        terms = endorse(scope, file, source, await core.revisions.examine(extension, source))
+    except SaysoError as error:
+        return f"Its signatures do not count here: {error.message}."
+    return f"Its signatures count here: {', '.join(each.person for each in terms.signers or ())}."
+
+
+def _workspace_of(file: Path) -> Path | None:
+    """The workspace whose sessions find this file, if it lies where they look."""
+    return file.parents[2] if file.parent.parts[-2:] == FOLDER.parts and file.suffix == ".py" else None
 
 
 async def _signed_lock(
