@@ -38,6 +38,18 @@ def test_the_bounded_keywords_agree_with_the_standard_ones(keywords, value):
     assert (Schema(of(keywords)).problem({"value": value}) is None) == valid
 
 
+@effort(400)
+@given(
+    st.sampled_from(["string", "integer", "number", "boolean", "null", ["string", "null"]]),
+    st.sampled_from([{}, {"description": "A value."}, {"minLength": 2}, {"minimum": 1}, {"enum": ["a", 0]}]),
+    st.sampled_from([{}, {"required": ["value"]}, {"additionalProperties": False}, {"maxProperties": 0}]),
+    st.dictionaries(st.sampled_from(["value", "other"]), st.sampled_from([None, True, 0, 1, 1.0, 1.5, "a", "ab"])),
+)
+def test_plain_arguments_are_judged_as_the_standard_validator_judges_them(kind, limits, whole, arguments):
+    schema = of({"type": kind, **limits}, **whole)
+    assert (Schema(schema).problem(arguments) is None) == Draft202012Validator(schema).is_valid(arguments)
+
+
 @pytest.mark.parametrize(
     ("schema", "value"),
     [

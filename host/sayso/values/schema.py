@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
+from importlib import import_module
 from typing import Any
 
 from sayso.values.portable import stand_ins
@@ -13,22 +14,24 @@ from sayso_approvals.record import JsonObject
 
 _SECONDS = 0.25
 _deadline: ContextVar[float] = ContextVar("deadline")
+_SCALARS = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
+_TYPE_ALONE = {"type", "title", "description", "default"}
+_PROPERTIES_ALONE = _TYPE_ALONE | {"properties", "required", "additionalProperties"}
 
 
 class Schema:
     """One JSON Schema 2020-12. Nothing is coerced, `format` is not asserted, and no reference is fetched."""
 
     def __init__(self, schema: JsonObject) -> None:
-        from referencing import Registry
-
         self._schema = schema
-        self._validator = _validator_class("unevaluated" in str(schema))(schema, registry=Registry())
 
     def problem(self, arguments: JsonObject) -> str | None:
         """Why `arguments` do not fit, if they do not."""
+        if self._plainly_fits(arguments):
+            return None
         if nests_too_deeply(arguments):
             return f"they are nested more than {MAX_NESTING} deep"
-        _deadline.set(time.monotonic() + _SECONDS)
+        self._start_clock()
         try:
             errors = [error for _, error in zip(range(5), self._validator.iter_errors(arguments), strict=False)]
         except (TimeoutError, RecursionError):
@@ -45,15 +48,52 @@ class Schema:
         A name from `portable` becomes the schema's own. `null` for an optional property that cannot be null means
         that it is left out, because some models send every property.
         """
-        _deadline.set(time.monotonic() + _SECONDS)
+        if self._plainly_fits(arguments):
+            return arguments
+        self._start_clock()
         with suppress(Exception):  # Whatever keeps the schema from being applied, `problem` reports.
             arguments = self._meant(arguments, [self._schema])
         return arguments
 
     def typed(self, arguments: JsonObject) -> JsonObject:
         """Arguments that fit, with an `int` for each integer that was spelled like 2.0, as JSON Schema allows."""
+        if self._plainly_fits(arguments):
+            return arguments
         typed: JsonObject = self._with_integers(arguments, [self._schema])
         return typed
+
+    def _plainly_fits(self, arguments: JsonObject) -> bool:
+        """Many calls give scalars to properties that ask only for a type. Those need no validator, nor its import."""
+        types = self._plain_types
+        if types is None or type(arguments) is not dict:
+            return False
+        for name, value in arguments.items():
+            if type(value) not in types.get(name, ()):
+                return False
+        return all(map(arguments.__contains__, self._schema.get("required", ())))
+
+    @cached_property
+    def _plain_types(self) -> dict[str, tuple[type, ...]] | None:
+        """The types that are sure to fit each such property. None if the schema says more about the whole."""
+        if self._schema.get("type") != "object" or self._schema.keys() - _PROPERTIES_ALONE:
+            return None
+        return {
+            name: _SCALARS.get(str(each.get("type")), ())
+            for name, each in self._schema.get("properties", {}).items()
+            if isinstance(each, dict) and each.keys() <= _TYPE_ALONE
+        }
+
+    def _start_clock(self) -> None:
+        _ = self._validator  # Its imports are not on the clock.
+        _deadline.set(time.monotonic() + _SECONDS)
+
+    @cached_property
+    def _validator(self) -> Any:
+        from referencing import Registry
+
+        if "pattern" in (text := str(self._schema)):
+            import_module("regex")
+        return _validator_class("unevaluated" in text)(self._schema, registry=Registry())
 
     def _meant(self, value: Any, schemas: list[Any]) -> Any:
         if not isinstance(value, list | dict) or not (schemas := self._applying(schemas)):
