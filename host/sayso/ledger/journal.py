@@ -22,11 +22,16 @@ from sayso_approvals.visible import well_formed
 
 E = TypeVar("E", bound=Event)
 
+_READ_AS_WRITTEN = frozenset([str, int, bool])
+
 
 def stamp(event: E, seq: int) -> E:
     """`event` with its place, and with the time unless it brings its own."""
-    time = event.time or datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return event.model_copy(update={"seq": seq, "time": time})
+    return event.model_copy(update={"seq": seq, "time": event.time or _now()})
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Journal:
@@ -72,16 +77,20 @@ class Journal:
 
     def record(self, event: E, *, sync: bool = True) -> E:
         """Append one event. Without `sync` it becomes durable with the next one, so nothing may rest on it yet."""
-        event, line = self._encode(stamp(event, self._position.seq))
+        event, line = self._encode(event)
         self._append(event, line, sync)
         return event
 
     def _encode(self, event: E) -> tuple[E, bytes]:
-        """The line for `event`, and the event that a reader will find there. A bad line would end the session."""
+        """The next line, for `event`, and the event that a reader will find there. A bad line would end the session."""
         seq, _, previous = self._position
+        fields = {name: value for name, value in vars(event).items() if value is not None}
         try:
+            event = event.model_validate(fields | {"seq": seq, "time": event.time or _now()})
             try:
                 line = encode(event, previous)
+                if _READ_AS_WRITTEN.issuperset(map(type, fields.values())):
+                    return event, line
             except PydanticSerializationError:  # Some text holds a lone surrogate, which UTF-8 cannot.
                 mended = well_formed(json.dumps(event.model_dump(), ensure_ascii=False))
                 line = encode(event.model_validate_json(mended), previous)
@@ -110,7 +119,7 @@ class Journal:
         if (self.unsealed or not state.sealed) and not state.lifecycle.in_turn and not state.lifecycle.intents:
             seq, _, previous = self._position
             seal = e.Seal(signature=self._signer.sign(state.seal_statement(seq, previous)))
-            seal, line = self._encode(stamp(seal, seq))
+            seal, line = self._encode(seal)
             self._append(seal, line, True)
             self._seal = line
             self.storage.anchor(line)
