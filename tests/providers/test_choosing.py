@@ -1,6 +1,7 @@
 """Reasoning effort, and the model, address and key that a resumed session goes on with."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -35,6 +36,8 @@ async def test_an_effort_is_sent_in_each_providers_own_form(connect, server, nam
     [
         ("openai:gpt-4.1", []),
         ("local", ["Unsupported parameter: 'reasoning_effort'"]),
+        ("local", ["Reasoning is mandatory for this endpoint and cannot be disabled."]),
+        ("local", ["Unsupported value. Supported values are: 'low'"]),
         ("ollama:a", ["a does not support thinking"]),
     ],
 )
@@ -44,6 +47,20 @@ async def test_the_person_is_told_once_that_a_model_takes_no_effort(connect, ser
     pieces = [piece for _ in range(2) async for piece in wire.model.stream(replace(wire.request, effort="high"))]
     assert sum(isinstance(piece, Notice) for piece in pieces) == 1
     assert ["high" in str(body) for body in server.requests] == [True] * len(refusals) + [False, False]
+
+
+async def test_an_effort_is_kept_when_it_was_not_the_cause(chat, server):
+    async def ask(*replies):
+        server.requests.clear()
+        server.add(*replies)
+        with suppress(SaysoError):
+            assert [piece async for piece in chat.model.stream(replace(chat.request, effort="high"))]
+        return ["reasoning_effort" in body for body in server.requests]
+
+    assert await ask(status(401, "The best-effort tier needs a key")) == [True]
+    assert await ask(status(400, "Bad role"), status(400, "Bad role")) == [True, False]
+    assert await ask("Hi.") == [True]
+    assert await ask(status(400, "Bad role")) == [True]
 
 
 @pytest.fixture

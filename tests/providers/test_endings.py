@@ -13,7 +13,7 @@ OUTCOMES = {
     "whole": ["stop", "STOP", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls"],
     "cut off": ["length", "model_length", "max_tokens", "MAX_TOKENS"],
     Code.MODEL_UNAVAILABLE: [
-        *("error", "network_error", "abort", "insufficient_system_resource", "timeout"),
+        *("error", "network_error", "abort", "insufficient_system_resource", "timeout", "rate_limit"),
         "function_call_filter: MALFORMED_FUNCTION_CALL",
     ],
     Code.MODEL_OVERFLOW: ["model_context_window_exceeded", "context_length_exceeded"],
@@ -68,6 +68,23 @@ async def test_a_failure_is_not_hidden_by_what_surrounds_it(connect, name):
 async def test_the_error_beside_a_reason_is_shown(chat):
     failure = await chat.failure(raw(sse(ending("error", error={"message": f"Upstream hung up on {chat.key}"}))))
     assert "Upstream hung up on [key]" in failure.message
+
+
+async def test_an_error_of_any_shape_amid_a_stream_is_a_failure_though_done_follows(chat):
+    for error in (
+        b'data: {"object": "error", "message": "Out of memory", "code": 500}',
+        b'data: {"detail": "Out of memory"}',
+        b'event: error\ndata: {"message": "Out of memory"}',
+        b'error: {"code": 500, "message": "Out of memory"}',
+    ):
+        failure = await chat.failure(raw([sse(chunk(content="Half of")), error + b"\n\n" + DONE]))
+        assert (failure.transient, "Out of memory" in failure.message) == (True, True), error
+    assert (await chat.step("An\nerror: in the text")).text == "An\nerror: in the text"
+
+
+async def test_a_web_page_in_place_of_a_stream_is_explained(wire):
+    failure = await wire.failure(Raw(200, {"Content-Type": "text/html"}, [b"<!doctype html><title>Sign in</title>"]))
+    assert "a web page: <!doctype html><title>Sign in" in failure.message
 
 
 async def test_a_stream_without_a_reason_is_whole_only_if_it_says_that_it_is_done(chat):

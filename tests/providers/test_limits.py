@@ -24,6 +24,11 @@ TOO_LARGE = {
     "InternalError.Algo.InvalidParameter: Range of input length should be [1, 9000]": 9000,
     "Please reduce the length of the messages or completion. Current length is 9400 while limit is 9000": 9000,
     "Trying to keep the first 9400 tokens when context the overflows. Loaded with context length of only 9000": 9000,
+    "The prompt (length 9400) is longer than the maximum model length of 9000. For image inputs, see the docs": 9000,
+    "Total tokens of messages and tools (9400) exceed the limit of 9000": 9000,
+    "This model supports at most 9000 tokens, but the request has 9400": 9000,
+    "too many tokens: total number of tokens in the prompt cannot exceed 9000 - received 9400": 9000,
+    "number of input tokens (9400) has exceeded max_prompt_tokens (9000) limit": 9000,
     "prompt too long; exceeded max context length by 1400 tokens": None,
     "invalid params, context window exceeds limit (2013)": None,
     "Input is too long for requested model.": None,
@@ -49,6 +54,11 @@ async def test_an_overflow_is_recognised_and_a_stated_window_is_learnt(connect):
         await wire.failure(status(400, "maximum context length is 60000 tokens"))
         assert (await wire.failure(status(400, message))).code == Code.MODEL_OVERFLOW, message
         assert wire.model.context_window == (window or 50_000), message
+
+
+async def test_http_403_is_about_the_key_unless_it_counts_tokens(chat):
+    assert (await chat.failure(status(403, "Prompt tokens limit exceeded: 9400 > 9000"))).code == Code.MODEL_OVERFLOW
+    assert (await chat.failure(status(403, "This token exceeded its lifetime"))).code == Code.MODEL_AUTHENTICATION
 
 
 async def test_a_refusal_that_names_another_cause_is_no_overflow(chat):
@@ -79,7 +89,8 @@ async def test_a_wait_that_the_body_asks_for_is_kept_to(wire):
     minute = quota("GenerateRequestsPerMinutePerProjectPerModel")
     routed = {"error": {"message": "Provider returned error", "metadata": {"raw": json.dumps(minute)}}}
     worded = [{"error": {"message": f"Limit reached. Please try again in {wait}."}} for wait in ("1.5s", "1500ms")]
-    for body in ([minute], minute, routed, *worded):
+    spelled = {"error": {"message": "You exceeded your current quota.", "details": [{"retry_delay": {"seconds": 1.5}}]}}
+    for body in ([minute], minute, routed, spelled, *worded):
         failure = await wire.failure(error(429, body))
         assert (failure.code, failure.retry_after) == (Code.MODEL_RATE_LIMITED, 1.5), body
         assert "retryDelay" not in failure.message or body is routed

@@ -34,7 +34,6 @@ from sayso.values.updates import Notice
 from sayso_approvals.errors import Code
 
 _ABOUT_IMAGES = re.compile(r"\b(images?|image_url|vision|multi-?modal)\b", re.IGNORECASE)
-_ABOUT_EFFORT = re.compile(r"effort|not support (thinking|reasoning)|think value", re.IGNORECASE)
 _LONG_HISTORY = 2000  # In tokens. A shorter one is not what keeps a request from fitting.
 
 
@@ -52,6 +51,7 @@ class Adapter:
         profile = self._model.profile
         self._reasons = profile.get("supports_thinking") or profile.get("thinking_always_enabled")
         self._unsent_efforts: set[Effort | None] = {None, "default"}
+        self._accepted_efforts: set[Effort | None] = set()
         # A server of the person's own is rarely started with all the context that its model could take.
         self.published_window = None if endpoint.local else self._model.context_window
         self.stated_window: int | None = None
@@ -63,26 +63,32 @@ class Adapter:
     async def stream(self, request: Request) -> AsyncGenerator[Text | Thinking | Notice | Reply, None]:
         """Yield pieces of text and thinking as they arrive, then the whole reply. Raise ModelError on failure."""
         if not self._reasons and request.effort not in self._unsent_efforts:
-            yield self._without_effort(request, f"{self._endpoint.name} is not known to take an effort.")
+            yield self._without_effort(request.effort, f"{self._endpoint.name} is not known to take an effort")
         transcript = self._new_transcript(needs_pictures=True) if request.max_tokens else self._transcript
+        effort, refused = request.effort, ""
         while True:
             started = False
             try:
                 async with aclosing(self._attempt(request, transcript)) as pieces:
                     async for piece in pieces:
+                        if refused and not started:  # Whatever the server's words were, the effort was the cause.
+                            yield self._without_effort(effort, refused)
                         started = True
+                        self._accepted_efforts.add(request.effort)
                         yield piece
                 return
             except Exception as error:  # The SDKs do not validate a stream, so a strange one can raise anything.
                 failure = failures.classify(error, self._endpoint, self._transport.proxy)
                 unexplained = failure.code is Code.MODEL_REJECTED and failures.is_unexplained(error)
                 window = failures.stated_context_window(error)
+                doubted = not started and failures.may_be_about_effort(error, failure)
             # An effort or an image that the server refuses would otherwise fail every later request of the session.
             said = "" if started or failure.retry_after else failure.message.removeprefix(self._endpoint.name)
-            if not failure.transient and _ABOUT_EFFORT.search(said) and request.effort not in self._unsent_efforts:
-                yield self._without_effort(request, failure.message)
-            elif not (_ABOUT_IMAGES.search(said) and transcript.leave_out_images()):
+            if failure.code is not Code.MODEL_OVERFLOW and _ABOUT_IMAGES.search(said) and transcript.leave_out_images():
+                continue
+            if not doubted or request.effort in self._unsent_efforts | self._accepted_efforts:
                 break
+            request, refused = replace(request, effort=None), failure.message
         if unexplained and await self._takes_less(request):
             message = f"{failure.message} (a short request is accepted, so this one seems too long)"
             failure = ModelError(Code.MODEL_OVERFLOW, message, failures.OVERFLOW_HINT)
@@ -95,9 +101,9 @@ class Adapter:
         async with self._model:  # Leaving the model's context is what closes a client that the library made.
             await self._http.aclose()
 
-    def _without_effort(self, request: Request, why: str) -> Notice:
-        self._unsent_efforts.add(request.effort)
-        return Notice(message=f"{why} Going on without the effort {request.effort}.")
+    def _without_effort(self, effort: Effort | None, why: str) -> Notice:
+        self._unsent_efforts.add(effort)
+        return Notice(message=f"{why.rstrip('.')}. Going on without the effort {effort}.")
 
     async def _takes_less(self, request: Request) -> bool:
         """Whether the server begins to answer the same request without its long history. No wording is needed."""

@@ -102,6 +102,10 @@ class _SeparateCalls(OpenAIStreamedResponse):
                 continue
             if chunk.choices:
                 _note_ending(chunk.choices[0], ending)
+            elif said := getattr(chunk, "message", None) or getattr(chunk, "detail", None):
+                # The SDK raises only for an error under the key "error", and [DONE] may follow any other.
+                ending[REASONS].append("error")
+                ending[EXPLANATION] = said
             if chunk.choices and chunk.choices[0].delta:
                 for piece in chunk.choices[0].delta.tool_calls or ():
                     calls.renumber(piece)

@@ -20,7 +20,10 @@ class Ending(Enum):
 
     REFUSED = r".*(refusal|content_filter|safety|recitation|block|prohibited|guardrail|toxic|spii|sensitive).*"
     FULL = r".*context_(window|length).*"
-    FAILED = r".*(error|fail|abort|cancel|interrupt|time_?out|malformed|unexpected|overload|insufficient).*"
+    FAILED = (
+        r".*(error|fail|abort|cancel|interrupt|time_?out|malformed|unexpected|overload|insufficient|connect"
+        r"|unavailable|rate_limit|quota).*"
+    )
     UNKNOWN = r"(?!)"
     CUT_OFF = r"(\w+_)?length|max_\w+|\w+_limit|incomplete|continuation|pause_turn|repetition"
     FINISHED = (

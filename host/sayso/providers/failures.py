@@ -17,8 +17,9 @@ _LONGEST_READ = 4000
 _QUOTA = re.compile(r"exceeded your current quota|credit balance is too low|insufficient (credits|balance)", re.I)
 # Routers pass Google's error on as text inside their own, so these are looked for in the body as a whole.
 _DAILY_QUOTA = re.compile(r"quotaId\W+[\w-]*PerDay")
-_RETRY_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
-_RETRY_WORDS = re.compile(r"(?:retry|try again) (?:in|after) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
+_RETRY_DELAY = re.compile(r"retry_?[dD]elay\W+(?:seconds\W+)?(\d+(?:\.\d+)?)")
+_RETRY_WORDS = re.compile(r"(?:(?:retry|try again) (?:in|after)|wait) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s|min)", re.I)
+_SECONDS = {"ms": 0.001, "s": 1, "min": 60}
 
 OVERFLOW_HINT = "Run /compact, and set SAYSO_CONTEXT_WINDOW to the size that the model really has."
 
@@ -52,6 +53,13 @@ def is_unexplained(error: Exception) -> bool:
     return _status(error) in (400, 422) and not overflow.names_a_cause(_said(error)[:_LONGEST_READ])
 
 
+def may_be_about_effort(error: Exception, failure: ModelError) -> bool:
+    """Whether the same request might be taken without its effort. A chat template refuses one with HTTP 500."""
+    if _status(error) == 500:
+        return "effort" in _said(error)
+    return _status(error) in (400, 422) and failure.code is Code.MODEL_REJECTED
+
+
 def _kind(error: Exception, said: str, endpoint: Endpoint) -> tuple[Code, str]:
     status, body = _status(error), str(_body(error))
     # Google words a per-minute limit like an exhausted quota, and tells them apart by saying when to retry.
@@ -64,7 +72,7 @@ def _kind(error: Exception, said: str, endpoint: Endpoint) -> tuple[Code, str]:
         return Code.MODEL_RATE_LIMITED, "Wait and try again, or switch with /model."
     if isinstance(error, library.ModelContextWindowExceededError):
         return Code.MODEL_OVERFLOW, OVERFLOW_HINT
-    if isinstance(error, library.ModelAuthenticationError):
+    if isinstance(error, library.ModelAuthenticationError) and not (status == 403 and overflow.counts_tokens(said)):
         return Code.MODEL_AUTHENTICATION, f"Check {endpoint.key_variable}, and that the key may use this model."
     if isinstance(error, library.ModelConnectionError | library.ModelEmptyResponseError):
         what = "that the server is running at the base URL" if endpoint.local else "the network connection"
@@ -92,7 +100,7 @@ def _wait(error: Exception) -> float | None:
     if wait is None and (delay := _RETRY_DELAY.search(str(_body(error)))):
         wait = float(delay[1])
     elif wait is None and _status(error) == 429 and (words := _RETRY_WORDS.search(_said(error))):
-        wait = float(words[1] or 0) * 60 + float(words[2]) / (1000 if words[3] == "ms" else 1)
+        wait = float(words[1] or 0) * 60 + float(words[2]) * _SECONDS[words[3].lower()]
     return wait if wait is not None and 0 <= wait < math.inf else None
 
 

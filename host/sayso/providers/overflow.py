@@ -8,8 +8,9 @@ _SIZE = re.compile(r"context|\btokens?\b|prompt|input|messages?\b|conversation|p
 _EXCESS = re.compile(
     r"exceed|overflow|too (long|large|big|many)|(long|larg|great)er than|(over|above|beyond) the|not fit|is full"
     r"|(maximum|max) (context|prompt|model|input|sequence) length|reduce the length|length should be|must be <="
+    r"|at most [\d,]+ tokens"
 )
-_SURELY = re.compile(r"context[ _](length|window|size|limit)|n_ctx")
+_SURELY = re.compile(r"context[ _](length|window|size|limit)|n_ctx|model[ _]len|total tokens")
 _THE_ANSWER = re.compile(r"max_(\w+_)?tokens|(output|completion) tokens")
 _THE_QUESTION = re.compile(r"context|prompt|input|messages")
 _ANOTHER_CAUSE = re.compile(
@@ -19,7 +20,7 @@ _ANOTHER_CAUSE = re.compile(
 
 _NUMBER = r"(?<![\d,.])(\d{1,3}(?:,\d{3})+|\d+)(?!,?\d| *\+)"
 _LIMITS = (
-    rf"(?:\blimit|\bmaximum|\bmax|context (?:length|size|window)|n_ctx|at most)\b"
+    rf"(?:\blimit|\bmaximum|\bmax|context (?:length|size|window)|n_ctx|at most|cannot exceed|max_prompt_tokens)\b"
     rf"(?:(?!\bby\b)[^\d.,]){{0,30}}{_NUMBER}",
     rf"(?:>|<=|\[1,) *{_NUMBER}",
     rf"{_NUMBER}[ -](?:tokens?[ -])?(?:maximum|limit|context)",
@@ -32,6 +33,11 @@ def says_too_large(said: str) -> bool:
     """Whether an error speaks of the request's size, and of too much of it."""
     said = said.lower()
     return bool(_SIZE.search(said) and _EXCESS.search(said) and (_SURELY.search(said) or not names_a_cause(said)))
+
+
+def counts_tokens(said: str) -> bool:
+    """Whether an error says that the request has too many tokens, and how many it may have."""
+    return says_too_large(said) and stated_window(said) is not None
 
 
 def names_a_cause(said: str) -> bool:

@@ -31,9 +31,14 @@ async def _events(body: AsyncGenerator[bytes, None], chat: bool) -> AsyncGenerat
         if start.startswith(b"{"):
             yield _as_events(start + b"".join([piece async for piece in body]), chat)
             return
-        yield start
-        async for piece in body:
-            yield piece
+        if start.startswith(b"<"):
+            message = f"the server answered with a web page: {start[:200].decode(errors='replace')}"
+            raise ModelError(Code.MODEL_UNAVAILABLE, message, "Check the address, which usually ends in /v1.")
+        last, piece = b"\n", start
+        while piece is not None:
+            # llama-server has sent errors in a field of that name, which a reader of events passes over.
+            yield (last + piece).replace(b"\nerror:", b"\ndata:")[1:]
+            last, piece = piece[-1:] or last, await anext(body, None)
     if chat:
         yield b"\n\n" + _event({"id": RAN_OUT, "choices": []})
 
