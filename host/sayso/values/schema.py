@@ -49,7 +49,7 @@ class Schema:
         that it is left out, because some models send every property.
         """
         if self._plainly_fits(arguments):
-            return arguments
+            return arguments.copy()
         self._start_clock()
         with suppress(Exception):  # Whatever keeps the schema from being applied, `problem` reports.
             arguments = self._meant(arguments, [self._schema])
@@ -58,7 +58,7 @@ class Schema:
     def typed(self, arguments: JsonObject) -> JsonObject:
         """Arguments that fit, with an `int` for each integer that was spelled like 2.0, as JSON Schema allows."""
         if self._plainly_fits(arguments):
-            return arguments
+            return arguments.copy()
         typed: JsonObject = self._with_integers(arguments, [self._schema])
         return typed
 
