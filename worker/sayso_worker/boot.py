@@ -12,6 +12,8 @@ def main() -> None:
     descriptor, host, *folders = sys.argv[1:]
     standard = sys.path[:]
     sys.path += folders
+    # msgpack imports datetime, of which Python 3.11 defines all in Python, only to replace it with this.
+    sys.modules["datetime"] = __import__("_datetime")
 
     from sayso_worker.confine import tie_to_parent
 
@@ -20,6 +22,7 @@ def main() -> None:
     from sayso_worker.serve import serve
 
     sys.path[:] = standard
+    del sys.modules["datetime"]
     for name in [name for name in sys.modules if name.partition(".")[0] == "msgpack"]:
         del sys.modules[name]  # An extension that depends on msgpack gets the version that it locked.
     serve(int(descriptor))

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+_SMALL_BYTES = 4096
+
 
 class Channel:
     """Blocking frames on a descriptor, which stays open until the process ends."""
@@ -55,9 +57,13 @@ class Channel:
         poll.register(self._descriptor, select.POLLIN)
         return bool(poll.poll(0))
 
-    def _read(self, size: int) -> bytearray:
+    def _read(self, size: int) -> bytes | bytearray:
+        first = os.read(self._descriptor, min(size, _SMALL_BYTES))
+        if len(first) == size:
+            return first
         data = bytearray(size)
-        rest = memoryview(data)
+        data[: len(first)] = first
+        rest = memoryview(data)[len(first) :]
         while rest:
             count = os.readv(self._descriptor, [rest])
             if not count:

@@ -116,6 +116,7 @@ class Workers:
 
     def _prepare(self, plan: Plan) -> tuple[Process, Path, dict[str, Any]]:
         folder = private_folder(self._home.scratch)
+        process = self._spare = self._spare or Process(folder)  # First, so that a new one starts up meanwhile.
         scratch = Path(tempfile.mkdtemp(prefix=f"{plan.target.session}.{plan.target.extension}-", dir=folder))
         try:
             access = Access(
@@ -129,10 +130,10 @@ class Workers:
             confinement = self._sandbox.confinement(
                 access, plan.manifest.permissions.memory_mib, sockets=bool(plan.gate), programs=bool(plan.programs)
             )
-            process, self._spare = self._spare or Process(folder), None
         except BaseException:
             scratch.rmdir()
             raise
+        self._spare = None
         return process, scratch, confinement
 
 
