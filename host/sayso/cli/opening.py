@@ -1,6 +1,5 @@
 """The session that the command line asks for."""
 
-import gc
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -74,7 +73,6 @@ class Opening:
 
 def from_flags(*, typed: bool, latest: bool, resume: str | None, files: Sequence[Path], **flags: Any) -> Opening:
     """The opening that these flags ask for. It is `typed` if a person is at the terminal."""
-    gc.freeze()  # What is imported so far lives as long as the process, and one search of it for garbage takes 40 ms.
     settings = context.settings()
     if resume == PICK and not typed:
         raise cannot_pick("--resume")

@@ -1,5 +1,6 @@
 """`sayso` with no subcommand: open a session, and hand it to the terminal or to a script."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -33,6 +34,7 @@ def start(words: Sequence[str], *, as_json: bool, prompt: str | None, answer: bo
         raise click.UsageError(f"{first[:40]!r} follows the prompt of -p. Put the whole prompt in quotes.")
     if piped and (answer or not (first or prompt)):
         raise click.UsageError('- adds standard input to a prompt, as in: sayso -p "Review this" -. Not with --answer.')
+    gc.disable()  # Until the imports are done, which make no garbage.
     if prompt is None and not as_json and not piped and interactive():
         return converse(partial(_opening, options, typed=True), _decoded(first))
 
@@ -47,6 +49,8 @@ def start(words: Sequence[str], *, as_json: bool, prompt: str | None, answer: bo
 def _opening(options: dict[str, Any], *, typed: bool) -> "Opening":
     from sayso.cli.opening import from_flags
 
+    gc.freeze()  # What is imported so far lives as long as the process, and one search of it for garbage takes 40 ms.
+    gc.enable()
     flags = ("latest", "resume", "fork", "restore", "files", "approve")
     return from_flags(typed=typed, **{name: options[name] for name in flags})
 
