@@ -171,7 +171,7 @@ class Calls:
 
     def _finish(self, open_call: _OpenCall, output: Output, reply: int | None) -> ToolResult:
         call, mask = open_call.call, self._scope.mask
-        text = clipped(mask(output.text), self._overflow / f"result-{self._journal.next_seq}.txt")
+        text = clipped(mask(output.text), self._overflow, f"result-{self._journal.next_seq}.txt")
         diff = output.diff and mask(output.diff)
         image, more = next(iter(output.images), None), output.images[1:] or None
         result = ToolResult(

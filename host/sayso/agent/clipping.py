@@ -8,14 +8,14 @@ from sayso.values.tool import MAX_SHOWN_BYTES, MAX_SHOWN_LINES
 _FOOTER_BYTES = 1024
 
 
-def clipped(text: str, rest: Path) -> str:
-    """`text` if it fits. Otherwise its beginning, and a line that says where all of it is."""
+def clipped(text: str, folder: Path, name: str) -> str:
+    """`text` if it fits. Otherwise its beginning, and a line that says where all of it is: as `name` in `folder`."""
     data = text.encode()
     if len(data) <= MAX_SHOWN_BYTES and data.rstrip(b"\n").count(b"\n") < MAX_SHOWN_LINES:
         return text
     head = b"\n".join(data[: MAX_SHOWN_BYTES - _FOOTER_BYTES].split(b"\n")[: MAX_SHOWN_LINES - 1])
     try:
-        private_folder(rest.parent)
+        rest = private_folder(folder) / name
         rest.write_bytes(data)
         where = f"All of it is in {rest}"
     except OSError as error:

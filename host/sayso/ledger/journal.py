@@ -86,7 +86,7 @@ class Journal:
         seq, _, previous = self._position
         fields = {name: value for name, value in vars(event).items() if value is not None}
         try:
-            event = event.model_validate(fields | {"seq": seq, "time": event.time or _now()})
+            event = event.__pydantic_validator__.validate_python(fields | {"seq": seq, "time": event.time or _now()})
             try:
                 line = encode(event, previous)
                 if _READ_AS_WRITTEN.issuperset(map(type, fields.values())):

@@ -129,7 +129,7 @@ def parse(line: bytes, seq: int) -> Event:
     if kind is None:
         raise _too_new(f"line {seq + 1} has the unknown type {name[:40]!r}")
     try:
-        event = kind.model_validate_json(line[:-_CLOSING] + b"}")
+        event: Event = kind.__pydantic_validator__.validate_json(line[:-_CLOSING] + b"}")
     except ValidationError as invalid:
         error = min(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
         place = ".".join(map(str, error["loc"]))
