@@ -37,7 +37,7 @@ async def _converse(opening: Callable[[], "Opening"], first: str) -> int:
     screen = Screen(composer := Composer(first))
     async with screen.running():
         screen.interrupt = composer.clear
-        await asyncio.to_thread(import_module, "sayso.cli.terminal.conversation")
-        from sayso.cli.terminal.conversation import hold
+        await asyncio.to_thread(import_module, "sayso.cli.terminal.sessions")
+        from sayso.cli.terminal.sessions import hold
 
         return await hold(opening(), screen, composer)

@@ -1,10 +1,8 @@
 """One person and one session: take what they send, run it, and put to them whatever is waiting."""
 
 import asyncio
-import signal
 import time
 from collections.abc import Coroutine, Iterable
-from dataclasses import replace
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -12,24 +10,20 @@ from prompt_toolkit.document import Document
 from rich.text import Text
 
 from sayso import Run
-from sayso.cli.arguments import PICK
-from sayso.cli.context import here, resume_command
 from sayso.cli.last_typed import note_typed
 from sayso.cli.opening import Opening
 from sayso.cli.terminal import outcomes, welcome
-from sayso.cli.terminal.completion import REVIEW, Commands
+from sayso.cli.terminal.completion import REVIEW
 from sayso.cli.terminal.composer import Composer
 from sayso.cli.terminal.deciding import Decision, decide
 from sayso.cli.terminal.editor import edited
 from sayso.cli.terminal.entries import Entry
-from sayso.cli.terminal.input_history import PrivateHistory
 from sayso.cli.terminal.person import AtTerminal
 from sayso.cli.terminal.picker import pick_session
 from sayso.cli.terminal.rows import Rows, clip, tame
 from sayso.cli.terminal.screen import Screen
 from sayso.cli.terminal.status import status
 from sayso.cli.terminal.transcript import Transcript
-from sayso.config.masking import Mask
 from sayso.providers.catalog import ProviderModel
 from sayso.session.commands import execute, own_name
 from sayso.session.extension_commands import ReviewAgain
@@ -48,37 +42,9 @@ T = TypeVar("T")
 _SECOND_PRESS_SECONDS = 2
 
 
-async def hold(opening: Opening, screen: Screen, composer: Composer) -> int:
-    """Converse in a session, and in each that the person goes on to, until they leave."""
-    settings, completer = opening.settings, Commands()
-    composer.equip(PrivateHistory(settings.home.state / "input-history", Mask(settings.keys)), completer)
-    if opening.resume == PICK:
-        if (picked := await pick_session(screen, Records(settings.home), here())) is None:
-            return 1
-        opening = replace(opening, resume=picked)
-    session = opening.open(AtTerminal(screen))
-    while True:
-        completer.session = session
-        conversation = _Conversation(opening, session, screen, composer)
-        try:
-            async with session:
-                await conversation.run()
-                running = any(view.running for view in session.extensions.inspect())
-        except asyncio.CancelledError:
-            if not conversation.gave_up:
-                raise
-            return 128 + signal.SIGINT
-        if conversation.next is None:
-            command = Text(tame(resume_command(session.id, restore=running)), "cyan")  # One line, however long.
-            screen.print([Text("  To go on with this session:", "dim"), Text.assemble("  ", command)])
-            return 0
-        opening, session = conversation.next
-        opening.follows()
-        if opening.resume:
-            note_typed(settings.home, session.workspace, session.id)
+class Conversation:
+    """Has the screen and the input line for as long as its session is the current one."""
 
-
-class _Conversation:
     def __init__(self, opening: Opening, session: Session, screen: Screen, composer: Composer) -> None:
         self.next: tuple[Opening, Session] | None = None
         """The session to go on in, once a command has asked for one and it has opened."""

@@ -1,7 +1,7 @@
 """The terminal while sayso has it: finished rows scroll away above, and a few live ones are redrawn below.
 
 The keyboard is read all the time, so no key waits in a buffer for a question to find it. Keys go to the message that
-the person is writing. A question takes them only once it has been drawn and the keyboard has then been still.
+the person is writing, until the answer line takes them.
 """
 
 import asyncio
@@ -12,7 +12,6 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 from prompt_toolkit.application import Application
-from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import ANSI
 from prompt_toolkit.key_binding import ConditionalKeyBindings, KeyBindings, KeyPressEvent, merge_key_bindings
@@ -21,16 +20,11 @@ from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
 from prompt_toolkit.styles import Style
 from rich.text import Text
 
+from sayso.cli.terminal.answering import AnswerLine
 from sayso.cli.terminal.composer import Composer
 from sayso.cli.terminal.device import Display, Keyboard
 from sayso.cli.terminal.questions import Answer, Question
 from sayso.cli.terminal.rows import Page, Rows, clip, paint, tame, wrap
-from sayso.session.grammar import is_command
-
-STILL_SECONDS = 0.5
-STILL_SECONDS_AFTER_TYPING = 2.0
-"""Someone who was in the middle of a sentence may only be thinking of the next word."""
-BELL_SECONDS = 10.0
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _STYLE = {
@@ -63,13 +57,12 @@ class Screen(Page):
         self._composer = composer
         self._printed: list[str] = []
         self._activity: tuple[str, float] | None = None
-        self._question: Question | None = None
         self._drawn = asyncio.Event()
-        self._answer: asyncio.Future[Answer | None] | None = None
         self._one_question = asyncio.Lock()
         self._keyboard, self._display = Keyboard(sys.stdin), Display.on(sys.stdout)
-        self._line = Buffer(multiline=False)
+        self._line = AnswerLine(self._keyboard, composer, lambda: self._app.layout.focus(self._usual_focus))
         self._nowhere = Window(FormattedTextControl(focusable=True, show_cursor=False), height=0)
+        self._usual_focus = composer.buffer if composer else self._nowhere
         self._app: Application[None] = Application(
             self._layout(),
             Style.from_dict(_STYLE),
@@ -82,7 +75,7 @@ class Screen(Page):
             output=self._display,
         )
         self._app.ttimeoutlen, self._app.timeoutlen = 0.05, 0.25  # How long Esc waits to become part of another key.
-        self._app.key_processor.before_key_press += lambda _: setattr(self, "hint", "")
+        self._app.key_processor.before_key_press += self._clear_hints
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -123,7 +116,7 @@ class Screen(Page):
     @property
     def asking(self) -> bool:
         """Whether a question is open."""
-        return self._question is not None
+        return self._line.question is not None
 
     def stop_activity(self) -> None:
         """Interrupt what is going on, if anything is."""
@@ -138,48 +131,32 @@ class Screen(Page):
         """Print a frame, and wait for the answer to its question. None means that the person dismissed it."""
         async with self._one_question:
             self.print(frame)
-            answer, self._question = None, question
-            ringing = asyncio.create_task(self._ring())
+            answer, self._line.question = None, question
+            ringing = asyncio.create_task(self._line.ring(self._display.bell))
             try:
-                self._line.reset()
                 if question.decides:
-                    await self._stillness()
-                self._answer = asyncio.get_running_loop().create_future()
-                self._app.layout.focus(self._line)
+                    self._drawn.clear()
+                    self.refresh()
+                    await self._drawn.wait()
+                    await self._line.stillness()
+                answering = self._line.listen()
+                self._app.layout.focus(self._line.buffer)
                 self.refresh()
-                answer = await self._answer
+                answer = await answering
             finally:
                 ringing.cancel()
-                self._question, self._answer, self.hint = None, None, ""
-                self._app.layout.focus(self._composer.buffer if self._composer else self._nowhere)
+                self._line.close()
                 said = Text(tame(" ".join(answer).strip())) if answer else Text("no answer", "dim")
                 self._write(paint(wrap(said, self.width, question.prompt)))
         return answer
 
-    async def _ring(self) -> None:
-        """Ring the bell, once, when the question has waited and the keyboard has been still for a while."""
-        wait = BELL_SECONDS
-        while wait > 0:
-            await asyncio.sleep(wait)
-            wait = self._keyboard.heard + BELL_SECONDS - time.monotonic()
-        self._display.bell()
-
-    async def _stillness(self) -> None:
-        self._drawn.clear()
-        self.refresh()
-        await self._drawn.wait()
-        shown, wait = time.monotonic(), STILL_SECONDS
-        while wait > 0:
-            await asyncio.sleep(wait)
-            heard = self._keyboard.heard
-            typing = heard > shown or self._draft_shown()
-            until = max(shown + STILL_SECONDS, heard + (STILL_SECONDS_AFTER_TYPING if typing else STILL_SECONDS))
-            wait = until - time.monotonic()
+    def _clear_hints(self, sender: object) -> None:
+        self.hint = self._line.problem = ""
 
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(0.1)
-            if self._activity and not self._question:
+            if self._activity and not self.asking:
                 self.refresh()
 
     def _size(self) -> tuple[int, int]:
@@ -205,9 +182,10 @@ class Screen(Page):
         self._drawn.set()
 
     def _above(self) -> Rows:
-        if question := self._question:
+        if question := self._line.question:
             waiting = Text("waiting for a pause in your typing" if self._draft_shown() else "", "dim")
-            return question.menu(self.width, self._line.text) + ([] if self._answer else [question.foot + waiting])
+            menu = question.menu(self.width, self._line.buffer.text)
+            return menu if self._line.shown else [*menu, question.foot + waiting]
         rows = self.live()
         if self._activity:
             doing, began = self._activity
@@ -216,9 +194,9 @@ class Screen(Page):
         return rows[-max(self.height - 8, 2) :] + ([Text(), self._rule()] if self._composer else [])
 
     def _below(self) -> Rows:
-        if self._question:
-            hint = Text(self.hint, "bold red") if self.hint else Text(self._question.reminder, "dim")
-            return [clip(Text("   ") + hint, self.width)] if self._answer else []
+        if question := self._line.question:
+            hint = Text(self._line.problem, "bold red") or Text(question.reminder, "dim")
+            return [clip(Text("   ") + hint, self.width)] if self._line.shown else []
         if not self._composer:
             return []
         hint = Text(self.hint or self._composer.hint(), "yellow")
@@ -228,90 +206,48 @@ class Screen(Page):
         return Text("─" * self.width, "dim")
 
     def _draft_shown(self) -> bool:
-        if self._composer is None or self._answer:
+        if self._composer is None or self._line.shown:
             return False
-        return not self._question or bool(self._composer.buffer.text)
+        return not self.asking or bool(self._composer.buffer.text)
 
     def _layout(self) -> Layout:
         def prompt(line: int, wrapped: int) -> ANSI | str:
-            return "   " if wrapped or not self._question else _ansi([self._question.prompt])
+            return "   " if wrapped or not self._line.question else _ansi([self._line.question.prompt])
 
         def window(rows: Callable[[], Rows]) -> Window:
             control = FormattedTextControl(lambda: _ansi(rows()))
             return Window(control, dont_extend_height=True)
 
-        line = Window(BufferControl(self._line), get_line_prefix=prompt, wrap_lines=True, dont_extend_height=True)
+        typed = BufferControl(self._line.buffer)
+        line = Window(typed, get_line_prefix=prompt, wrap_lines=True, dont_extend_height=True)
         parts = [
             ConditionalContainer(window(self._above), Condition(self._anything_shown)),
-            ConditionalContainer(line, Condition(lambda: self._answer is not None)),
+            ConditionalContainer(line, Condition(lambda: self._line.shown)),
             ConditionalContainer(self._composer or self._nowhere, Condition(self._draft_shown)),
             ConditionalContainer(window(self._below), Condition(self._anything_shown)),
             self._nowhere,
         ]
-        return Layout(
-            HSplit(parts, align=VerticalAlign.TOP), self._composer.buffer if self._composer else self._nowhere
-        )
+        return Layout(HSplit(parts, align=VerticalAlign.TOP), self._usual_focus)
 
     def _anything_shown(self) -> bool:
-        return bool(self._composer or self._question or self._activity)
+        return bool(self._composer or self.asking or self._activity)
 
     def _keys(self) -> ConditionalKeyBindings:
-        keys, answering = KeyBindings(), Condition(lambda: self._answer is not None and not self._answer.done())
-
-        def settle(answer: Answer | None) -> None:
-            if self._answer and not self._answer.done():
-                self._answer.set_result(answer)
-                self._app.layout.focus(self._composer.buffer if self._composer else self._nowhere)
-
-        @keys.add("enter", filter=answering)
-        def _answer(event: KeyPressEvent) -> None:
-            assert self._question
-            if answer := self._question.read(line := self._line.text):
-                settle(answer)
-            elif self._question.yields and self._composer and is_command(line):
-                settle(None)
-                self._composer.send(line)
-            else:
-                self._line.text = line if " " in line.strip() else ""  # A sentence is worth correcting.
-                self.hint = f"That is no answer. {self._question.reminder}"
-
-        @keys.add("<bracketed-paste>", filter=answering)
-        def _paste(event: KeyPressEvent) -> None:
-            if self._line.document.text_before_cursor.strip() or (self._question and not self._question.choices):
-                self._line.insert_text(" ".join(event.data.split()))
-            else:
-                self.hint = "A paste cannot begin an answer."
-
-        @keys.add("up", filter=answering)
-        @keys.add("down", filter=answering)
-        def _move(event: KeyPressEvent) -> None:
-            assert self._question
-            self._question.move(self._line.text, 1 if event.key_sequence[0].key == "down" else -1)
-
-        @keys.add("c-o")  # Elsewhere it does nothing: by default it would throw the draft away.
-        def _shortcut(event: KeyPressEvent) -> None:
-            for choice in self._question.choices if self._question else ():
-                if choice.key == "c-o":
-                    settle(Answer(choice.word))
-
-        @keys.add("escape", filter=answering)
-        @keys.add("c-d", filter=answering & Condition(lambda: not self._line.text))
-        def _dismiss(event: KeyPressEvent) -> None:
-            settle(None)
+        keys, answering = KeyBindings(), self._line.listening
 
         @keys.add("c-c")
         @keys.add("<sigint>")
         def _interrupt(event: KeyPressEvent) -> None:
             if self._composer and answering():
-                settle(None)
+                self._line.settle(None)
             else:
                 self.interrupt()
 
         keys.add("escape", filter=~answering)(lambda event: self.stop_activity())
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
-        asked = Condition(lambda: self._question is not None)
+        asked = Condition(lambda: self.asking)
         writing = [ConditionalKeyBindings(self._composer.keys(held=asked), ~answering)] if self._composer else []
-        return ConditionalKeyBindings(merge_key_bindings([*writing, keys]))
+        return ConditionalKeyBindings(merge_key_bindings([*writing, self._line.keys(), keys]))
 
 
 def _ansi(rows: Rows) -> ANSI:
