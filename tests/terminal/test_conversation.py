@@ -108,6 +108,7 @@ def test_typing_steers_a_turn_and_stopping_it_keeps_the_session(terminal, server
     screen.see("steering: never delivered")
     screen.type("\x03")
     screen.see("Stopped.")
+    screen.see("so far 42 │ Stopped while it ran")
     screen.until(lambda: screen.cursor_line.endswith(" never delivered"))
 
     server.add(lambda body: over.wait(60) and "Too late.", "Still here.")

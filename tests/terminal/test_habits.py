@@ -109,6 +109,33 @@ def test_the_shell_and_files_reach_the_model_when_typed_and_stay_text_when_paste
     assert "second secret" not in sent(server) and "third secret" not in sent(server)
 
 
+def test_a_dropped_file_lines_of_one_a_refusal_and_the_way_back(terminal, server, workspace, tmp_path):
+    (workspace / "my dot.png").write_bytes(PNG)
+    (workspace / "a.txt").write_text("first\nsecond\nthird\n")
+    server.add(call("read", path=str(tmp_path / "outside.txt")), "Understood.")
+    screen = terminal(server=server, columns=120)
+    screen.see("/help lists")
+    screen.paste(f"'{workspace}/my dot.png' ")
+    screen.see("To attach that file, type @ before its path.")
+    screen.send("\x01@\x05@a.txt:2-2 @b.txt")
+    screen.see("@b.txt is no file, so only its name is sent.")
+    screen.answer("read", "no, that is private")
+    screen.see("Understood.")
+    assert "that is private" in server.requests[-1]["messages"][-1]["content"]
+    assert [each in sent(server) for each in ("data:image/png", "first", "second", "third")] == [True, False] * 2
+    screen.send("/rewind")
+    screen.see("/undo takes back")
+    screen.send("/model another")
+    screen.quit()
+    assert "--model another" in screen.text
+
+
+def test_another_agents_subcommand_is_not_sent_to_the_model(terminal, server):
+    screen = terminal("resume", server=server)
+    screen.see("Did you mean sayso --resume?")
+    assert (screen.end(), server.requests) == (2, [])
+
+
 def test_in_scripts_they_stay_text_and_a_dash_adds_standard_input(sayso, server, workspace):
     (workspace / "a.txt").write_text("hidden")
     server.add(*["Fine."] * 4)

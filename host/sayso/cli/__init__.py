@@ -27,6 +27,14 @@ _SUBCOMMANDS = {
     "sessions": "List, search, import or delete sessions.",
     "web": "Browse sessions in a read-only viewer.",
 }
+_ELSEWHERE = {
+    "continue": "--continue",
+    "exec": '-p "PROMPT"',
+    "help": "--help",
+    "resume": "--resume",
+    "version": "--version",
+}
+"""Subcommands of other agents, which would otherwise be sent to the model."""
 
 
 class _Main(click.Group):
@@ -45,6 +53,8 @@ class _Main(click.Group):
 
         first, attached = words[0], os.isatty(0) and os.isatty(1)
         near = get_close_matches(first, _SUBCOMMANDS, n=1, cutoff=0.7)
+        if first in _ELSEWHERE and len(words) < 3:
+            near = [f"sayso {_ELSEWHERE[first]}"]
         if first.split() == [first] and first != "-" and (near or not attached):
             advice = f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(_SUBCOMMANDS)}."
             ctx.fail(f"No such command {first!r}. {advice} For a prompt, put several words in quotes, or use -p.")
@@ -100,6 +110,7 @@ class _Main(click.Group):
     "--effort", metavar="LEVEL", help="How much to reason: default, off, minimal, low, medium, high, xhigh, max."
 )
 @click.option(
+    "-r",
     "--resume",
     metavar="[ID]",
     is_flag=False,

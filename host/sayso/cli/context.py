@@ -41,9 +41,13 @@ def records() -> "Records":
     return Records(settings().home)
 
 
-def resume_command(session: str, *, restore: bool) -> str:
-    """The command that goes on with a session. A session keeps no flags, so it repeats those that it would miss."""
+def resume_command(session: str, model: str | None, *, restore: bool) -> str:
+    """The command that goes on with a session. A session keeps no flags, so it repeats those that it would miss.
+
+    A --model would override the session's own, so it names the `model` that was last in use.
+    """
     root = click.get_current_context().find_root().params
+    root = root | {"model": root.get("model") and model}
     words = ["sayso", "--resume", session, *["--restore"] * restore]
     for name in ("model", "base_url", "env_file"):
         words += [f"--{name.replace('_', '-')}", str(root[name])] if root.get(name) else []

@@ -26,7 +26,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Defined, Receipt, Stopped
 
 _FOUND_IN = {"host": "your library", "workspace": "this workspace"}
-_UNREAD = "With -p, standard input is not read. To send it with the prompt, end the command with: -"
+_UNREAD = "With a prompt, standard input is not read. To send it too, end the command with: -"
 
 
 class Printer(Protocol):

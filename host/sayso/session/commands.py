@@ -16,6 +16,20 @@ from sayso_approvals.errors import Code, SaysoError
 ALIASES = {"ext": "extension", "extensions": "extension", "constraints": "constraint", "h": "help", "?": "help"}
 ALIASES |= {"exit": "quit", "q": "quit", "clear": "new"}
 _DEFAULTS = {"extension": "inspect", "constraint": "list"}
+_ELSEWHERE = {
+    name: hint
+    for names, hint in {
+        "cost usage status session": "The status line has the cost, and /context what takes up the window.",
+        "rewind tree branch": "/undo takes back a turn's changes, and /fork TURN goes back in the conversation.",
+        "init memory": "Ask the model to write AGENTS.md. /context shows which instructions are loaded.",
+        "login logout": "sayso takes a provider's key from the environment, or from --env-file.",
+        "permissions approvals config settings": "Rules and settings are in sayso's config.toml.",
+        "mcp": "An MCP server runs as an extension. See: sayso extension wrap --help",
+        "thinking reasoning": "/effort sets how much the model reasons.",
+    }.items()
+    for name in names.split()
+}
+"""Commands that people know from other agents, and what takes their place."""
 
 
 async def _constraint_add(session: Session, id: str, text: str) -> Outcome:
@@ -138,7 +152,9 @@ async def execute(session: Session, line: str) -> Outcome:
         return Outcome(prompts=((SessionView(session).skill_prompt(name.removeprefix("skill:"), rest), "person"),))
     if name in extension.COMMANDS:
         raise unknown(name, [extension.COMMANDS[name].name])
-    raise SessionView(session).controls.absent_command(name) or unknown(name, [*COMMANDS, "extension", *offered])
+    error = unknown(name, [*COMMANDS, "extension", *offered])
+    error.hint = _ELSEWHERE.get(name, error.hint)
+    raise SessionView(session).controls.absent_command(name) or error
 
 
 async def _extension(session: Session, verb: str, rest: str) -> Outcome:

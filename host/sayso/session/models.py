@@ -94,6 +94,8 @@ class Models:
             f"Choose one with /model, --model or SAYSO_MODEL, such as {example}. For a server of your own, add "
             "--base-url. The /extension commands work without a model."
         )
+        if self._settings.base_url:
+            hint = "Give the name that your server uses, with /model NAME, --model or SAYSO_MODEL."
         raise SaysoError(Code.MODEL_NOT_CONFIGURED, "no model is set", hint)
 
     def for_extension(self) -> tuple[str, Complete]:

@@ -176,9 +176,10 @@ class SessionView:
         heading = f"[sayso] The person ran this in the shell:\n$ {command}"
         return await self._attach(SHELL, {"command": command, "timeout": MAX_SHELL_SECONDS}, heading)
 
-    async def attach(self, path: str) -> ToolResult:
-        """Give the model a file or a picture, as `read` would."""
-        return await self._attach("read", {"path": path}, f"[sayso] The person attached {path}:")
+    async def attach(self, path: str, offset: int | None = None, limit: int | None = None) -> ToolResult:
+        """Give the model a file, some of its lines or a picture, as `read` would."""
+        lines = {"offset": offset, "limit": limit} if offset else {}
+        return await self._attach("read", {"path": path, **lines}, f"[sayso] The person attached {path}:")
 
     async def _attach(self, tool: str, arguments: JsonObject, heading: str) -> ToolResult:
         session = self._session

@@ -1,12 +1,19 @@
 """Complete `@path`, and slash commands with their ids, revisions, hashes, tools and files."""
 
-from collections.abc import Callable, Iterator
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import get_args
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
 from sayso.cli.terminal.entries import mention_at_end
 from sayso.cli.terminal.rows import tame
+from sayso.config.providers import Effort
 from sayso.providers.catalog import suggestions
 from sayso.session import commands
 from sayso.session import extension_commands as extension
@@ -19,17 +26,31 @@ REVIEW = ("review", "Decide about the revisions that are waiting.")
 
 _COMMANDS = {command.name: command for command in (*extension.COMMANDS.values(), *commands.COMMANDS.values())}
 _GROUPS = {"extension": "Inspect, approve, run and stop extensions.", "constraint": "Set rules for every request."}
+_NOT_LISTED = ("node_modules", "__pycache__", "venv")
+_MOST_LISTED, _MOST_OFFERED, _LISTING_SECONDS = 20_000, 50, 5
 
 
 class Commands(Completer):
     """Completes for whichever `session` is open."""
 
     session: Session | None = None
+    _files: tuple[float, Sequence[str]] = (float("-inf"), ())
+    """When the workspace was last listed, and its files then."""
+
+    def _deeper(self, begun: str) -> Iterator[Completion]:
+        """The files anywhere in the workspace whose path holds what is typed. A name that begins so comes first."""
+        if time.monotonic() - self._files[0] > _LISTING_SECONDS:
+            self._files = time.monotonic(), [*islice(_files(), _MOST_LISTED)]
+        wanted = begun.casefold()
+        found = [path for path in self._files[1] if wanted in path.casefold()]
+        found.sort(key=lambda path: not os.path.basename(path).casefold().startswith(wanted))
+        for path in found[:_MOST_OFFERED]:
+            yield Completion(path.replace(" ", "\\ "), -len(begun.replace(" ", "\\ ")), display=tame(path))
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         text = document.text_before_cursor.lstrip()
         if (path := mention_at_end(text)) is not None and not is_command(text):
-            yield from _paths(path, complete_event, str.isprintable, space="\\ ")
+            yield from [*_paths(path, complete_event, str.isprintable, space="\\ ")] or self._deeper(path)
         if self.session is None or not is_command(text):
             return
         *before, begun = text[1:].split(" ")
@@ -42,6 +63,20 @@ class Commands(Completer):
         for word, about in _candidates(self.session, words).items():
             if word.startswith(begun):
                 yield Completion(word, -len(begun), display_meta=tame(" ".join(about.split())))
+
+
+def _files() -> Iterator[str]:
+    """The files of the current folder, the nearest first. No link to a folder is followed."""
+    folders = deque([""])
+    for _ in range(_MOST_LISTED):
+        if not folders:
+            return
+        with suppress(OSError), os.scandir((folder := folders.popleft()) or ".") as entries:
+            for entry in sorted(entries, key=lambda each: each.name):
+                if not entry.is_dir(follow_symlinks=False):
+                    yield from filter(str.isprintable, [folder + entry.name])
+                elif not entry.name.startswith(".") and entry.name not in _NOT_LISTED:
+                    folders.append(f"{folder}{entry.name}/")
 
 
 def _paths(begun: str, event: CompleteEvent, wanted: Callable[[str], bool], space: str = " ") -> Iterator[Completion]:
@@ -83,6 +118,8 @@ def _candidates(session: Session, words: list[str]) -> dict[str, str]:
             return {"--clear": "Delete all that it has stored."}
         case "constraint", "ID":
             return session.constraints
+        case "effort", "LEVEL":
+            return dict.fromkeys(get_args(Effort), "")
         case "model", "NAME":
             return dict.fromkeys(suggestions(session.settings.environ), "")
     return {}

@@ -13,12 +13,14 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import CompletionsMenu, Container, Dimension, HSplit, Window
 from prompt_toolkit.layout.controls import BufferControl
 
-from sayso.cli.terminal.entries import MENTION, Entry, files_among, is_order, is_shell, mention_at_end
+from sayso.cli.terminal.entries import MENTION, Entry, as_path, files_among, is_file, is_order, is_shell, mention_at_end
 from sayso.session.grammar import is_command
 from sayso_approvals.visible import well_formed
 
 MARK = "❯ "  # noqa: RUF001
 _STEERS = "Enter steers this turn · Tab queues it for afterwards"
+_RUNS = "Enter runs this in the confined shell. The model sees its output."
+_STAYS = "Each command starts in the workspace. Write: !cd FOLDER && COMMAND"
 
 
 class Composer:
@@ -35,6 +37,8 @@ class Composer:
         """Whether the text begins with something that was pasted or handed back, and so cannot be a command."""
         self._pasted: set[str] = set()
         """The mentions that were not typed, and so attach nothing."""
+        self._dropped = ""
+        """The latest paste, if it is the path of a file, as when one is dropped on the terminal."""
         self.buffer = Buffer(complete_while_typing=Condition(lambda: self._completes()), on_text_changed=self._changed)
         control = BufferControl(self.buffer)
         window = Window(
@@ -73,7 +77,14 @@ class Composer:
         if self.working() and self.buffer.text:
             waits = self._is_command() or self._entry().files
             return "This will wait for the end of the turn." if waits else _STEERS
-        return "Enter runs this in the confined shell. The model sees its output." * bool(self._entry().shell)
+        text = self.buffer.text.strip()
+        if self._entry().shell or (text == "!" and not self._untyped):
+            return _STAYS if text[1:].split()[:1] == ["cd"] and len(text.split()) < 3 else _RUNS
+        if text.lower() in ("exit", "quit", ":q"):
+            return "Enter sends this to the model. To leave, type /quit or press Ctrl-D."
+        return "To attach that file, type @ before its path." * bool(
+            self._dropped and f" {self._dropped}" in f" {text}"
+        )
 
     def keys(self, held: Filter) -> KeyBindings:
         """Its keys. While it is `held`, the person can write but not send."""
@@ -107,6 +118,7 @@ class Composer:
             else:
                 self._untyped |= not buffer.document.text_before_cursor.strip()
             self._pasted.update(MENTION.findall(text))
+            self._dropped = text.strip() if is_file(as_path(text.strip()[:4096])) else ""
             buffer.insert_text(text, fire_event=False)
 
         keys.add("c-g", filter=~held)(lambda event: self.edit())

@@ -111,8 +111,10 @@ class Conversation:
         if entry.shell:
             await self._for_the_model(self._view.shell(entry.shell), whole=True)
             return Outcome()
-        for path in entry.files:
-            if not await self._for_the_model(self._view.attach(path)):
+        for path in entry.unattached:
+            self._update(Notice(message=f"@{path} is no file, so only its name is sent."))
+        for file in entry.files:
+            if not await self._for_the_model(self._view.attach(*file)):
                 self._composer.hand_back([entry])
                 return Outcome()
         outcome = await self._command(entry.text) if entry.command else Outcome(prompts=((entry.text, "person"),))

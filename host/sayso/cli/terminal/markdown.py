@@ -35,6 +35,9 @@ class _Markdown(markdown.Markdown):
     def __init__(self, source: str) -> None:
         super().__init__("", hyperlinks=False)
         self.parsed = _PARSER.parse(source)
+        for token in (child for block in self.parsed for child in block.children or ()):
+            if token.markup == "__":  # In a reply about code this is __init__.py, and hardly ever bold.
+                token.type, token.tag, token.nesting, token.content = "text", "", 0, "__"
 
 
 @lru_cache(maxsize=1)  # The open block is drawn more often than it changes.

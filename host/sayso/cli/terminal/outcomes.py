@@ -12,8 +12,8 @@ from sayso.session.grammar import Outcome
 
 _KEYS = {
     "Enter": "Send. During a turn, steer it after its current step.",
-    "!COMMAND": "Run it in the confined shell. You and the model see its output.",
-    "@PATH": "Attach a file or a picture to your message.",
+    "!COMMAND": "Run it in the confined shell, with no keyboard. You and the model see its output.",
+    "@PATH": "Attach a file or a picture to your message. @PATH:10-20 attaches those lines.",
     "Ctrl-G": "Edit the message in your editor.",
     "Tab": "Complete a command or a path. During a turn, queue a follow-up.",
     "Alt-Enter, or \\ and Enter": "Begin a new line.",
@@ -55,5 +55,7 @@ def show_help(page: Page, listed: str) -> None:
     for table in (commands, _KEYS):
         rows: Rows = []
         for usage, about in table.items():
-            rows += wrap(Text(about), page.width, Text(f"  {usage + ' ':{column}}", "cyan"))
+            if len(usage) >= column:
+                rows, usage = rows + wrap(Text(usage, "cyan"), page.width, "  "), ""
+            rows += wrap(Text(about), page.width, Text(f"  {usage:{column}}", "cyan"))
         page.print(rows)

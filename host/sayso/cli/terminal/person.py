@@ -16,7 +16,7 @@ _PERMISSION = (
     Choice("once", "Allow this call."),
     Choice("session", "Allow it, and calls like it until this session closes."),
     Choice("always", "Give every command in this workspace that, from now on. It is saved in config.toml."),
-    Choice("deny", "Refuse it. The model is told, with your reason if you give one.", "[WHY]"),
+    Choice("deny", "Refuse it. The model is told, with your reason if you give one.", "[WHY]", also=("no", "n")),
 )
 _FRAME_ROWS = 8
 _LIGHT_EDGE, _LIGHT_FOOT = Text("│ ", "magenta"), Text("╰─ ", "magenta")

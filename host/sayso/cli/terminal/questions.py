@@ -18,6 +18,8 @@ class Choice(NamedTuple):
     argument: str = ""
     key: str | None = None
     """A key that chooses it at once. No choice that allows anything has one."""
+    also: Sequence[str] = ()
+    """Other words for it. No choice that allows anything has any."""
 
 
 class Answer(NamedTuple):
@@ -51,7 +53,8 @@ class Question:
             return Answer("", line.strip())
         word, rest = first_word(line.strip())
         for choice in self.choices:
-            if choice.word == word.lower() and (choice.argument or not rest):
+            typed = word.lower().rstrip(",.:;!") if choice.argument else word.lower()
+            if typed in (choice.word, *choice.also) and (choice.argument or not rest):
                 return Answer(choice.word, rest)
         return None
 

@@ -43,7 +43,8 @@ async def hold(opening: Opening, screen: Screen, composer: Composer) -> int:
                 raise
             return 128 + signal.SIGINT
         if conversation.next is None:
-            command = Text(tame(resume_command(session.id, restore=running)), "cyan")  # One line, however long.
+            line = resume_command(session.id, session.model.name if session.model else None, restore=running)
+            command = Text(tame(line), "cyan")  # One line, however long.
             screen.print([Text("  To go on with this session:", "dim"), Text.assemble("  ", command)])
             return 0
         opening, session = conversation.next

@@ -12,12 +12,17 @@ from sayso.cli.terminal.screen import spinner
 from sayso.values import messages as m
 from sayso.values.updates import Notice, Progress, Update
 from sayso_approvals import receipts as r
+from sayso_approvals.errors import Code
 
 _OUTPUT_ROWS, _ERROR_ROWS, _SAID_ROWS, _DIFF_ROWS = 4, 8, 20, 40
 _LAST_MESSAGES = 8
 _MOST_PREVIEWED = 4000
 """A block that is still growing is rendered again and again, so a longer one is previewed as plain text."""
 _MAIN_ARGUMENTS = {"bash": ("command",), "read": ("path",), "write": ("path",), "edit": ("path",)}
+_CUT_SHORT: dict[str | None, str] = {
+    Code.OUTCOME_UNKNOWN: "Stopped while it ran, so some or all of its work may be done.",
+    Code.NOT_STARTED: "Stopped before it began.",
+}
 _MARGIN = Text("  │ ", "dim")
 
 
@@ -104,7 +109,7 @@ class Transcript:
         rows += [Text()] if self._calls and not self._page.continues("steps") else []
         for call, output in self._calls.values():
             rows += [self._heading(Text(spinner(), "cyan"), call.name, _gist(call))]
-            rows += self._output(output.rstrip("\n").split("\n")[-_OUTPUT_ROWS:] if output else [], "dim")
+            rows += self._latest(output)
         return rows + self._output([_one_line(self._progress)] * bool(self._progress), "dim")
 
     def _write(self, piece: str) -> None:
@@ -128,13 +133,15 @@ class Transcript:
             self._begun = True
 
     def _finish(self, result: m.ToolResult) -> None:
-        call, _ = self._calls.pop(result.id, (None, ""))
+        call, so_far = self._calls.pop(result.id, (None, ""))
         if not self.results:
             return
         width, lines = self._page.width, result.text.rstrip("\n").split("\n")
         mark = Text("✗", "bold red") if result.code else Text("✓", "green")
         rows = [self._heading(mark, result.name, _gist(call) if call else "")]
-        if self.whole:
+        if result.code in _CUT_SHORT:  # The result's own words are for the model.
+            rows += self._latest(so_far) + wrap(Text(_CUT_SHORT[result.code], "yellow"), width, _MARGIN, _MARGIN)
+        elif self.whole:
             rows += [row for line in lines for row in fold(Text(tame(line)), width, _MARGIN, _MARGIN)]
         elif result.diff:
             rows += behind(_first(code.changes(tame(result.diff), width - 2), _DIFF_ROWS), "  ")
@@ -152,6 +159,9 @@ class Transcript:
     def _heading(self, mark: Text, name: str, gist: str) -> Text:
         row = Text.assemble(mark, " ", (_one_line(name), "bold"), f" {_one_line(gist)}".rstrip())
         return clip(row, self._page.width)
+
+    def _latest(self, output: str) -> Rows:
+        return self._output(output.rstrip("\n").split("\n")[-_OUTPUT_ROWS:] if output else [], "dim")
 
     def _output(self, lines: Sequence[str], style: str) -> Rows:
         return [clip(_MARGIN + Text(tame(line[:500]), style), self._page.width) for line in lines]
