@@ -104,6 +104,8 @@ def require_distinct(what: str, names: Iterable[str]) -> None:
 def _named(tools: list[Tool]) -> list[Tool]:
     """A name that sayso began to use later stays with whoever had it."""
     taken = {tool.spec.name for tool in tools if not tool.other_name}
+    if taken.isdisjoint(tool.spec.name for tool in tools if tool.other_name):
+        return tools
     renamed = (
         replace(tool, spec=tool.spec.model_copy(update={"name": tool.other_name}))
         if tool.other_name and tool.spec.name in taken

@@ -173,7 +173,7 @@ class HostTurn:
         began, self.open = self.open, False
         try:
             self._cancel_tasks()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await asyncio.gather(*(task for task in self._tasks if not task.done()), return_exceptions=True)
             self.undelivered += [queued.text for queued in journal.state.conversation.queue.values()]
             if began and journal.failed_write and failure is None:  # Its end cannot be recorded.
                 raise journal.failed_write
