@@ -28,8 +28,11 @@ The results of your last tool calls did not fit in your context, so this summary
 calls would fail the same way: ask for less at a time, with one call a reply, a limit, or a filter."""
 
 
-async def compact(journal: Journal, model: Model, reason: Reason, emit: Emit) -> e.Compacted | None:
-    """Shadow a prefix of the conversation, or return None if it is too short. On any failure, history stands."""
+async def compact(journal: Journal, model: Model, reason: Reason, emit: Emit, focus: str = "") -> e.Compacted | None:
+    """Shadow a prefix of the conversation, or return None if it is too short. On any failure, history stands.
+
+    `focus` is what the person wants the summary to attend to.
+    """
     conversation = journal.state.conversation
     cut = choose_cut([message for _, message in conversation.entries], model.context_window, reason)
     if cut is None:
@@ -37,7 +40,8 @@ async def compact(journal: Journal, model: Model, reason: Reason, emit: Emit) ->
     shadowed, kept = conversation.entries[:cut], conversation.entries[cut:]
     earlier = conversation.summary.text if conversation.summary else ""
     transcript = "\n\n".join(_transcript((each for _, each in shadowed), model.context_window))
-    summary, usage = await _summarise(model, earlier, transcript, emit)
+    system = f"{_INSTRUCTIONS}\n\nThe person asks this of the summary: {focus}" if focus else _INSTRUCTIONS
+    summary, usage = await _summarise(model, system, earlier, transcript, emit)
     if (results := _unread([each for _, each in conversation.entries])) and cut > results:
         summary += _LOST
     compacted = e.Compacted(
@@ -103,12 +107,12 @@ def _shortened(text: str, most: int = _TOOL_CHARACTERS) -> str:
     return text if len(text) <= most else f"{text[:half]}\n[...]\n{text[-half:]}"
 
 
-async def _summarise(model: Model, summary: str, transcript: str, emit: Emit) -> tuple[str, Usage]:
+async def _summarise(model: Model, system: str, summary: str, transcript: str, emit: Emit) -> tuple[str, Usage]:
     """Fold the transcript into the summary, a page at a time if it is too long for one request."""
     usage, size = Usage(), max(model.context_window * 2, _SMALLEST_PAGE)
     while transcript:
         page = f"<conversation>\n{transcript[:size]}\n</conversation>\n\nSummarise all of the above."
-        request = Request(_INSTRUCTIONS, [UserMessage(text=f"{summary}\n\n{page}".lstrip())])
+        request = Request(system, [UserMessage(text=f"{summary}\n\n{page}".lstrip())])
         try:
             reply = await with_retries(lambda: ask(model, request), emit)  # noqa: B023
         except ModelError as error:
