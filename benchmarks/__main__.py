@@ -17,9 +17,8 @@ USUAL = (
     *(sessions.turns, sessions.resume, sessions.search, sessions.start_up, workers.shell, providers.requests),
     *(network.sockets, network.floods, checkouts.git, undo.snapshots),
 )
-GROUPS = {
-    group.__name__: group for group in (*USUAL, audits.audits, scale.growth, scale.idleness, undo.large_snapshots)
-}
+LONG = (audits.audits, scale.growth, scale.idleness, undo.large_snapshots, network.large_sockets)
+GROUPS = {group.__name__: group for group in (*USUAL, *LONG)}
 
 
 def _figure(value: float | None, unit: str) -> str:
@@ -54,7 +53,7 @@ async def _run(names: tuple[str, ...]) -> list[dict[str, Any]]:
 @click.argument("groups", nargs=-1, type=click.Choice(list(GROUPS)))
 @click.option("--json", "output", type=Path, help="Also write the figures to this file.")
 def main(groups: tuple[str, ...], output: Path | None) -> None:
-    """Run some groups of benchmarks, or by default all but the four long ones."""
+    """Run some groups of benchmarks, or by default all but the long ones."""
     machine = (
         f"{os.cpu_count()} cores, {platform.machine()}, Linux {platform.release()}, Python {platform.python_version()}"
     )

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from benchmarks.measuring import Row
-from sayso import Reply, Request, Text, ToolCall, ToolResult, UserMessage
+from sayso import Model, Reply, Request, Text, ToolCall, ToolResult, UserMessage
 from sayso.extensions.teaching import SPECS
 from sayso.providers.catalog import open_model
 from sayso.values.messages import Message
@@ -26,19 +26,23 @@ def _turn(number: int) -> list[Message]:
     return [UserMessage(text="Read it."), Reply(parts=(call,)), result, Reply(parts=(Text(text="Done."),))]
 
 
+async def _cpu(model: Model, history: list[Message]) -> float:
+    began = time.process_time()
+    async for _ in model.stream(Request("Be brief.", [*history, UserMessage(text="Hi.")], SPECS)):
+        pass
+    return time.process_time() - began
+
+
 async def requests(workspace: Path) -> AsyncIterator[Row]:
     tests = Path(__file__).parent.parent / "tests"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", _SERVER], cwd=tests, text=True, **pipes) as server:
-        model = open_model("local", environ={}, base_url=server.stdout.readline().strip())
-        for turns in (1, 200):
-            history = [message for number in range(turns - 1) for message in _turn(number)]
-            samples = []
-            for _ in range(41):
-                began = time.process_time()
-                async for _piece in model.stream(Request("Be brief.", [*history, UserMessage(text="Hi.")], SPECS)):
-                    pass
-                samples.append(time.process_time() - began)
-            yield Row(f"CPU for one model request at turn {turns}", samples[1:])
-        await model.aclose()
+        address = server.stdout.readline().strip()
+        early, late = (open_model("local", environ={}, base_url=address) for _ in range(2))
+        history = [message for number in range(199) for message in _turn(number)]
+        rounds = [(await _cpu(early, []), await _cpu(late, history)) for _ in range(41)]
+        for model in (early, late):
+            await model.aclose()
         server.communicate("\n")
+    first, last = map(list, zip(*rounds[1:], strict=True))
+    yield Row("CPU for one model request at turn 200", last, "at turn 1", first, 2)

@@ -19,6 +19,7 @@ from sayso.ledger.store import Store
 from sayso.providers.scripted import ScriptedModel, call
 
 _IMPORTS = "import click, rich.console, prompt_toolkit; from pydantic import BaseModel; print('ready')"
+_PROMPT, _ANSWER = "❯", "There are no jobs"  # noqa: RUF001
 
 
 async def turns(workspace: Path) -> AsyncIterator[Row]:
@@ -86,6 +87,9 @@ async def start_up(workspace: Path) -> AsyncIterator[Row]:
     async def until(words: str, command: str, *arguments: str) -> float:
         def wait() -> None:
             children.append(child := pexpect.spawn(command, list(arguments), cwd=workspace, env=environ))
+            if words == _ANSWER:  # The greeting comes sooner, but only an answer shows that the session is open.
+                child.expect(_PROMPT.encode())
+                child.send(b"/jobs\r")
             child.expect(words.encode())
 
         children: list[pexpect.spawn[bytes]] = []
@@ -98,8 +102,8 @@ async def start_up(workspace: Path) -> AsyncIterator[Row]:
     environ = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | model
     sayso, completing = str(Path(sys.executable).with_name("sayso")), "_SAYSO_COMPLETE=bash_complete"
     runs = {
-        "prompt": ("❯", sayso),  # noqa: RUF001
-        "session": ("/help lists", sayso),
+        "prompt": (_PROMPT, sayso),
+        "session": (_ANSWER, sayso),
         "list": (r"\d-\d", sayso, "sessions", "list"),
         "imports": ("ready", sys.executable, "-c", _IMPORTS),
         "version": (r"sayso \d", sayso, "--version"),
@@ -110,7 +114,8 @@ async def start_up(workspace: Path) -> AsyncIterator[Row]:
     took = {name: [each[name] for each in rounds] for name in runs}
     imports = "importing click, rich, prompt_toolkit and pydantic"
     yield Row("Start to a prompt that takes keys", took["prompt"], imports, took["imports"], 1.2)
-    yield Row("Start to an open session", took["session"], imports, took["imports"])
+    yield Row("Start to an open session, which answers a command", took["session"], imports, took["imports"])
     yield Row("`sayso sessions list`", took["list"], "start to an open session", took["session"], 1)
+    yield Row("The same", took["list"], "start to a prompt that takes keys", took["prompt"])
     yield Row("`sayso --version`", took["version"], "importing click", took["click"], 2)
     yield Row("Completing a subcommand", took["completion"], "importing click", took["click"], 2)
