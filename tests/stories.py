@@ -119,5 +119,7 @@ async def follow_a_result(page, session):
 
 async def violations(page):
     """What axe-core finds, by its rules for WCAG and its best practices."""
-    found = (await Axe().run(page)).response["violations"]
+    if not await page.evaluate("'axe' in window"):
+        await page.evaluate(Axe().axe_script)
+    found = await page.evaluate("axe.run({resultTypes: ['violations']}).then((results) => results.violations)")
     return [(each["id"], node["target"], node["failureSummary"]) for each in found for node in each["nodes"]]

@@ -28,7 +28,9 @@ FIREFOX_PREFERENCES = {
     "network.captive-portal-service.enabled": False,
     "dom.push.connection.enabled": False,
     "services.settings.server": "data:,#remote-settings-dummy/v1",
+    "layout.css.prefers-color-scheme.content-override": 0,  # Dark. Playwright cannot switch that in Firefox.
 }
+WINDOW = {"width": 1100, "height": 700}
 
 expect.set_options(timeout=20_000)
 
@@ -62,50 +64,59 @@ def api(viewer):
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser(request):
-    """One for each module, which can name its `BROWSER`."""
+async def tab(request):
+    """A browser with one tab for each module, which can name its `BROWSER`."""
     name = getattr(request.module, "BROWSER", os.environ.get("VIEWER_BROWSER", "chromium"))
     if not (path := next(filter(None, map(shutil.which, PROGRAMS[name])), None)):
         pytest.skip(f"{name} is not on PATH (on Debian: apt-get install {PROGRAMS[name][0]})")
     async with async_playwright() as playwright:
         if name == "chromium":
-            launched = await playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+            browser = await playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
         else:  # This channel drives an ordinary Firefox, through WebDriver BiDi.
             env = os.environ | {"MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1"}
             options = {"executable_path": path, "firefox_user_prefs": FIREFOX_PREFERENCES, "env": env}
-            launched = await playwright.firefox.launch(channel="moz-firefox", **options)
-        yield launched
-        await launched.close()
+            browser = await playwright.firefox.launch(channel="moz-firefox", **options)
+        yield await browser.new_page(viewport=WINDOW)
+        await browser.close()
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def page(browser, viewer):
-    """A page that must end without an error, a dialog, or a request to anyone but the viewer."""
-    page, faults = await browser.new_page(), []
-    origin = viewer.url.partition("?")[0]
+async def page(tab, viewer):
+    """The tab, which must end without an error, a dialog, or a request to anyone but the viewer."""
+    origin, faults = viewer.url.partition("?")[0], []
 
     def logged(message):
         if message.type == "error" and "the server responded with a status of 4" not in message.text:
             faults.append(message.text)
 
+    def requested(request):
+        if not request.url.startswith((origin, "data:")):
+            faults.append(request.url)
+
+    def fault(what):
+        faults.append(what)
+
     async def visit(view=""):
-        await page.goto(f"{viewer.url}#/{view}")
-        await page.settled()
+        await tab.goto(f"{viewer.url}#/{view}")
+        await settled()
 
     async def settled():
-        await page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-        await expect(page.locator("main[data-loading], main:empty, main > noscript, [aria-busy]")).to_have_count(0)
+        await tab.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        await expect(tab.locator("main[data-loading], main:empty, main > noscript, [aria-busy]")).to_have_count(0)
 
     async def press(*keys):
         for key in keys:
-            await page.keyboard.press(key)
-            await page.settled()
+            await tab.keyboard.press(key)
+            await settled()
 
-    page.visit, page.settled, page.keys = visit, settled, press
-    for kind in ("pageerror", "dialog"):
-        page.on(kind, lambda fault: faults.append(fault))
-    page.on("console", logged)
-    page.on("request", lambda request: request.url.startswith((origin, "data:")) or faults.append(request.url))
-    yield page
-    await page.close()
+    tab.visit, tab.settled, tab.keys = visit, settled, press
+    listeners = {"pageerror": fault, "dialog": fault, "console": logged, "request": requested}
+    for kind, listener in listeners.items():
+        tab.on(kind, listener)
+    yield tab
+    for kind, listener in listeners.items():
+        tab.remove_listener(kind, listener)
+    await tab.goto("about:blank")
+    await tab.unroute_all()
+    await tab.set_viewport_size(WINDOW)
     assert faults == []

@@ -32,6 +32,7 @@ async def test_a_revision_is_compared_with_the_last_approved_or_with_any_other(p
     await expect(page.locator(".diff")).to_contain_text("--- r2")
     await expect(page.locator(".powers .badge")).to_have_count(0)
     await expect(page.get_by_label("Compared with")).to_be_focused()
+    await expect(page.locator(".timeline [tabindex='0']")).to_have_count(1)  # The receipts are one stop for Tab.
 
     await page.visit(f"s/{session.id}/trajectory?type=source")
     await page.keys("k", "Enter", "a")
@@ -54,7 +55,7 @@ async def test_guarantee_9_a_forged_approval_is_trusted_in_no_view(page, scribe)
             forged = page.locator(".row, .timeline li, .reference").filter(has_text="mallory")
             await expect(forged.first).to_be_visible()
             await expect(forged.filter(has_not_text="unverified")).to_have_count(0)
-    await expect(page.locator(".revision")).to_contain_text("Never approved")
+    await expect(page.locator(".revision")).to_contain_text("Not approved, as far as the ledger verifies")
 
 
 async def test_guarantee_9_lines_added_to_a_closed_session_are_marked_although_it_verifies(page, scribe):
@@ -130,6 +131,7 @@ async def test_an_open_session_follows_a_compaction_a_fork_a_kill_and_tampering(
     await expect(page.locator(".event").filter(has_text="third words")).to_contain_text("unsigned")
     session.path.write_bytes(session.path.read_bytes().replace(b"second words", b"Second words"))
     await expect(page.get_by_role("alert")).to_contain_text(f"damaged at line {kept.seq + 1}")
+    await expect(page.get_by_role("alert")).to_contain_text(f"Nothing is shown from line {kept.seq + 1} on.")
     await expect(page.locator(".event").last).to_contain_text("turn 2 began")
 
 
@@ -155,7 +157,7 @@ async def test_a_hash_has_one_page_for_all_sessions(page, scribe, store):
     await page.keys("/")
     await page.keyboard.insert_text(target["hash"].upper())
     await page.keys("Enter")
-    await expect(page.get_by_role("heading", level=1)).to_have_text("counter, words")
+    await expect(page.get_by_role("heading", level=2)).to_have_text("counter, words")
     told = {
         "Who approved it": "bo, cy.*dee",
         "Where it was refused": f"revoked.*{other.id}",

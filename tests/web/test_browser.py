@@ -176,11 +176,13 @@ async def test_each_view_passes_axe_and_fits_a_narrow_window(page, scribe):
         await page.set_viewport_size({"width": 1100, "height": 700})
         await page.visit(view)
         assert await violations(page) == [], view
+        dark = await page.evaluate("matchMedia('(prefers-color-scheme: dark)').matches")
+        await expect(page.locator("body")).to_have_css("color", "rgb(226, 230, 227)" if dark else "rgb(29, 34, 32)")
         await page.set_viewport_size({"width": 360, "height": 640})
         assert await page.evaluate(overflowing) == [], view
-    await expect(page.locator("body")).to_have_css("background-color", "rgb(247, 247, 244)")
-    await page.emulate_media(color_scheme="dark")
-    await expect(page.locator("body")).to_have_css("background-color", "rgb(19, 22, 21)")
+    await page.visit("missing")  # And axe does find a fault where there is one.
+    await page.evaluate("document.querySelector('.brand img').removeAttribute('alt')")
+    assert [rule for rule, *_ in await violations(page)] == ["image-alt"]
 
 
 async def test_the_box_opens_a_citation_and_searches_for_a_time(page, viewer, scribe):

@@ -9,17 +9,16 @@ import pytest
 
 from driving import COMMAND, events
 from sayso.session.exported import opened
-from sayso.session.records import Records
 
 
-@pytest.mark.parametrize("flags", [[], ["--receipts-only"]], ids=["whole", "receipts"])
-def test_an_export_is_verified_shown_and_leaves_nothing_behind(scribe, sayso, tmp_path, flags):
+@pytest.mark.parametrize("receipts_only", [False, True])
+def test_an_export_is_verified_shown_and_leaves_nothing_behind(scribe, records, sayso, tmp_path, receipts_only):
     session = scribe().save()
     session.chat("A private xylophone.")
     approval = session.approve(target := session.define())
     session.start(target, approval)
     session.journal.seal()
-    sayso.run("audit", "export", session.id, *flags, "-o", file := tmp_path / "export")
+    records.export(session.id, file := tmp_path / "export", receipts_only=receipts_only)
     env = {"SAYSO_HOME": str(home := tmp_path / "other home")}
 
     command = [COMMAND, "web", file, "--port", "0"]
@@ -32,7 +31,7 @@ def test_an_export_is_verified_shown_and_leaves_nothing_behind(scribe, sayso, tm
                     return json.load(response)
 
             assert view == f"/s/{session.id}/extensions" and [each["id"] for each in api("sessions")] == [session.id]
-            assert api("about")["export"]["receipts_only"] == bool(flags)
+            assert api("about")["export"]["receipts_only"] == receipts_only
             assert api("sessions")[0]["updated"] == events(session.path)[-1]["time"]
             verdict = api(f"sessions/{session.id}/verification")
             assert (verdict["ok"], verdict["standing"]) == (True, "no key here")
@@ -40,7 +39,7 @@ def test_an_export_is_verified_shown_and_leaves_nothing_behind(scribe, sayso, tm
             assert (revision["status"], revision["approval"]["person"]) == ("running", "ada")
             window = api(f"event?citation={session.cite(approval)}")["window"]["events"]
             assert [each["type"] for each in window[-3:]] == ["extension/approved", "extension/started", "seal"]
-            assert api("search?text=xylophone")["total"] == (0 if flags else 1)
+            assert api("search?text=xylophone")["total"] == (0 if receipts_only else 1)
         finally:
             process.terminate()
     assert [path for path in home.rglob("*") if path.is_file()] == []
@@ -51,8 +50,8 @@ def test_an_export_is_verified_shown_and_leaves_nothing_behind(scribe, sayso, tm
     assert [path for path in home.rglob("*") if path.is_file()] == []
 
 
-def test_an_opened_export_answers_for_a_hash_as_a_home_does(scribe, store, tmp_path):
-    session, records = scribe().save(), Records(store.home)
+def test_an_opened_export_answers_for_a_hash_as_a_home_does(scribe, records, store, tmp_path):
+    session = scribe().save()
     session.start(target := session.define(), session.approve(target))
     session.chat("Hello.")
     records.export(session.id, tmp_path / "export", receipts_only=True)

@@ -77,10 +77,11 @@ class PastExtensions:
         self.revisions: dict[str, dict[str, PastRevision]] = {}
         self.receipts: dict[str, list[r.Receipt]] = {}
         receipts = [each for each in self._events("extension") if isinstance(each, r.Receipt)]
-        self._verdict = judge(session)  # After the reading, so that it covers all that was read.
+        verdict = judge(session)  # After the reading, so that it covers all that was read.
+        self.verified = not isinstance(verdict, Failure)
         self._live = live
         for receipt in receipts:
-            self._note(receipt, verified=doubt(self._verdict, receipt.seq, live=live) != "unverified")
+            self._note(receipt, verified=doubt(verdict, receipt.seq, live=live) != "unverified")
 
     def status(self, past: PastRevision) -> str:
         """Where a revision stands. After a kill the ledger still says that it runs."""
@@ -111,7 +112,7 @@ class PastExtensions:
     def _review(self, past: PastRevision, other: Revision | None, then: Approval | None) -> Review:
         """What the terminal can review is reviewed as it does. The rest is told from the ledger alone."""
         target = past.revision.target
-        if self._settings and not (then or past.removed or isinstance(self._verdict, Failure)):
+        if self._settings and self.verified and not (then or past.removed):
             return Remote(self._settings, self._session).drawn(target.extension, target.revision, other)
         revision = replace(past.revision, approval=then.receipt) if then else past.revision
         other = other or (then.baseline if then else baseline_of(revision, self._lifecycle))

@@ -175,9 +175,8 @@ class Api:
             for each in found.approvals
         ]
         chosen = next((each for each in approvals if found.approval and each["seq"] == found.approval.seq), None)
-        return _json(
-            vars(found) | {"approvals": approvals, "approval": chosen, "blocked": self._viewing.blocked(found.hash)}
-        )
+        standing = {"blocked": self._viewing.blocked(found.hash), "verified": past.verified}
+        return _json(vars(found) | {"approvals": approvals, "approval": chosen} | standing)
 
     async def _live(self, request: Request) -> Response:
         self._records.ledger(session := request.path_params["session"])

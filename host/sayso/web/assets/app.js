@@ -7,7 +7,7 @@ import "./keys.js";
 import { currentRoute, href, pastedHref } from "./api.js";
 import { fill, focusWithin } from "./dom.js";
 import { hashView } from "./hash.js";
-import { notFound, scrolling } from "./parts.js";
+import { notFound, whole } from "./parts.js";
 import { enter, leave, restore } from "./places.js";
 import { firstInSight, scroller } from "./rows.js";
 import { searchView } from "./search.js";
@@ -20,7 +20,7 @@ const main = document.querySelector("main");
 const box = document.querySelector("#search");
 let view, latest;
 
-const missingView = () => ({ node: scrolling("Not found", notFound("There is no such page.")), fits() {}, show() {} });
+const missingView = () => ({ node: whole("Unknown page", notFound("There is no such page.")), fits() {}, show() {} });
 
 function routeOrNone() {
   try {

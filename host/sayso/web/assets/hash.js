@@ -3,7 +3,7 @@
 import { about, eventHref, get, href, receiptsOnly, revisionHref } from "./api.js";
 import { h } from "./dom.js";
 import {
-  badge, capital, count, facts, hashLink, line, load, notFound, notice, scrolling, section, source, when,
+  badge, capital, count, facts, hashLink, line, load, notFound, notice, section, source, when, whole,
 } from "./parts.js";
 import { rove } from "./rows.js";
 import { failures, passed } from "./verdict.js";
@@ -39,10 +39,9 @@ function code(found) {
     sessions.map((session) => card(events(session, lead + name), h("strong", name), null, h("code", session))));
   const signed = found.approvals.some((each) => each.signers.length);
   return [
-    h("div.heading", h("h1", found.ids.join(", ")), found.blocked && badge("blocked", "bad")),
+    h("div.heading", h("h2", found.ids.join(", ")), found.blocked && badge("blocked", "bad")),
     facts(h("code", found.hash)),
     found.blocked && notice("bad", "Blocked", capital(found.blocked)),
-    h("h2.unseen", "Across all sessions"),
     cards("Who approved it", found.approvals.map(approval), "Nobody."),
     signed && h("p.faint", "The signers were not checked. ", h("code", "audit verify --signers"), " does that."),
     found.refusals.length > 0 && cards("Where it was refused", found.refusals.map(refusal)),
@@ -55,7 +54,7 @@ function code(found) {
 }
 
 const several = (found) => [
-  h("h1", `${found.length} hashes begin so`),
+  h("h2", `${found.length} hashes begin so`),
   found.map((each) => facts(hashLink(each.hash), each.ids.join(", "))),
 ];
 
@@ -81,5 +80,5 @@ export function hashView() {
     await load(column, get(["hashes", hash]), page);
   }
 
-  return { node: scrolling("Hash", column), show, fits: ({ segments }) => segments[0] === "hash" };
+  return { node: whole("A hash across all sessions", column), show, fits: ({ segments }) => segments[0] === "hash" };
 }

@@ -76,6 +76,9 @@ export const section = (title, ...children) => h("section", h("h3", title), chil
 export const scrolling = (label, ...children) =>
   h("div.scroll", { tabindex: 0, role: "region", "aria-label": label }, children);
 
+/** A view that fills the window. It has its heading whether or not its content can be loaded. */
+export const whole = (title, content) => scrolling(title, h("h1.unseen", title), content);
+
 const IMAGES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp"]);
 
 /** The pictures of a whole result. */

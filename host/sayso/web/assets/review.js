@@ -52,7 +52,8 @@ function approval(each, asked) {
 function approvals(found, asked) {
   if (asked.at == null) {
     const all = found.approvals.toReversed().map((each) => approval(each, asked));
-    return all.length ? all : h("div.approval", h("span.faint", "Never approved"));
+    const never = found.verified ? "Never approved" : "Not approved, as far as the ledger verifies";
+    return all.length ? all : h("div.approval", h("span.faint", never));
   }
   const today = h("a", { href: revisionHref({ ...asked, at: null }) }, "See it today, with all its approvals");
   const none = h("div.approval", h("strong", `No approval was in force at ${line({ seq: asked.at })}`));

@@ -3,7 +3,7 @@
 import { about, eventHref, get, href } from "./api.js";
 import { h } from "./dom.js";
 import { filterForm } from "./filters.js";
-import { badge, count, doubtOf, empty, facts, line, load, scrolling, typeOf, when } from "./parts.js";
+import { badge, count, doubtOf, empty, facts, line, load, typeOf, when, whole } from "./parts.js";
 import { rove } from "./rows.js";
 import { failures, passed } from "./verdict.js";
 
@@ -39,13 +39,13 @@ export function searchView() {
   });
 
   function draw(found) {
-    if (!found) return [h("h1", "Search"), empty("Nothing asked yet", "Type words, or parts of words, above.")];
+    if (!found) return empty("Search all sessions", "Type words, or parts of words, in the box above.");
     const onclick = async () => {
       await load(list, gather(found.query, found.hits.length + PAGE, found), draw);
       list.querySelectorAll(".row")[found.hits.length]?.focus();
     };
     return [
-      h("div.title", h("h1", `${count(found.total, "hit")} for `, h("q", found.query.text))),
+      h("div.title", h("h2", `${count(found.total, "hit")} for “${found.query.text}”`)),
       about.export && passed(about.export),
       failures(found.failing, "Its hits may be missing or forged."),
       found.total
@@ -62,6 +62,6 @@ export function searchView() {
     node.scrollTo(0, 0);
   }
 
-  const node = scrolling("Search results", h("div.column", filters.node, list));
+  const node = whole("Search results", h("div.column", filters.node, list));
   return { node, show, fits: ({ segments }) => segments[0] === "search" };
 }

@@ -29,8 +29,8 @@ function heading({ id, title, workspace, events, turns, usage, verdict, running 
   ];
 }
 
-function banner({ id, verdict, running, interrupted }) {
-  if (!verdict.ok) return failed(id, verdict);
+function banner({ id, events, verdict, running, interrupted }) {
+  if (!verdict.ok) return failed(id, verdict, events);
   if (running || !(verdict.unsealed || interrupted)) return null;
   const first = lineLink({ session: id, seq: verdict.lines - verdict.unsealed });
   const title = interrupted ? `The session was cut off in turn ${interrupted}` : "The ledger ends without a seal";

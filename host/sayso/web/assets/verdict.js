@@ -28,12 +28,13 @@ export const passed = (verdict) =>
     withCode(`${verdict.receipts_only ? "The receipts of " : ""}${count(verdict.lines, "line")} fit the chain, the ` +
       `signatures and the rules. ${verdict.remarks.join(" ")}`));
 
-/** The banner of a session that does not pass. */
-export function failed(session, verdict) {
+/** The banner of a session that does not pass, and of which so many lines are `readable`. */
+export function failed(session, verdict, readable) {
   const { word, line, sealed, message, hint } = verdict;
   const seal = h("a", { href: eventHref({ session, seq: sealed - 1 }) }, `line ${sealed}`);
   return notice(toneOf(verdict), `This ledger ${TITLES[word]}${line ? ` at line ${line}` : ""}`,
     sealed ? ["Rely on nothing after its last good seal, on ", seal, "."] : "Rely on nothing in it.",
+    line > readable && `Nothing is shown from line ${line} on.`,
     h("details", h("summary", `${capital(message)}.`), h("p.prose", hint)));
 }
 
