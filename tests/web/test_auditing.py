@@ -83,7 +83,7 @@ async def test_the_chat_has_the_models_order_and_all_that_happened(page, scribe)
     await expect(page.locator(".message").last).to_contain_text("the provider refused the key")
     await expect(page.locator(".call").first).to_contain_text(str(BIG))
     notes = ["approved by bo, cy", f"reached {HOST}", "wc -w", "asked small", "rewrote the result", "j1", "status 2"]
-    notes += ["was put back", "1 changed 1 file: a.txt", "1 was undone"]
+    notes += ["was put back", "turn 1 changed 1 file: a.txt", "turn 1 was undone"]
     await expect(page.locator(".note .text")).to_contain_text(notes)
     for index, width in enumerate((100, 120)):
         await expect(page.locator(".message img").nth(index)).to_have_js_property("naturalWidth", width)

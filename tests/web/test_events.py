@@ -73,3 +73,12 @@ def test_a_prompt_that_was_handed_back_is_not_among_what_the_model_sees(api, scr
     session.end()
     session.save()
     assert [each["text"] for each in api(f"chat?session={session.id}&surface=current")["events"]] == ["fits", "ok"]
+
+
+def test_the_chat_tells_of_requests_and_programs_that_the_host_made_for_a_worker(api, scribe):
+    session = scribe().save()
+    session.start(target := session.define(), session.approve(target))
+    for power, detail in {"http": "GET https://api.example.com/a", "hook": "turn_end", "run": "wc -w"}.items():
+        session.add(e.PowerUsed(extension="words", revision="r1", power=power, detail=detail))
+    told = api(f"chat?session={session.id}&type=broker")["events"]
+    assert [each["record"]["power"] for each in told] == ["http", "run"]
