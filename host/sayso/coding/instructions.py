@@ -98,9 +98,9 @@ class Instructions:
     def _in_project(self, names: Sequence[str]) -> list[Path]:
         """What each folder has of these, from the workspace up to the top of the checkout."""
         workspace, tops = self._reach.workspace, self._above()
-        folders = [workspace, *(folder for folder in workspace.parents if any(map(folder.is_relative_to, tops)))]
-        found = (next((folder / name for name in names if os.path.lexists(folder / name)), None) for folder in folders)
-        return [path for path in found if path]
+        above = [folder for folder in workspace.parents if any(map(folder.is_relative_to, tops))] if tops else []
+        found = (next(filter(os.path.lexists, (f"{top}/{name}" for name in names)), "") for top in (workspace, *above))
+        return [Path(path) for path in found if path]
 
     def _section(self, path: Path, warnings: list[str]) -> str:
         try:

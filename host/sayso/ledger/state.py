@@ -177,6 +177,8 @@ class State:
         if is_evidence(line):
             self.evidence = digest(self.evidence.encode() + compact(extract(line)))
         match event:
+            case e.Requested() | e.Replied() | e.Prompted() | e.ToolStarted() | e.ToolFinished():
+                pass  # Most events. They change only the conversation, and trying each case below takes time.
             case r.Receipt():
                 self.lifecycle.apply(event)
                 if isinstance(event, r.Launch):
