@@ -73,7 +73,7 @@ def test_guarantee_8_an_undo_can_be_finished_and_redone_wherever_it_is_killed(be
 
 def test_guarantee_8_a_write_is_undoable_or_not_made_wherever_it_is_killed(begun, sh, sayso_home):
     for step in itertools.count():
-        sh("rm -f .sayso-*; echo old > f")
+        sh("echo old > f")
         shutil.rmtree(sayso_home / "snapshots", ignore_errors=True)
         session = begun()
         killed = killed_at(step, lambda: typed(session, "Write."))  # noqa: B023
@@ -81,7 +81,7 @@ def test_guarantee_8_a_write_is_undoable_or_not_made_wherever_it_is_killed(begun
             typed(session, "/undo")
         except SaysoError as error:
             assert error.code == "NOTHING_TO_UNDO"
-        assert sh("cat f") == "old\n" and not [*sayso_home.glob("snapshots/*/*.open")]
+        assert sh("ls -A; cat f") == "f\nold\n" and not [*sayso_home.glob("snapshots/*/*.open")]
         if not killed:
             break
     assert step > 5 and os.path.exists(sayso_home / "snapshots")

@@ -21,6 +21,7 @@ from sayso.ledger.gate import Gate
 from sayso.ledger.steps import Span, is_background
 from sayso.undo.changes import Changes, label, listed
 from sayso.undo.notes import Kind, Note
+from sayso.undo.restoring import remove_drafts
 from sayso.undo.scanning import Skipped
 from sayso.undo.snapshots import Coverage, Snapshots
 from sayso_approvals.errors import SaysoError
@@ -106,7 +107,9 @@ class Recorder:
 
     async def recover(self) -> None:
         """Close the spans that a crash left open."""
-        for span in Note.left_by(self._folder, self._scope.journal.session):
+        spans = list(Note.left_by(self._folder, session := self._scope.journal.session))
+        remove_drafts(self._scope.workspace, (path for _, note in spans for path in note.names or ()), session)
+        for span in spans:
             async with self._trying():
                 timed = span[1].kind == "change" and not is_background(span[1].step)
                 until = span[0].stat().st_mtime_ns + round(_BEAT_SECONDS * 1.25e9) if timed else None

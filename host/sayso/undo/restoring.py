@@ -2,9 +2,10 @@
 
 import errno
 import os
+import re
 import stat
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,6 +42,15 @@ def _only_closed(before: Entry | None, now: Entry) -> bool:
     if before is None or now.left_out != LeftOut.UNREADABLE:
         return False
     return before.is_folder if now.is_folder else before.stamp == now.stamp
+
+
+def remove_drafts(workspace: Path, paths: Iterable[str], session: str) -> None:
+    """Delete the drafts that a killed undo or file tool left beside these paths. One would hold its folder in place."""
+    draft = re.compile(rf"\.sayso-([0-9a-f]{{16}}|{re.escape(session)})")
+    for place in {(workspace / path).parent for path in paths}:
+        with suppress(OSError), open_folder(place) as folder:
+            for name in filter(draft.fullmatch, os.listdir(place)):
+                os.unlink(name, dir_fd=folder)
 
 
 class Restoring:
