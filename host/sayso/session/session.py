@@ -314,12 +314,13 @@ class Session:
             hint = "Do this after the turn: outside its `async with` block, and not from a tool."
             raise SaysoError(Code.SESSION_BUSY, "this task is inside a turn", hint)
 
-    async def compact(self) -> int:
-        """Summarise the older messages, and return how many that were. It is 0 if there is too little history."""
+    async def compact(self, focus: str = "") -> int:
+        """Summarise the older messages, heeding any `focus`, and return how many: 0 if there is too little history."""
         async with self._gate.command():
             if not self._journal.state.conversation.entries:
                 return 0
-            compacted = await compact(self._journal, self._models.require(), "manual", self._emit)
+            model = self._models.require()
+            compacted = await compact(self._journal, model, "manual", self._emit, self._scope.mask(focus))
         return compacted.shadowed if compacted else 0
 
     async def fork(self, turn: int | None = None) -> str:
