@@ -150,6 +150,12 @@ def test_in_scripts_they_stay_text_and_a_dash_adds_standard_input(sayso, server,
     assert "adds standard input to a prompt" in sayso.run("-", status=2).stderr
 
 
+def test_compact_can_be_told_what_to_keep(sayso, server):
+    server.add("One.", "Two.", "A summary.")
+    assert "Summarised" in sayso.run(*model(server), input="first\nsecond\n/compact keep the  test names\n").stdout
+    assert server.requests[-1]["messages"][0]["content"].endswith("of the summary: keep the  test names")
+
+
 def test_ctrl_g_runs_the_editor_but_none_that_the_model_could_have_written(terminal, server, workspace, tmp_path):
     for folder in (tmp_path / "bin", workspace / "bin"):
         folder.mkdir()

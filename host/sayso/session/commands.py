@@ -48,8 +48,8 @@ async def _constraint_list(session: Session) -> Outcome:
     return Outcome(message, [{"id": id, "text": text} for id, text in constraints])
 
 
-async def _compact(session: Session) -> Outcome:
-    count = await session.compact()
+async def _compact(session: Session, focus: str = "") -> Outcome:
+    count = await session.compact(focus)
     message = f"Summarised {count} messages. The ledger keeps them." if count else "There is too little to compact."
     return Outcome(message, {"shadowed": count})
 
@@ -107,7 +107,7 @@ COMMANDS: dict[str, Command] = {
         ("diff", "[TURN] [FILE]", "Show what the last turn changed in the workspace.", undo_commands.diff),
         ("undo", "[TURN] [force]", "Take back the last turn's changes to files.", undo_commands.undo),
         ("redo", "", "Take back the last undo.", undo_commands.redo),
-        ("compact", "", "Replace the older messages with a summary.", _compact),
+        ("compact", "[TEXT]", "Replace the older messages with a summary. TEXT says what to keep.", _compact),
         ("context", "", "Show what was loaded for the model, and what takes up its window.", context),
         ("fork", "[TURN]", "Go on in a copy of the session, as of the end of a turn, without approvals.", _fork),
         ("new", "", "Begin a new session. This one is saved.", _new),
