@@ -25,9 +25,9 @@ def _figure(value: float | None, unit: str) -> str:
     if value is None:
         return ""
     for larger, smaller in (("s", "ms"), ("ms", "µs")):
-        if unit == larger and value < 1:
+        if unit == larger and abs(value) < 1:
             value, unit = value * 1000, smaller
-    return f"{value:,.0f} {unit}".strip() if value >= 100 else f"{value:.3g} {unit}".strip()
+    return f"{value:,.0f} {unit}".strip() if abs(value) >= 100 else f"{value:.3g} {unit}".strip()
 
 
 def _line(row: dict[str, Any]) -> str:
