@@ -120,3 +120,19 @@ async def test_guarantee_2_an_abort_lets_no_result_past_the_hook(session, model,
     session.abort()
     await asyncio.wait_for(run, 60)
     assert leaks(sayso_home, session) == []
+
+
+async def test_guarantee_2_what_was_withheld_does_not_come_back_in_the_hooks_log(session):
+    body = """
+    @hook("tool_output")
+    def redact(event):
+        if event["tool"] == "read":
+            raise ValueError(event["text"])
+    """
+    await install(session, "x", extension(body))
+    inspect = call("extension_inspect", id="x")
+    read, during = await outcomes(session, READ, inspect)
+    assert read.code == Code.TOOL_RESULT_WITHHELD and "hunter2" in session.extensions.logs("x")
+    await install(session, "x", extension("print('No guard now.')"))
+    [after] = await outcomes(session, inspect)
+    assert all("hunter2" not in each.text and "/extension logs x" in each.text for each in (during, after))

@@ -674,6 +674,13 @@ GATES = [
         "gateway/test_secrets.py::test_guarantee_4_an_echo_is_masked_also_compressed_or_in_pieces",
     ),
     Gate(
+        "the withholding of a tool_output hook's log",
+        "host/sayso/extensions/runtime/running_set.py",
+        "if extension in self._saw_results:",
+        "if False:",
+        "extensions/test_rewriting.py::test_guarantee_2_what_was_withheld_does_not_come_back_in_the_hooks_log",
+    ),
+    Gate(
         "the rules over sockets outside a tool",
         "host/sayso/extensions/sockets.py",
         'if verdict.action != "allow":',

@@ -127,8 +127,8 @@ class Intents:
             others = list(self._lifecycle.extensions[id].revisions.values())[-20:]
             lines.append(f"{found.target}: {found.status}, hash {found.target.hash}")
             lines.append("Revisions: " + ", ".join(f"{each.target.revision} ({each.status})" for each in others))
-            if log := self._running.log(id):
-                lines.append(f"The end of its log:\n{log[-2000:]}")
+            if log := self._running.log_for_model(id):
+                lines.append(f"The end of its log:\n{log}")
             lines.append(f"Source:\n{self._journal.source(found.target).decode('utf-8-sig')}")
         return "\n".join(lines) or "This session has no extensions."
 

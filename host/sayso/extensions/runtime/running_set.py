@@ -38,6 +38,8 @@ class RunningSet:
         self._revisions = revisions
         self._launcher = launcher
         self._host_tools = host_tools
+        self._saw_results: set[str] = set()
+        """The extensions that have had a `tool_output` hook, whose log may quote what the model was not to see."""
 
     def manifests(self) -> dict[Target, Manifest]:
         """The running revisions, with the manifests that were reviewed."""
@@ -66,6 +68,12 @@ class RunningSet:
         """The latest output of an extension's workers."""
         return self._scope.mask(self._launcher.logs[extension].text())
 
+    def log_for_model(self, extension: str) -> str:
+        """The end of that, unless it could hold a result that was withheld or rewritten."""
+        if extension in self._saw_results:
+            return f"It may quote tool results, so only the person can read it: {command('logs', extension)}"
+        return self.log(extension)[-2000:]
+
     def warm(self) -> None:
         """Have a worker ready, because something may soon be approved."""
         self._launcher.workers.warm()
@@ -84,6 +92,8 @@ class RunningSet:
             self._receipts.setback(target, cause, error)
             raise
         new = RunningRevision(self._scope, self._launcher, launched)
+        if any(self.hooks.listening(Hook.TOOL_OUTPUT, [new])):
+            self._saw_results.add(target.extension)
         replaced, self.by_id[target.extension] = self.by_id.get(target.extension), new
         try:
             if old and old is not revision:
@@ -152,6 +162,7 @@ class RunningSet:
             await self.stop(extension, cause.aside, "removed")
         self._receipts.write(r.Removed, self._lifecycle.revision(extension).target if found else extension, cause)
         self._launcher.logs.pop(extension, None)
+        self._saw_results.discard(extension)
 
     async def clear_store(self, extension: str) -> None:
         """Empty an extension's store. Its worker ends first, because it may have files open there."""
