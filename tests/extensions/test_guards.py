@@ -307,3 +307,10 @@ async def test_a_guard_whose_start_was_cut_short_blocks_after_a_resume(open_sess
     await asyncio.wait([defining])
     await session.close()
     assert await codes(await open_session(resume=session.id), write()) == [Code.TOOL_BLOCKED]
+
+
+async def test_the_person_is_told_when_a_guard_loses_its_variables(session):
+    await install(session, "guard", extension(BODY, read=["rules"]))
+    assert await codes(session, write("None")) == [None] and not notices(session)
+    assert await codes(session, write("None", path="rules")) == await codes(session, write("None")) == [None]
+    assert ["guard r1 gets a new worker" in each for each in notices(session)] == [True]

@@ -197,3 +197,12 @@ async def test_code_that_expects_the_persons_surroundings_is_told_what_to_write(
     with pytest.raises(SaysoError) as raised:
         await session.extensions.call("go")
     assert fix in str(raised.value)
+
+
+async def test_the_guides_guard_holds_when_its_worker_is_replaced(session, workspace):
+    await install(session, "events", guide.EVENTS_EXAMPLE)
+    await execute(session, "/freeze on")
+    (workspace / "build.log").write_text("As a background job might.")
+    assert "frozen" in (await outcomes(session, call("bash", command="true")))[0].text
+    await execute(session, "/freeze off")
+    assert (await outcomes(session, call("bash", command="true")))[0].code is None

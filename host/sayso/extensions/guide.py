@@ -26,6 +26,7 @@ EVENTS_EXAMPLE = '''\
 # /// script
 # [tool.sayso]
 # read = ["build.log"]
+# store = true
 # ///
 """Watch the build, hide card numbers, and let the person freeze the files."""
 
@@ -34,19 +35,23 @@ from pathlib import Path
 
 from sayso_worker import command, every, hook
 
-state = {"frozen": False, "log": ""}
+state = {"log": ""}
 
 
 @command("freeze")
-def freeze(args: str) -> str:
+def freeze(args: str, ctx) -> str:
     """Stop or allow changes: /freeze on|off."""
-    state["frozen"] = args != "off"
-    return "Frozen." if state["frozen"] else "Thawed."
+    if args == "off":
+        (ctx.store / "frozen").unlink(missing_ok=True)
+        return "Thawed."
+    (ctx.store / "frozen").write_text("")
+    return "Frozen."
 
 
 @hook("tool_call")
-def guard(event: dict) -> str | None:
-    return "the files are frozen" if state["frozen"] and event["tool"] in ("write", "edit", "bash") else None
+def guard(event: dict, ctx) -> str | None:
+    frozen = event["tool"] in ("write", "edit", "bash") and (ctx.store / "frozen").exists()
+    return "the files are frozen" if frozen else None
 
 
 @hook("tool_output")
@@ -103,7 +108,8 @@ _EVENTS = """\
 @hook("name") on def f(event, ctx). event is a dict with type, turn and:
 {hooks}
 Only the values of turn_start, tool_call and tool_output are used. The last two make it a guard: an exception blocks \
-the call or withholds the result, and only the person can stop or replace it. Your own tools' arguments are: \
+the call or withholds the result, and only the person can stop or replace it. Its variables are lost when a granted \
+file is replaced, so keep what makes it stricter in ctx.store. Your own tools' arguments are: \
 bash(command), read(path), write(path, content), edit(path, old_text, new_text).
 
 @every(seconds=5) on def f(ctx) runs between calls, at most once a second, and rests nine times as long as it ran. It \

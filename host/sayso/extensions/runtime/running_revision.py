@@ -175,6 +175,8 @@ class RunningRevision:
         if self.fault:
             raise self.fault
         await self._end_worker()
+        if self.manifest.guards:  # A granted file was replaced, say, and the model can bring that about.
+            self._scope.tell(f"The guard {self.target} gets a new worker, without the old one's variables.")
         try:
             permit = self._scope.lifecycle.permit(self.target, "host", restart=True)
             cause = Cause("host", invocation.turn, invocation.id)
