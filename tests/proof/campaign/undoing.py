@@ -9,7 +9,6 @@ from model_server import ModelServer, call
 from proof.campaign.scenario import Ended, Scenario, model_flags, of
 
 _NAMES = ("a", "b", "c", "d/a", "d/b", "d/e/a", "f/a")
-_DRAFT = ".sayso-"
 
 
 class Undoing(Scenario):
@@ -78,6 +77,7 @@ class Undoing(Scenario):
 
     def _recover(self, run):
         found = self._picture()
+        assert not [path for path in found if ".sayso-" in path], "a draft was left"
         if self._doing == "a turn":
             self._after = found
             if found != self._before:
@@ -93,7 +93,6 @@ class Undoing(Scenario):
             else:
                 self._reach(run, self._before, f"/undo {self._step}")
         self._before = self._picture()
-        self.seen["drafts that a kill left"] += sum(not path.unlink() for path in self.workspace.rglob(f"{_DRAFT}*"))
 
     def _reach(self, run, wanted, line):
         if self._picture() == wanted:
@@ -111,8 +110,7 @@ class Undoing(Scenario):
         """Each path with its mode, and its bytes or its target. A folder has neither."""
         found = {}
         for path in self.workspace.rglob("*"):
-            if not path.name.startswith(_DRAFT):
-                mode = path.lstat().st_mode
-                held = os.readlink(path) if stat.S_ISLNK(mode) else path.read_bytes() if stat.S_ISREG(mode) else None
-                found[str(path.relative_to(self.workspace))] = mode, held
+            mode = path.lstat().st_mode
+            held = os.readlink(path) if stat.S_ISLNK(mode) else path.read_bytes() if stat.S_ISREG(mode) else None
+            found[str(path.relative_to(self.workspace))] = mode, held
         return found
