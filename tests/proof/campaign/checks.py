@@ -53,7 +53,7 @@ def _jobs(lines, calls, results, marks):
     for start in started:
         [end] = (line for line in ended if line["job"] == start["job"])
         assert end.get("status") != 0 or start["tool_call"] in marks, f"{start['job']} succeeded without running"
-        told = [line for line in of(lines, "message/briefing") if start["job"] in line.get("jobs", ())]
+        told = [line for line in of(lines, "message/briefing") if f'\n- {start["job"]} "' in line["text"]]
         assert len(told) <= 1, f"the model heard twice of {start['job']}"
         assert told or end["heard"] or end["seq"] > last_briefed, f"the model never heard of the end of {start['job']}"
     return by_call
