@@ -135,6 +135,13 @@ GATES = [
         "coding/test_widening.py::test_guarantee_4_the_host_runs_no_program_from_a_folder_that_the_shell_may_write",
     ),
     Gate(
+        "the distrust of the shell's folders in a session that has no shell",
+        "host/sayso/session/parts.py",
+        "confining.boundary.lent.update(",
+        "set().update(",
+        "extensions/test_shell_folders.py::test_guarantee_2_code_from_there_gets_no_network_ahead_of_time[False]",
+    ),
+    Gate(
         "the rules for a configured host",
         "host/sayso/coding/shell_network.py",
         "consent=obey_rules",

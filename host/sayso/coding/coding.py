@@ -11,7 +11,7 @@ from sayso.coding.job_tools import job_tools
 from sayso.coding.jobs import Jobs
 from sayso.coding.reach import Reach
 from sayso.coding.shell_caches import ShellCaches
-from sayso.coding.shell_grants import ShellGrants, paths
+from sayso.coding.shell_grants import ShellGrants
 from sayso.coding.shell_home import ShellHome, Variables
 from sayso.coding.shell_network import ShellNetwork
 from sayso.config import shell as config
@@ -43,7 +43,7 @@ class CodingTools:
         self._sandbox = sandbox
         self._hosts = settings.hosts
         self._grants = grants = ShellGrants(workspace, sandbox.boundary, policy, settings)
-        self._writes = Access(write=(workspace, *paths(grants.configured, Effect.WRITE)))
+        self._writes = Access(write=(workspace, *grants.writable))
         caches = ShellCaches(home, workspace)
         self._shell_home = own = ShellHome(home.scratch / f"{session}.shell", caches, checkout.furnish)
         output = home.output / session

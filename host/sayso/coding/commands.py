@@ -68,11 +68,11 @@ class Command:
     ) -> int:
         """Return the exit status. `output` gets each chunk, with keys masked. Otherwise this is as `Sandbox.run`."""
         shell, request, workspace = self._shell, self._request, self._shell.reach.workspace
-        shell.sandbox.boundary.lent.update(paths(request.paths, Effect.WRITE))
+        granted = (*shell.grants.standing(), *request.paths)
+        shell.sandbox.boundary.lent.update(paths(granted, Effect.WRITE))
         if (bash := shell.sandbox.find_program("bash", (workspace,))) is None:
             raise SaysoError(Code.TOOL_FAILED, "there is no bash on PATH outside the workspace", "Install bash.")
         addition = await shell.checkout.prepare(request.line, invocation)
-        granted = (*shell.grants.standing(), *request.paths)
         spelled = [use.named for use in granted if use.named]
         try:
             await shell.home.make(spelled)

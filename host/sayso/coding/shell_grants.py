@@ -25,7 +25,7 @@ class ShellGrants:
         writable = [str(workspace), *(os.path.realpath(self._spelled(name)) for name in settings.write)]
         entries = [(Effect.READ, name) for name in settings.read] + [(Effect.WRITE, name) for name in settings.write]
         self.configured = [use for entry in entries if (use := self._configure(*entry, writable))]
-        boundary.lent.update(paths(self.configured, Effect.WRITE))
+        self.writable = paths(self.configured, Effect.WRITE)
 
     def standing(self) -> list[Use]:
         """What every command gets: what is configured, and what the person has allowed for the session."""

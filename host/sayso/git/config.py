@@ -7,7 +7,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +36,10 @@ class Setting(NamedTuple):
 
 
 class Configs:
-    """Finds and parses files of settings. `find_git` gives a git that no model could have written, if there is one."""
+    """Finds and parses files of settings. `find_git` gives a git that no model could have written, if there is one.
+
+    It is asked each time, since the person may let the shell write in further folders.
+    """
 
     def __init__(self, find_git: Callable[[], Path | None], environ: Mapping[str, str]) -> None:
         self._find_git = find_git
@@ -49,10 +52,6 @@ class Configs:
         self.personal = [file for file in files if os.path.isabs(file)]
         """The files that apply to all of the person's repositories, the weakest first."""
 
-    @cached_property
-    def _git(self) -> Path | None:
-        return self._find_git()
-
     def expand(self, path: str) -> str:
         """A path as a setting spells it, with `~` filled in."""
         path = path.removeprefix(":(optional)")
@@ -60,15 +59,16 @@ class Configs:
 
     def parse(self, text: bytes) -> tuple[Setting, ...] | None:
         """The settings in `text`, or None if git refuses it. Raises OSError if git cannot be run."""
-        return _parse(self._git, text) if self._git else None
+        return _parse(git, text) if (git := self._find_git()) else None
 
     def edit(self, text: bytes, drop: Iterable[str], add: Iterable[Setting]) -> bytes:
         """`text` without the keys in `drop`, and with `add` at its end. Comments stay."""
-        assert self._git
+        git = self._find_git()
+        assert git
         for key in drop:
             with tempfile.TemporaryDirectory() as folder:
                 (file := Path(folder, "config")).write_bytes(text)
-                _run(self._git, ["--file", str(file), "--unset-all", "--", key])
+                _run(git, ["--file", str(file), "--unset-all", "--", key])
                 text = file.read_bytes()
         added = render(add)
         return text + b"\n\n" + added if text and added else text + added  # The last line may end in a backslash.

@@ -11,7 +11,7 @@ import contextlib
 import os
 import shutil
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 from sayso.disk.home import private_folder
@@ -35,6 +35,8 @@ class Ticket(Value):
     """Whether it confines what it runs. A review in another process has to say so."""
     program_folders: tuple[str, ...] = ()
     """Its PATH, by which such a review finds the programs."""
+    shell_writes: tuple[str, ...] = ()
+    """Where its shell may write beyond the workspace from the start, as with `--add-dir`."""
 
 
 def read_ticket(store: Store, session: str) -> Ticket | None:
@@ -58,7 +60,14 @@ def _put(path: Path, text: str) -> None:
 class Inbox:
     """The receiving end."""
 
-    def __init__(self, store: Store, session: str, handle: Callable[[str], Awaitable[str]], sandbox: bool) -> None:
+    def __init__(
+        self,
+        store: Store,
+        session: str,
+        handle: Callable[[str], Awaitable[str]],
+        sandbox: bool,
+        shell_writes: Iterable[Path],
+    ) -> None:
         self._folder = store.home.inbox / session
         self._key = store.signer.public
         self._session = session
@@ -68,6 +77,7 @@ class Inbox:
             format=FORMAT,
             sandbox=sandbox,
             program_folders=tuple(filter(str.isprintable, os.get_exec_path())),
+            shell_writes=tuple(filter(str.isprintable, map(str, shell_writes))),
         )
         self._seen: set[str] = set()
         self._task: asyncio.Task[None] | None = None

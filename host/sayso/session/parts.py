@@ -10,6 +10,7 @@ from sayso.agent.system import system_prompt
 from sayso.cleanup.routine import Routine
 from sayso.coding import CodingTools, Instructions
 from sayso.coding.jobs import Jobs
+from sayso.coding.shell_grants import ShellGrants
 from sayso.config.always import save_grants
 from sayso.config.masking import Mask
 from sayso.config.policy import Policy
@@ -53,10 +54,13 @@ def scope(journal: Journal, settings: Settings, history: Query, emit: Emit, pers
     workspace = Path(journal.state.header.workspace)
     save = partial(save_grants, settings.home, workspace)
     policy = Policy(settings.rules, workspace, sandboxed=settings.sandbox, save=save)
+    confining, shell = sandbox(settings, workspace), for_workspace(settings.shell, settings.workspaces, workspace)
+    # Before anything looks for a program, and even without a shell: that of another session may have written there.
+    confining.boundary.lent.update(ShellGrants(workspace, confining.boundary, policy, shell).writable)
     return Scope(
         journal=journal,
         home=settings.home,
-        sandbox=sandbox(settings, workspace),
+        sandbox=confining,
         policy=policy,
         mask=Mask(settings.keys),
         environ=settings.environ,

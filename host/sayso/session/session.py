@@ -109,7 +109,7 @@ class Session:
         self.extensions: Extensions = self._controls
         """What the person can do with this session's extensions."""
         orders = partial(receive, self._controls, settings.home)
-        self._inbox = None if in_memory else Inbox(self._store, self.id, orders, settings.sandbox)
+        self._inbox = None if in_memory else Inbox(self._store, self.id, orders, settings.sandbox, boundary.lent)
         journal.listeners.insert(0, self._announce)
 
     @property
