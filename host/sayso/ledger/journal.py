@@ -23,6 +23,7 @@ from sayso_approvals.visible import well_formed
 E = TypeVar("E", bound=Event)
 
 _READ_AS_WRITTEN = frozenset([str, int, bool])
+"""JSON carries these unchanged, so an event that holds nothing else need not be parsed back."""
 
 
 def stamp(event: E, seq: int) -> E:
