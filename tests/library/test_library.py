@@ -189,6 +189,17 @@ async def test_a_repository_is_cloned_with_nothing_from_the_workspace(library, h
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+def test_no_git_is_run_from_a_folder_that_the_shell_may_write(sayso, sayso_home, tmp_path):
+    url = committed(write(tmp_path / "tools", {"greet.py": SOURCE}))
+    for folder in ("everywhere", "other/bin"):
+        script(tmp_path / folder / "git", tmp_path / "ran")
+    tables = f'[shell]\nwrite = ["{tmp_path}/everywhere"]\n[workspaces."{tmp_path}/other".shell]\n'
+    write(sayso_home, {"config.toml": tables.encode()})
+    sayso.run("extension", "add", url, env={"PATH": f"{tmp_path}/everywhere:{tmp_path}/other/bin:{os.environ['PATH']}"})
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 async def test_a_repository_in_the_workspace_is_read_as_a_folder(library, workspace, monkeypatch):
     url = committed(write(workspace / "my tools", {"greet.py": SOURCE}))
     monkeypatch.setenv("PATH", "")

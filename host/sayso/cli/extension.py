@@ -18,6 +18,7 @@ from sayso.config.blocklist import own_list, read_list
 from sayso.config.pins import is_dead
 from sayso.disk.stores import Stores
 from sayso.library import bundles
+from sayso.library.cloning import changeable
 from sayso.library.examples import examples, purpose
 from sayso.library.library import Library, offered, pins_of
 from sayso.library.pinned import dead_pin
@@ -66,7 +67,9 @@ def add(source: str, here: bool, hashes: tuple[str, ...], as_json: bool) -> None
 
     Another version of what is there already is shown as a diff, and taken only if you say so.
     """
-    added = context.run(bundles.add(Library(context.settings().home), source, context.here(), here=here))
+    settings, workspace = context.settings(), context.here()
+    writable = changeable(settings, workspace)
+    added = context.run(bundles.add(Library(settings.home), source, workspace, here=here, writable=writable))
     lines = [f"Added the extension {kept.id}, hash {kept.hash}" for kept in added.extensions]
     lines += [f"Added the skill {name}" for name in added.skills] + [f"Skipped {each}" for each in added.skipped]
     taken = [each for each in added.updates if _wanted(each, hashes, as_json)]

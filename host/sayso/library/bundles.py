@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -51,20 +51,26 @@ class Added:
     updates: tuple[Update, ...] = ()
 
 
-async def add(library: Library, source: str, workspace: Path, *, here: bool = False) -> Added:
-    """Take in a file, an example, or a folder or git repository of extensions and skills: for all, or only `here`."""
+async def add(
+    library: Library, source: str, workspace: Path, *, here: bool = False, writable: Sequence[Path] = ()
+) -> Added:
+    """Take in a file, an example, or a folder or git repository of extensions and skills: for all, or only `here`.
+
+    No program or setting is taken from the workspace, or from what else is `writable` for a model.
+    """
     workspace = workspace.resolve()
+    writable = [workspace, *writable]
     only = str(workspace) if here else None
     if not source.strip() or "\0" in unquote(source):
         raise SaysoError(Code.USAGE, f"{source[:80]!r} names nothing to add", "Name a file, a folder or a git URL.")
     with on_disk():
         # git obeys the settings of the repository that it reads, so it is never pointed at a workspace.
-        if (local := re.fullmatch(r"file://[^/]*(/.*)", source)) and inside(unquote(local[1]), workspace):
+        if (local := re.fullmatch(r"file://[^/]*(/.*)", source)) and inside(unquote(local[1]), writable):
             source = unquote(local[1])
         if GIT_URL.fullmatch(source):
             origin = re.sub(r"(?<=://)[^/]*@", "", source)  # It may be a password or a token.
             with tempfile.TemporaryDirectory(dir=private_folder(library.home.library), prefix=".") as folder:
-                checkout = await clone(source, origin, Path(folder), workspace)
+                checkout = await clone(source, origin, Path(folder), writable)
                 return await asyncio.to_thread(_add_bundle, library, checkout, origin, only)
         path = workspace / os.path.expanduser(source)
         if re.fullmatch(r"[\w-]+", source) and not os.path.lexists(path):

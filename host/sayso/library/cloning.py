@@ -3,9 +3,12 @@
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
+from sayso.config.settings import Settings
 from sayso.extensions.own_programs import run_to_end
+from sayso.sandbox.toolchains import path_folders, trusted
 from sayso_approvals.errors import Code, SaysoError
 
 _CLONE_SECONDS = 300
@@ -22,13 +25,15 @@ _GIT_SETTINGS = {
 }
 
 
-async def clone(url: str, origin: str, folder: Path, workspace: Path) -> Path:
+async def clone(url: str, origin: str, folder: Path, writable: Sequence[Path]) -> Path:
     """Clone `url` into `folder`, and return the checkout. Messages call it `origin`, which holds no password."""
-    places = [place for place in os.get_exec_path() if os.path.isabs(place) and not inside(place, workspace)]
+    roots = [spell(root) for root in writable for spell in (os.path.abspath, os.path.realpath)]
+    places = [place for place in path_folders() if trusted(place, roots)]
     git = shutil.which("git", path=os.pathsep.join(places))
     by_hand = "Clone it yourself, and add the folder."
-    if not git or inside(git, workspace):
-        raise SaysoError(Code.FILE_UNREADABLE, "there is no git outside the workspace", f"Install git. Or: {by_hand}")
+    if not git or not trusted(git, roots):
+        message = "there is no git outside the workspace and what else the model may write"
+        raise SaysoError(Code.FILE_UNREADABLE, message, f"Install git. Or: {by_hand}")
     environ = {name: value for name, value in os.environ.items() if _GIT_PASSED_ON.fullmatch(name)}
     environ |= _GIT_SETTINGS | {"PATH": os.pathsep.join(places), "GIT_CEILING_DIRECTORIES": str(folder.parent)}
     # A repository that is one skill gives that skill its name.
@@ -46,6 +51,13 @@ async def clone(url: str, origin: str, folder: Path, workspace: Path) -> Path:
     return folder / name
 
 
-def inside(path: str, workspace: Path) -> bool:
-    """Whether `path` is in the workspace, as it is spelled or where it leads."""
-    return any(Path(spell(path)).is_relative_to(workspace) for spell in (os.path.abspath, os.path.realpath))
+def changeable(settings: Settings, workspace: Path) -> list[Path]:
+    """Where these settings let a model write: in `workspace`, or in another that they name."""
+    shells = [(str(workspace), settings.shell), *((path, each.shell) for path, each in settings.workspaces.items())]
+    return [Path(*map(os.path.expanduser, (base, name))) for base, shell in shells for name in (".", *shell.write)]
+
+
+def inside(path: str, folders: Sequence[Path]) -> bool:
+    """Whether `path` is in one of the folders, as it is spelled or where it leads."""
+    spellings = (os.path.abspath, os.path.realpath)
+    return any(Path(spell(path)).is_relative_to(spell(folder)) for spell in spellings for folder in folders)
