@@ -329,3 +329,10 @@ async def test_the_diff_counts_what_an_undo_would_and_names_a_single_file(agent,
     await agent.do("echo a > a; echo b > b; mkdir built")
     for line, said in {"/diff": "2 files", "/diff a": "a", "/diff c": "Nothing at c"}.items():
         assert (await agent.type(line)).message.startswith(f"{said} changed in turn 1.")
+
+
+async def test_a_draft_that_a_snapshot_caught_is_not_brought_back(agent, sh):
+    sh("echo new > .sayso-0123456789abcdef")
+    await agent.do("mv .sayso-0123456789abcdef f")
+    await agent.type("/undo")
+    assert sh("ls -A") == ""

@@ -1,5 +1,6 @@
 """What differs between snapshots."""
 
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -62,7 +63,7 @@ def changes_of(objects: Objects, spans: Iterable[Span]) -> Changes:
                 passed[path].append(after)
             elif not (earlier and change.beyond_undo):  # A file tool's span covers even an ignored file.
                 changes[path], passed[path] = change, [before, after]
-    shown = (it for it in changes.items() if not (same(*it[1][:2]) or _is_hidden(it[1])))
+    shown = (it for it in changes.items() if not (same(*it[1][:2]) or _is_hidden(it[1]) or _was_draft(*it)))
     return dict(sorted(shown, key=lambda it: it[0].split("/")))
 
 
@@ -105,3 +106,8 @@ def _identity(entry: Entry) -> object:
 
 def _is_hidden(change: Change) -> bool:
     return any(entry and entry.left_out == LeftOut.HIDDEN for entry in (change.before, change.after))
+
+
+def _was_draft(path: str, change: Change) -> bool:
+    """Calls run side by side, so a snapshot can catch a file tool's draft just before it is renamed."""
+    return change.after is None and bool(re.fullmatch(r"(.*/)?\.sayso-[0-9a-f]{16}", path, re.DOTALL))
