@@ -115,10 +115,20 @@ class Lifecycle:
         return [revision for revision in map(self.revision, self.extensions) if revision.status is Status.PENDING]
 
     def undecided(self) -> list[Revision]:
-        """Those that wait, and those whose approval lapsed with a key. What the model waits for comes first."""
+        """Those that wait, and those whose approval has lapsed. What the model waits for comes first."""
         in_use = (each.current or self.revision(each.id) for each in self.extensions.values())
-        lapsed = [each for each in in_use if each.approval and each.approval.seq < self.key_since]
+        lapsed = [each for each in in_use if self.lapsed(each)]
         return sorted([*lapsed, *self.waiting()], key=lambda each: (not each.wanted, each.author == "host"))
+
+    def lapsed(self, revision: Revision) -> str | None:
+        """Why its approval starts nothing any more, if that is so. The words follow the revision's name."""
+        if (approval := revision.approval) is None:
+            return None
+        if approval.seq < self.key_since:
+            return "was approved with an earlier signing key"
+        if why := self.distrusted.get(approval.seq):
+            return f"has signatures that no longer suffice: {why}"
+        return None
 
     def next_revision(self, extension: str) -> str:
         """The name for a new revision. A number is never used twice, even if its intent failed."""
@@ -142,12 +152,9 @@ class Lifecycle:
             self._require_between_turns(str(target))
         if actor == "model":
             self.require_unguarded(target.extension)
-        if not revision.approval or revision.approval.seq < self.key_since:
+        if (why := self.lapsed(revision)) or not revision.approval:
             hint = f"Review it again with: {command('inspect', target)}"
-            raise SaysoError(Code.NOT_APPROVED, f"{target} was approved with an earlier signing key", hint)
-        if why := self.distrusted.get(revision.approval.seq):
-            hint = f"Review it with: {command('inspect', target)}"
-            raise SaysoError(Code.NOT_APPROVED, f"the signatures of {target} no longer suffice: {why}", hint)
+            raise SaysoError(Code.NOT_APPROVED, f"{target} {why or 'is not approved'}", hint)
         return Permit(target, revision.approval, restart, _ISSUED_HERE)
 
     def check(self, receipt: r.Receipt) -> None:

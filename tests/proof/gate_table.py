@@ -312,8 +312,8 @@ GATES = [
     Gate(
         "the lapse of approvals with their key",
         "approvals/sayso_approvals/lifecycle.py",
-        " or revision.approval.seq < self.key_since:",
-        ":",
+        "if approval.seq < self.key_since:",
+        "if False:",
         "ledger/test_keys.py::test_guarantee_2_a_session_goes_on_under_a_new_key_without_its_approvals[deleted]",
     ),
     Gate(
@@ -403,7 +403,7 @@ GATES = [
     Gate(
         "the second look at signatures on resume",
         "approvals/sayso_approvals/lifecycle.py",
-        "if why := self.distrusted.get(revision.approval.seq):",
+        "if why := self.distrusted.get(approval.seq):",
         "if why := None:",
         "library/test_signed.py::test_guarantee_2_a_resumed_session_restores_nothing_on_a_key_that_was_revoked",
     ),

@@ -74,10 +74,8 @@ class Reviews:
         """Why the revision's approval would start nothing, if it has such a one."""
         if (approval := revision.approval) is None:
             return None
-        if approval.seq < self._scope.lifecycle.key_since:
-            return "It was approved with an earlier signing key"
-        if approval.seq in self._scope.lifecycle.distrusted:
-            return "Its signatures no longer suffice"
+        if why := self._scope.lifecycle.lapsed(revision):
+            return f"It {why}"
         if approval.grants.paths != now.grants.paths:
             return "Its paths lead elsewhere than when it was approved"
         if approval.grants.changes(now.grants) or approval.lock != now.lock:
