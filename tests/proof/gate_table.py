@@ -408,6 +408,20 @@ GATES = [
         "library/test_signed.py::test_guarantee_2_a_resumed_session_restores_nothing_on_a_key_that_was_revoked",
     ),
     Gate(
+        "the refusal to pin an approval that has lapsed",
+        "host/sayso/library/kept.py",
+        "None if self._lifecycle.lapsed(revision) else ",
+        "",
+        "extensions/test_earlier_consent.py::test_guarantee_2_an_approval_that_has_lapsed_is_neither_pinned_nor_marked",
+    ),
+    Gate(
+        "the format of a mark that nobody reviewed again",
+        "host/sayso/library/kept.py",
+        "if event.via not in _AHEAD or",
+        "if True or",
+        "extensions/test_earlier_consent.py::test_guarantee_2_only_a_review_widens_a_mark_of_format_1",
+    ),
+    Gate(
         "one person with two keys",
         "host/sayso/ledger/signers.py",
         "if checker.same_person(each, found))",

@@ -214,8 +214,7 @@ class Ahead:
                 message = f"the bytes of {target} were rejected or revoked in this session"
                 raise SaysoError(Code.NOT_APPROVED, message, f"Review it with: {command('inspect', target)}")
             self._expected.require_no_replacement(revision)
-            seq = revision.approval.seq if revision.approval else 0
-            if seq > self._lifecycle.key_since and seq not in self._lifecycle.distrusted:
+            if revision.approval and not self._lifecycle.lapsed(revision):
                 return
             if (await self._revisions.load(target)).dependencies and not self.recall_lock(target, terms.lock):
                 message = f"the packages of {target} have never been reviewed"

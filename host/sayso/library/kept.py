@@ -29,6 +29,8 @@ from sayso_approvals.record import Event
 from sayso_approvals.revision import Target, digest
 from sayso_approvals.transitions import Revision
 
+_AHEAD = ("--approve", "pin")
+
 
 class KeptExtensions:
     """The kept extensions of one session."""
@@ -115,7 +117,7 @@ class KeptExtensions:
 
     def keep(self, revision: Revision, *, always: bool, here: bool) -> None:
         """Save a revision for later sessions, or those `here`, and with `always` pin it here: all of that, or none."""
-        target, approval = revision.target, revision.approval
+        target, approval = revision.target, None if self._lifecycle.lapsed(revision) else revision.approval
         if moved := self._scope.moved():
             raise moved
         if always and not approval:
@@ -171,9 +173,13 @@ class KeptExtensions:
             try:
                 if lock := self._core.revisions.lock(target):
                     self._core.packages.remember(target.hash, lock)
-                self._library.mark(target.hash, format_of(event))
+                if event.via not in _AHEAD or not self._is_marked(target.hash):  # Only a review widens a mark.
+                    self._library.mark(target.hash, format_of(event))
             except SaysoError as error:  # The approval is in the ledger, so it must not look as if it had failed.
                 self._scope.tell(f"{target} is approved, but later sessions will not know of it: {error}")
+
+    def _is_marked(self, hash: str) -> bool:
+        return any(kept.hash == hash and kept.approved for kept in self._library.entries())
 
     def withdraw(self, target: Target) -> bool:
         """Forget earlier consent to these bytes, for later sessions too. Return whether they were pinned."""
