@@ -51,7 +51,12 @@ class Grants(Value):
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
     powers: tuple[str, ...] | None = None
-    """Everything else, as KEY:VALUE. An approval of format 1 has None, and keeps to the powers of that format."""
+    """Everything else, as KEY:VALUE. An approval of format 1 has None."""
+
+    @property
+    def format_1(self) -> bool:
+        """Whether they are those of the first release: no sockets, no `subprocess`, secrets in plain headers only."""
+        return self.powers is None
 
     @property
     def paths(self) -> tuple[str, ...]:

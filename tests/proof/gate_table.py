@@ -830,14 +830,14 @@ GATES = [
     Gate(
         "no subprocess in format 1",
         "host/sayso/extensions/programs.py",
-        "if plan.grants.powers is None:",
+        "if plan.grants.format_1:",
         "if False:",
         "extensions/test_programs.py::test_guarantee_4_an_approval_of_format_1_gains_no_way_to_run_or_look",
     ),
     Gate(
         "no program of the workspace in format 1",
         "host/sayso/extensions/program_places.py",
-        "if self._first_format:",
+        "if grants.format_1:",
         "if False:",
         "extensions/test_programs.py::test_guarantee_4_an_approval_of_format_1_gains_no_way_to_run_or_look",
     ),

@@ -98,7 +98,7 @@ class Approvals:
 
 def format_of(approval: r.Approved) -> int:
     """The format whose powers an approval grants."""
-    return 1 if approval.grants.powers is None else FORMAT
+    return 1 if approval.grants.format_1 else FORMAT
 
 
 def overtaken(target: Target, why: str) -> SaysoError:

@@ -36,8 +36,7 @@ class Places:
         self._scope = scope
         self._subject = subject
         self._declared = declared
-        self._first_format = subject.grants.powers is None
-        self._packages = None if self._first_format else packages
+        self._packages = None if subject.grants.format_1 else packages
 
     def choose(self, name: str, path: str) -> tuple[str, Path]:
         """The entry of `run`, and its place, for what `subprocess` found at `path` when it was asked for `name`."""
@@ -71,7 +70,7 @@ class Places:
         target, grants = self._subject.target, self._subject.grants
         review = f"The person can review it again with: {command('inspect', target)}"
         if own := in_workspace(name, self._scope.workspace):
-            if self._first_format:
+            if grants.format_1:
                 message = f"{name} is in the workspace, which an approval of an earlier release does not allow"
                 raise SaysoError(Code.PERMISSION_DENIED, message, review)
             if not os.path.isfile(own):

@@ -182,7 +182,7 @@ class _Reader:
         yield from (f"read {path}" for path in grants.read)
         yield from (f"write {path}" for path in grants.write)
         yield from (each.replace(":", " ", 1).strip() for each in grants.powers or ())
-        if grants.powers is None and approval.hash in self._old_sources:  # Format 1 bound the rest by the hash alone.
+        if grants.format_1 and approval.hash in self._old_sources:  # Format 1 bound the rest by the hash alone.
             from sayso_approvals.reading.block import declared_in
 
             for key, value in declared_in(self._old_sources[approval.hash]).items():

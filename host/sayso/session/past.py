@@ -117,7 +117,7 @@ class PastExtensions:
         revision = replace(past.revision, approval=then.receipt) if then else past.revision
         other = other or (then.baseline if then else baseline_of(revision, self._lifecycle))
         subject, compared = self._subject(revision), self._subject(other) if other else None
-        if compared and None in (subject.grants.powers, compared.grants.powers):  # Only one says where programs were.
+        if compared and (subject.grants.format_1 or compared.grants.format_1):  # That says nothing of programs.
             compared = replace(compared, grants=compared.grants.model_copy(update={"powers": subject.grants.powers}))
         return in_words(subject, compared, status=self.status(past), revision=revision, workspace=self._workspace)
 

@@ -124,7 +124,7 @@ class _Secrets(Power[_Declared]):
     def attach(self, declared: _Declared, subject: Subject, scope: Scope) -> Attachment | None:
         for name in declared:  # In case a server disguises its echo, and the code undoes that.
             scope.mask.add(scope.environ.get(name, ""))
-        return None if subject.grants.powers is None else _Placeholders(http.secrets_of(subject, scope).variables)
+        return None if subject.grants.format_1 else _Placeholders(http.secrets_of(subject, scope).variables)
 
 
 POWER = _Secrets()
