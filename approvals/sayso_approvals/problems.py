@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.visible import visible
+from sayso_approvals.visible import visible, visible_line
 
 _MOST_SHOWN = 20
 
@@ -27,17 +27,12 @@ class Problem(Exception):
 def refuse(name: str, problems: Sequence[Problem]) -> SaysoError:
     """One error that lists all the problems, so that they can be fixed in one go."""
     codes = {problem.code for problem in problems}
-    lines = list(dict.fromkeys(_shown(problem) for problem in sorted(problems, key=lambda problem: problem.line)))
+    lines = list(dict.fromkeys(visible_line(str(each)) for each in sorted(problems, key=lambda each: each.line)))
     if len(lines) > _MOST_SHOWN:
         lines[_MOST_SHOWN:] = [f"... and {len(lines) - _MOST_SHOWN} more."]
     code = codes.pop() if len(codes) == 1 else Code.SOURCE_INVALID
     quotes = (f"line {each.line}: {visible(each.quote.strip()[:200])}" for each in problems if each.quote.strip())
     return SaysoError(code, f"{name} is not a valid extension", "\n".join(lines), next(quotes, ""))
-
-
-def _shown(problem: Problem) -> str:
-    """The problem on one line, although it may quote the source."""
-    return visible(str(problem)).replace("\n", "<U+000A>")
 
 
 def suggest(word: str, choices: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ from sayso_approvals.next_step import command
 from sayso_approvals.permissions import Grants, Permissions
 from sayso_approvals.record import JsonObject
 from sayso_approvals.revision import Target
-from sayso_approvals.visible import hidden, visible
+from sayso_approvals.visible import hidden, visible, visible_line
 
 _READ, _WRITE = "Read {}", "Read, change and delete {}"
 _LONG_GAP = 100
@@ -104,7 +104,9 @@ def review(
     now, before = list(_powers(subject)), list(_powers(baseline)) if baseline else []
     remarks = {_READ.format(path): " (does not exist)" for path in absent}
     remarks |= {_WRITE.format(path): " (will be created)" for path in absent}
-    powers = [Power(_line(text + remarks.get(text, "")), baseline is not None and text not in before) for text in now]
+    powers = [
+        Power(visible_line(text + remarks.get(text, "")), baseline is not None and text not in before) for text in now
+    ]
     warnings = [*_risks(subject, workspace), *notes, *_disguises(subject), *manifest.warnings]
     if baseline and _allows_more(permissions, old := baseline.manifest.permissions):
         warnings.append(f"It raises the limits of {baseline.target.revision}, which had {_limits(old)}.")
@@ -114,10 +116,10 @@ def review(
         author=author,
         purpose=visible(manifest.purpose),
         powers=tuple(sorted(powers, key=lambda power: not power.new)),
-        dropped=tuple(_line(text) for text in before if text not in now),
+        dropped=tuple(visible_line(text) for text in before if text not in now),
         limits=_limits(permissions),
-        warnings=tuple(map(_line, warnings)),
-        tools=tuple(Item(_line(_signature(tool)), visible(_details(tool))) for tool in manifest.tools),
+        warnings=tuple(map(visible_line, warnings)),
+        tools=tuple(Item(visible_line(_signature(tool)), visible(_details(tool))) for tool in manifest.tools),
         prompts=tuple(Item(prompt.name, visible(prompt.text)) for prompt in manifest.prompts),
         hooks=tuple(Item(hook.name, HOOKS[Hook(hook.name)]) for hook in manifest.hooks),
         commands=tuple(Item(f"/{each.name}", visible(each.doc)) for each in manifest.commands),
@@ -150,10 +152,6 @@ def _limits(permissions: Permissions) -> str:
 
 def _allows_more(new: Permissions, old: Permissions) -> bool:
     return new.timeout_seconds > old.timeout_seconds or new.memory_mib > old.memory_mib
-
-
-def _line(text: str) -> str:
-    return visible(text).replace("\n", "<U+000A>")
 
 
 def diff(old: bytes, new: bytes, names: tuple[str, str]) -> str:

@@ -28,6 +28,11 @@ def visible(text: str) -> str:
     return _UNUSUAL.sub(lambda match: _escape(match) if _is_hidden(match[0]) else match[0], text)
 
 
+def visible_line(text: str) -> str:
+    """As `visible`, on one line: for a name or a path, which must not pass for further lines."""
+    return visible(text).replace("\n", "<U+000A>")
+
+
 def inert(text: str) -> str:
     """`text` with whatever could move the cursor or reorder a line spelled out: for everything else that is shown."""
     return _CONTROL.sub(_escape, text.replace("\r\n", "\n"))

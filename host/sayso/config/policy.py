@@ -21,7 +21,7 @@ from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint, Entry, Origin
 from sayso_approvals.errors import SaysoError
 from sayso_approvals.permissions import real_path
 from sayso_approvals.record import Value
-from sayso_approvals.visible import visible
+from sayso_approvals.visible import visible_line
 
 _WITHOUT_PATH = {
     Effect.READ: "read files",
@@ -191,7 +191,7 @@ class Policy:
             return f"reach {use.host}"
         if use.path is None:
             return _WITHOUT_PATH[use.effect]
-        name = "the workspace" if use.path == self._workspace else visible(str(use.path)).replace("\n", "<U+000A>")
+        name = "the workspace" if use.path == self._workspace else visible_line(str(use.path))
         return f"{use.effect} {name}"
 
     def _why_denied(self, tool: str, finding: _Finding) -> str:

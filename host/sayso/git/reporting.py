@@ -9,7 +9,7 @@ from sayso.ledger import events as e
 from sayso.ledger import news
 from sayso.values.tool import Invocation
 from sayso_approvals.errors import SaysoError
-from sayso_approvals.visible import visible
+from sayso_approvals.visible import visible_line
 
 
 def report(
@@ -51,4 +51,4 @@ def _for_person(receipts: Sequence[e.GitRestored], workspace: str) -> str:
     if more := receipts[news.MOST_NAMED :]:
         lines.append(f"  and {len(more):,} more, which `sayso audit` lists")
     lines.append("If it was your own, make it again outside sayso, while no command or job is running.")
-    return "\n".join(visible(line).replace("\n", "<U+000A>") for line in lines)
+    return "\n".join(map(visible_line, lines))

@@ -11,7 +11,7 @@ from sayso.ledger import events as e
 from sayso.ledger.jobs import JobLog
 from sayso.ledger.steps import describe
 from sayso_approvals.record import Event
-from sayso_approvals.visible import visible
+from sayso_approvals.visible import visible_line
 
 MOST_NAMED = 8
 WHY_PUT_BACK = "git would obey that outside the sandbox"
@@ -45,7 +45,7 @@ def git_file(restored: e.GitRestored, workspace: str) -> str:
     """The file that was put back, with its settings, on one line."""
     keys = ", ".join(key[:80] for key in restored.keys[:MOST_NAMED])
     name = os.path.relpath(restored.path, workspace)[-300:] + f" ({keys})" * bool(keys)
-    return visible(name).replace("\n", "<U+000A>")
+    return visible_line(name)
 
 
 def _of_undo(event: e.Undone | e.Redone) -> str:

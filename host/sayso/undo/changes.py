@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sayso.ledger.steps import Span
 from sayso.undo.entries import Entry, LeftOut, same
 from sayso.undo.objects import Objects
-from sayso_approvals.visible import visible
+from sayso_approvals.visible import visible_line
 
 
 class Change(NamedTuple):
@@ -80,7 +80,7 @@ def listed(changes: Changes) -> Changes:
 
 def label(path: str) -> str:
     """A path on one line, with nothing hidden in it."""
-    return visible(path).replace("\n", "<U+000A>").replace("\t", "<U+0009>")
+    return visible_line(path).replace("\t", "<U+0009>")
 
 
 def _differences(objects: Objects, before: bytes, after: bytes, folder: str) -> Iterator[tuple[str, Change]]:
