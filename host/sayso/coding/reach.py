@@ -15,13 +15,13 @@ from typing import BinaryIO
 from sayso.disk.files import open_folder
 from sayso.disk.home import Home, private_folder
 from sayso.sandbox import Boundary
+from sayso.sandbox.boundary import KERNEL
 from sayso.sandbox.view import TMP
 from sayso.values.tool import Effect, Use
 from sayso_approvals.errors import Code, SaysoError
 
 PATH_SCHEMA = {"type": "string", "minLength": 1, "description": "Relative to the workspace, or absolute."}
 
-_KERNEL = (Path("/proc"), Path("/sys"), Path("/dev"))
 _SHARED_MEMORY = Path("/dev/shm")
 _PATH_MAX = 4096
 _COVERS = {Effect.READ: (Effect.READ, Effect.WRITE), Effect.WRITE: (Effect.WRITE,)}
@@ -76,7 +76,7 @@ class Reach:
         if effect is Effect.WRITE and self._boundary.trust(path):
             message = f"{name} says whom sayso trusts or what it blocks, which no tool may change"
             raise SaysoError(Code.TOOL_DENIED, message, "Ask the person.")
-        if any(map(path.is_relative_to, _KERNEL)) and not (confined and path.is_relative_to(_SHARED_MEMORY)):
+        if any(map(path.is_relative_to, KERNEL)) and not (confined and path.is_relative_to(_SHARED_MEMORY)):
             message = f"{name} is in /{path.parts[1]}, which the file tools never open"
             raise SaysoError(Code.TOOL_DENIED, message, "Use bash for what the sandbox lets it see there.")
         return path, Use(effect, path, confined, named)

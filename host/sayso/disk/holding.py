@@ -29,12 +29,6 @@ def held(folder: Path, *, create: bool = True) -> Iterator[Path]:
                 return
 
 
-def is_held(folder: Path) -> bool:
-    """Whether anyone holds `folder`."""
-    with _opened(folder) as descriptor:
-        return not _claim(descriptor)
-
-
 def discard(folder: Path, check: Callable[[], None] = go_on) -> bool:
     """Delete `folder` unless it is held. It leaves its place in one step, so nobody finds half of it."""
     with _opened(folder) as descriptor:

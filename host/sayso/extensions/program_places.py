@@ -29,6 +29,11 @@ def bound_places(bound: Sequence[str]) -> dict[str, str]:
     return dict(each.split("=", 1) for each in bound)
 
 
+def undeclared_program(name: str, declared: Sequence[str]) -> SaysoError:
+    """The refusal of a program that `run` does not name."""
+    return undeclared(f"running {name[:200]}", f"run = {json.dumps([*declared, name[:200]])}")
+
+
 class Places:
     """The programs of one approved revision."""
 
@@ -46,12 +51,12 @@ class Places:
         if self._packages and found.is_relative_to(self._packages):
             if found.name in self._declared and os.path.isfile(found):
                 return found.name, found
-            raise self.undeclared(found.name)
+            raise undeclared_program(found.name, self._declared)
         spelling = self._spelling(found)
         for entry in self._declared:
             if entry == spelling or ("/" in entry and Path(os.path.normpath(self._scope.workspace / entry)) == found):
                 return entry, self.of(entry)
-        raise self.undeclared(spelling)
+        raise undeclared_program(spelling, self._declared)
 
     def _spelling(self, found: Path) -> str:
         """The shortest entry that declares a program."""
@@ -60,10 +65,6 @@ class Places:
             return inside if "/" in inside else f"./{inside}"
         on_path = installed(found.name, self._subject.grants, self._scope) if found.name else None
         return found.name if on_path and os.path.realpath(on_path) == os.path.realpath(found) else str(found)
-
-    def undeclared(self, name: str) -> SaysoError:
-        """The refusal of a program that `run` does not name."""
-        return undeclared(f"running {name[:200]}", f"run = {json.dumps([*self._declared, name[:200]])}")
 
     def of(self, name: str) -> Path:
         """The place of an entry of `run`, if that is still the one that was approved."""

@@ -10,8 +10,8 @@ from typing import Annotated, cast
 
 from pydantic import AfterValidator, StrictStr
 
-from sayso.extensions.power import Arguments, Asked, Attachment, Method, Power, undeclared
-from sayso.extensions.program_places import bound_places, in_workspace, installed
+from sayso.extensions.power import Arguments, Asked, Attachment, Method, Power
+from sayso.extensions.program_places import bound_places, in_workspace, installed, undeclared_program
 from sayso.extensions.programs import MOST_AT_ONCE, Argv, Programs
 from sayso.extensions.scope import Scope
 from sayso.values.tool import Effect, Use
@@ -120,7 +120,7 @@ class _Run(Power[tuple[str, ...]]):
 
     def require(self, declared: tuple[str, ...], arguments: _Command) -> None:
         if (name := arguments.argv[0]) not in declared:
-            raise undeclared(f"running {name[:200]}", f"run = {json.dumps([*declared, name[:200]])}")
+            raise undeclared_program(name, declared)
 
     def attach(self, declared: tuple[str, ...], subject: Subject, scope: Scope) -> Attachment:
         return Programs(scope, subject, declared)
