@@ -12,9 +12,15 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
     from datetime import datetime
     from pathlib import Path
-    from typing import Any
+    from typing import Any, Protocol
 
-    from sayso_worker.channel import Call
+    class Call(Protocol):
+        """The way to the host, for as long as one call lasts."""
+
+        def ask(self, name: str, arguments: dict[str, Any], **binary: bytes | None) -> Any: ...
+
+        def cancelled(self) -> bool: ...
+
 
 # A call may ask the host only so often, and a loop that reports each of its steps must not use that up.
 _PROMPT_REPORTS, _MOST_REPORTS = 50, 400
