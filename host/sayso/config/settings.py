@@ -1,17 +1,19 @@
 """The person's settings: from flags, then SAYSO_* variables, then config.toml. Never from a workspace."""
 
-import io
 import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import ConfigDict, Field, PrivateAttr, SkipValidation, ValidationError
 
+from sayso.config.env_file import read_env_file, steers
+from sayso.config.files import invalid, locate, read_text
 from sayso.config.masking import SHORTEST_KEY
 from sayso.config.policy import Rule
 from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS, Effort
@@ -20,7 +22,6 @@ from sayso.config.storage import Storage
 from sayso.config.trust import Trust
 from sayso.disk.files import locked, replace_file
 from sayso.disk.home import Home, private_folder
-from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.problems import suggest
 from sayso_approvals.record import JsonObject, Value
 from sayso_approvals.visible import well_formed
@@ -28,18 +29,9 @@ from sayso_approvals.visible import well_formed
 if TYPE_CHECKING:
     from tomlkit import TOMLDocument
 
-_MAX_FILE_BYTES = 1024 * 1024
 _NUMBERS = ("context_window", "max_tokens", "max_steps", "landlock_abi")
 SCALARS = ("model", "base_url", "api_key", "effort", "title_model", *_NUMBERS)
 _NOT_IN_FILE = {"home": "Set SAYSO_HOME instead.", "sandbox": "Only --no-sandbox turns the sandbox off."}
-
-# An env file usually lies in the workspace, where a model can write, so it may not choose a folder, proxy or program.
-_STEERING = re.compile(
-    r"(SAYSO|XDG|UV|PIP|GIT|SSH|SSL|OPENSSL|LD|DYLD|LC|BASH|CONDA|NPM_CONFIG)_.*|PYTHON.*|.*(PATH|_PROXY|_CA_BUNDLE)"
-    r"|HOME|PWD|TMPDIR|TEMP|TMP|SHELL|SHELLOPTS|ENV|IFS|PS4|ZDOTDIR|EDITOR|VISUAL|PAGER|BROWSER|NETRC|VIRTUAL_ENV"
-    r"|TERM|TERMINFO|LANG|TZ|SSLKEYLOGFILE|NODE_OPTIONS|PERL5OPT|RUBYOPT",
-    re.IGNORECASE,
-)
 
 _Count = Annotated[int, Field(strict=True, gt=0)]
 _Where = Callable[[Sequence[int | str]], str]
@@ -110,10 +102,10 @@ def load_settings(
     environ: Mapping[str, str], *, env_file: str | os.PathLike[str] | None = None, **flags: Any
 ) -> Settings:
     """The settings, or SETTINGS_INVALID naming the flag, variable or line at fault. A flag that is None is unset."""
-    supplied = _read_env_file(Path(env_file)) if env_file else {}
+    supplied = read_env_file(Path(env_file)) if env_file else {}
     environ = {
         **environ,
-        **{name: value for name, value in supplied.items() if not (_steers(name) or environ.get(name))},
+        **{name: value for name, value in supplied.items() if not (steers(name) or environ.get(name))},
     }
     flags = {key: value for key, value in flags.items() if value is not None}
     home = _home(flags.pop("home", None), environ)
@@ -180,9 +172,9 @@ def without_key(settings: Settings) -> Settings:
 def save_setting(home: Home, key: str, value: str) -> None:
     """Set one key of config.toml, and leave the rest of the file as the person wrote it."""
     if key not in SCALARS:
-        raise _invalid(f"{key!r} cannot be saved in config.toml", _NOT_IN_FILE.get(key) or suggest(key, SCALARS))
+        raise invalid(f"{key!r} cannot be saved in config.toml", _NOT_IN_FILE.get(key) or suggest(key, SCALARS))
     if well_formed(value) != value:
-        raise _invalid(f"the new {key} is not valid text", "Type it again.")
+        raise invalid(f"the new {key} is not valid text", "Type it again.")
     typed = _checked(home, {key: _typed(key, value)}, lambda _: f"the new {key}")
     with edit_config(home) as document:
         document.update(typed)
@@ -205,7 +197,7 @@ def edit_config(home: Home) -> Iterator["TOMLDocument"]:
                 _read_config(home, after)
                 replace_file(home.config.resolve(), after.encode())  # It may be a link into the person's dotfiles.
     except OSError as error:
-        raise _invalid(f"{home.config} cannot be written: {error.strerror}", "Fix that, or edit it by hand.") from None
+        raise invalid(f"{home.config} cannot be written: {error.strerror}", "Fix that, or edit it by hand.") from None
 
 
 def _home(flag: Home | Path | str | None, environ: Mapping[str, str]) -> Home:
@@ -213,9 +205,9 @@ def _home(flag: Home | Path | str | None, environ: Mapping[str, str]) -> Home:
     try:
         home = flag if isinstance(flag, Home) else Home.locate(flag or environ.get("SAYSO_HOME"))
     except (OSError, RuntimeError, ValueError) as error:
-        raise _invalid(f"sayso's folder cannot be found: {error}", f"Set {source} to an absolute path.") from None
+        raise invalid(f"sayso's folder cannot be found: {error}", f"Set {source} to an absolute path.") from None
     if os.path.isfile(home.state):
-        raise _invalid(f"{home.state} is a file, where sayso needs a folder", f"Set {source} to a folder.")
+        raise invalid(f"{home.state} is a file, where sayso needs a folder", f"Set {source} to a folder.")
     return home
 
 
@@ -225,7 +217,7 @@ def _variables(environ: Mapping[str, str]) -> JsonObject:
         # Other programs may use the prefix too, so only a slip of the finger is refused.
         if name.startswith("SAYSO_") and not name.startswith((*names, "SAYSO_HOME")):
             for near in get_close_matches(name, [*names, "SAYSO_HOME"], n=1, cutoff=0.9):
-                raise _invalid(f"{name} is not a setting", f"Did you mean {near}?")
+                raise invalid(f"{name} is not a setting", f"Did you mean {near}?")
     return {key: _typed(key, value) for name, key in names.items() if (value := environ.get(name, "").strip())}
 
 
@@ -234,7 +226,7 @@ def _typed(key: str, text: str) -> str | int:
 
 
 def _config_text(home: Home) -> str:
-    return _read_text(home.config) if os.path.lexists(home.config) else ""
+    return read_text(home.config) if os.path.lexists(home.config) else ""
 
 
 def _read_config(home: Home, text: str) -> JsonObject:
@@ -242,44 +234,22 @@ def _read_config(home: Home, text: str) -> JsonObject:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         hint = "Fix that line. Text goes in straight double quotes."
-        raise _invalid(f"{home.config} is not valid TOML: {error}", hint) from None
+        raise invalid(f"{home.config} is not valid TOML: {error}", hint) from None
 
-    def where(place: Sequence[int | str]) -> str:
-        return f"{home.config}, line {_line(text, place)}: {_named(place)}"
-
+    where = partial(locate, home.config, text)
     for key in table:
         if key not in (known := (*SCALARS, "rules", "pins", "shell", "workspaces", "trust", "storage")):
-            raise _invalid(
-                f"{where([key])} is not a setting of this file", _NOT_IN_FILE.get(key) or suggest(key, known)
-            )
+            raise invalid(f"{where([key])} is not a setting of this file", _NOT_IN_FILE.get(key) or suggest(key, known))
     return _checked(home, table, where)
-
-
-def _line(text: str, place: Sequence[int | str]) -> int:
-    """The line of a key such as ("rules", 1, "tool"), or of as much of it as can be found."""
-    at, key = 0, ""
-    for part in place:
-        key, skip = (key, part) if isinstance(part, int) else (re.escape(part), 0)
-        found = list(re.compile(rf"""^[ \t\["']*{key}["' \t]*[=\].]""", re.MULTILINE).finditer(text, at))
-        at = found[skip].start() if skip < len(found) else at
-    return text.count("\n", 0, at) + 1
-
-
-def _named(place: Sequence[int | str]) -> str:
-    if len(place) == 1:
-        return str(place[0])
-    if place[0] in ("shell", "workspaces", "trust", "storage"):
-        return ".".join(part for part in place if isinstance(part, str) and part != "[key]")
-    return f"{place[2]} in [[{place[0]}]]" if len(place) > 2 else f"[[{place[0]}]]"
 
 
 def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
     """`values`, all from one source, if they are valid. No value is quoted in the error: it could be a key."""
     try:
         Settings.model_validate({**values, "home": home})
-    except ValidationError as invalid:
+    except ValidationError as failure:
         # A misspelt key is also a missing one, and the misspelling is what helps.
-        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         place = error["loc"]
         if error["type"] == "extra_forbidden":
             tables: dict[int | str, type[Value]] = {"rules": Rule, "pins": Pin, "workspaces": Workspace, "trust": Trust}
@@ -288,48 +258,13 @@ def _checked(home: Home, values: JsonObject, where: _Where) -> JsonObject:
             hint = suggest(str(place[-1]), list(table.model_fields))
             if place[-1] in SCALARS:
                 hint = "Move it above the first [[table]]."
-            raise _invalid(f"{where(place)} is not a setting", hint) from None
+            raise invalid(f"{where(place)} is not a setting", hint) from None
         if error["type"] == "missing":
-            raise _invalid(f"{where(place)} is missing", "Add it.") from None
+            raise invalid(f"{where(place)} is missing", "Add it.") from None
         hint = error["msg"].removeprefix("Value error, ").rstrip(".") + "."
         if error["type"] in ("tuple_type", "model_type") and place[0] in ("rules", "pins") and len(place) < 3:
             hint = f"Start each one with the line [[{place[0]}]]."
         elif error["type"] == "tuple_type":
             hint = 'Write a list, as in ["one", "another"].'
-        raise _invalid(f"{where(place)} is not valid", hint) from None
+        raise invalid(f"{where(place)} is not valid", hint) from None
     return values
-
-
-def _read_env_file(path: Path) -> dict[str, str]:
-    from dotenv.parser import parse_stream
-
-    supplied = {}
-    for name, value, (text, line), malformed in parse_stream(io.StringIO(_read_text(path), newline=None)):
-        if malformed or "\0" in text:
-            line += text[: -len(text.lstrip())].count("\n")  # The parser counts from the blank lines before it.
-            raise _invalid(f"{path}, line {line}: this is not NAME=value", "Fix that line, and save the file as UTF-8.")
-        if name and value is not None:
-            supplied[name] = value
-    return supplied
-
-
-def _steers(name: str) -> bool:
-    return name != "SAYSO_API_KEY" and (name in ADDRESS_VARIABLES or bool(_STEERING.fullmatch(name)))
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_FILE_BYTES + 1)
-        if len(content) > _MAX_FILE_BYTES:
-            raise _invalid(f"{path} is over the limit of 1 MiB", "Check that it is the right file.")
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise _invalid(f"{path} cannot be read: {error.strerror}", "Check the path and its permissions.") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise _invalid(f"{path}, line {line}: this is not UTF-8", "Save the file as UTF-8.") from None
-
-
-def _invalid(message: str, hint: str) -> SaysoError:
-    return SaysoError(Code.SETTINGS_INVALID, message, hint)
