@@ -711,7 +711,7 @@ GATES = [
     Gate(
         "the lack of sockets under format 1",
         "host/sayso/extensions/powers/http.py",
-        "if subject.grants.powers is None or not",
+        "if subject.grants.format_1 or not",
         "if not",
         "extensions/test_sockets.py::test_an_approval_of_format_1_gets_nothing_new_and_says_so",
     ),
@@ -844,7 +844,7 @@ GATES = [
     Gate(
         "nothing of /proc in format 1",
         "host/sayso/workers/pool.py",
-        "own_process=plan.permit.approval.grants.powers is not None",
+        "own_process=not plan.permit.approval.grants.format_1",
         "own_process=True",
         "extensions/test_programs.py::test_guarantee_4_an_approval_of_format_1_gains_no_way_to_run_or_look",
     ),

@@ -71,7 +71,7 @@ class Failures:
         self._boundary = boundary
         self._name = str(plan.target)
         self._permissions = plan.manifest.permissions
-        self._first_format = plan.permit.approval.grants.powers is None
+        self._format_1 = plan.permit.approval.grants.format_1
 
     def timeout(self, handler: str) -> SaysoError:
         """A call ran past its deadline."""
@@ -190,7 +190,7 @@ class Failures:
     def _no_placeholder(self, name: str) -> str:
         if self._plan.checking:
             return ""
-        if self._plan.grants.powers is None:
+        if self._plan.grants.format_1:
             return f'Use ctx.secret("{name}"). {_FIRST_FORMAT}'
         return f"The secret {name} is declared, but has no value. Set it, or name a file that sets it with --env-file."
 
@@ -222,7 +222,7 @@ class Failures:
             if any(path.is_relative_to(folder) for folder in KERNEL):
                 return _DEEDS[permission].format(
                     subject
-                ), f"{_OWN_PROCESS} {_FIRST_FORMAT * self._first_format}".strip()
+                ), f"{_OWN_PROCESS} {_FIRST_FORMAT * self._format_1}".strip()
             if path.is_relative_to(self._plan.workspace):
                 subject = str(path.relative_to(self._plan.workspace)) + "/" * subject.endswith("/")
         declared = getattr(self._permissions, permission)
@@ -230,11 +230,11 @@ class Failures:
         if self._plan.checking:
             return deed, ""
         if permission == "network" and declared:
-            if self._plan.grants.powers is None:
+            if self._plan.grants.format_1:
                 return deed, f"Send the request with ctx.http(method, url). {_FIRST_FORMAT}"
             if not self._plan.gate or not _is_unknown(subject, self._plan.gate):
                 return None  # The gateway knows more.
-        if permission == "run" and subject in declared and self._first_format:
+        if permission == "run" and subject in declared and self._format_1:
             return deed, f"Start it with ctx.run(argv). {_FIRST_FORMAT}"
         if subject in declared:
             return None

@@ -124,7 +124,7 @@ class Workers:
                 write=tuple(Path(path) for path in plan.grants.write if os.path.exists(path)),
                 own_read=tuple(filter(None, [plan.packages, plan.gate.gateway.folder if plan.gate else None])),
                 own_write=tuple(filter(None, [scratch, plan.store])),
-                own_process=plan.permit.approval.grants.powers is not None,
+                own_process=not plan.permit.approval.grants.format_1,
             )
             self._sandbox.boundary.check(access)
             confinement = self._sandbox.confinement(

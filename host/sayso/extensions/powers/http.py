@@ -60,7 +60,7 @@ def secrets_of(subject: Subject, scope: Scope) -> "Secrets":
     from sayso.gateway.secrets import Secrets
 
     declared = dict(subject.manifest.permissions)["secrets"]
-    return Secrets(declared, scope.environ, in_basic=subject.grants.powers is not None)
+    return Secrets(declared, scope.environ, in_basic=not subject.grants.format_1)
 
 
 async def _send(asked: Asked, request: _Request) -> JsonObject:
@@ -145,7 +145,7 @@ class _Network(Power[tuple[str, ...]]):
         """`Routes` checks each hop against the declaration, since a redirect can lead anywhere."""
 
     def attach(self, declared: tuple[str, ...], subject: Subject, scope: Scope) -> Attachment | None:
-        if subject.grants.powers is None or not scope.sandbox.enabled:
+        if subject.grants.format_1 or not scope.sandbox.enabled:
             return None
         from sayso.extensions.sockets import Sockets
 
