@@ -704,8 +704,8 @@ GATES = [
     Gate(
         "the rules over sockets outside a tool",
         "host/sayso/extensions/sockets.py",
-        'if verdict.action != "allow":',
-        "if False:",
+        "require_allowed(self._scope,",
+        "(self._scope,",
         "extensions/test_sockets.py::test_the_persons_rules_bind_sockets_in_tools_and_commands",
     ),
     Gate(
@@ -802,8 +802,8 @@ GATES = [
     Gate(
         "the rules over a program outside a tool",
         "host/sayso/extensions/programs.py",
-        'if verdict.action != "allow":',
-        "if False:",
+        "require_allowed(scope,",
+        "(scope,",
         "extensions/test_programs.py::test_the_persons_rules_judge_a_program_that_no_tool_starts",
     ),
     Gate(

@@ -76,6 +76,24 @@ def about(target: Target, invocation: Invocation) -> JsonObject:
     return call | {"extension": target.extension, "revision": target.revision}
 
 
+def current_call(scope: Scope, caller: Caller | None) -> Invocation:
+    """What a worker's doings are recorded under. Between calls that is only the turn, if one is open."""
+    return caller.invocation if caller else Invocation(turn=scope.journal.state.open_turn)
+
+
+def require_allowed(scope: Scope, caller: Caller | None, name: str, use: Use) -> None:
+    """Hold a `connect` or a `Popen` to the person's rules for `name`. Nobody can be asked in the middle of one.
+
+    A tool call has been judged as a whole already. What a worker does between calls is judged as a hook's would be.
+    """
+    if caller and caller.phase is Phase.TOOL:
+        return
+    verdict = scope.policy.judge(name, [use])
+    if verdict.action != "allow":
+        message = f"the person's rules do not let it {verdict.what} outside a tool"
+        raise SaysoError(Code.PERMISSION_DENIED, message, verdict.hint)
+
+
 @dataclass(frozen=True)
 class Asked:
     """One request of a worker, and what its handler can do about it."""

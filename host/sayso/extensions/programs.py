@@ -15,16 +15,15 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field, ValidationError
 
 from sayso.extensions.git_advice import missing_line
-from sayso.extensions.power import Arguments, Attachment, Caller, Phase, about
+from sayso.extensions.power import Arguments, Attachment, Caller, about, current_call, require_allowed
 from sayso.extensions.program_places import Places
-from sayso.extensions.receipts import Cause
 from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
 from sayso.sandbox import Access, Budget
 from sayso.sandbox.budget import IdleTime
 from sayso.sandbox.program import Wiring
 from sayso.sandbox.sandbox import MAX_FILE_BYTES, MAX_OPEN_FILES
-from sayso.values.tool import Effect, Invocation, Use
+from sayso.values.tool import Effect, Use
 from sayso.workers import Plan
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.review import Subject
@@ -207,7 +206,7 @@ class Programs(Attachment):
 
     def _admit(self, message: bytes, descriptors: int) -> tuple[_Request, list[str]]:
         """Check a request, make it durable, and return what to run."""
-        scope, target, invocation = self._scope, self._subject.target, self._invocation
+        scope, target, invocation = self._scope, self._subject.target, current_call(self._scope, self._caller)
         self._starts += 1
         if self._starts > MOST_STARTS:
             hint = "Give one program many arguments, or keep one Popen and write to its input."
@@ -223,12 +222,7 @@ class Programs(Attachment):
             hint = "Pass at most 4,096 arguments, in UTF-8 and without NUL."
             raise SaysoError(Code.HANDLER_FAILED, "the request to start a program is malformed", hint)
         name, program = self.places.choose(request.argv[0], request.path)
-        # A tool call has been judged as a whole already. Nobody can be asked in the middle of a `Popen`.
-        if not (self._caller and self._caller.phase is Phase.TOOL):
-            verdict = scope.policy.judge("ctx.run", [Use(Effect.RUN)])
-            if verdict.action != "allow":
-                refusal = f"the person's rules do not let it {verdict.what} outside a tool"
-                raise SaysoError(Code.PERMISSION_DENIED, refusal, verdict.hint)
+        require_allowed(scope, self._caller, "ctx.run", Use(Effect.RUN))
         command = scope.mask(shlex.join([name, *request.argv[1:]]))[:2000]
         scope.journal.record(e.ProgramStarted(**about(target, invocation), command=command))
         return request, [str(program), *request.argv[1:]]
@@ -252,16 +246,10 @@ class Programs(Attachment):
         self._setbacks[error.message] = error
         if self._caller and error.code is Code.PERMISSION_DENIED:
             self._caller.denied = True
-        with contextlib.suppress(SaysoError):  # If the ledger cannot be written, its next write says so.
-            cause = Cause("host", self._invocation.turn, self._invocation.id)
-            self._scope.receipts.setback(self._subject.target, cause, error)
+        self._scope.receipts.of_worker(self._subject.target, current_call(self._scope, self._caller), error)
 
     def _is_idle(self) -> bool:
         return self._caller is None
-
-    @property
-    def _invocation(self) -> Invocation:
-        return self._caller.invocation if self._caller else Invocation(turn=self._scope.journal.state.open_turn)
 
 
 def _say(control: socket.socket, word: object) -> None:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sayso.config.masking import Mask
 from sayso.ledger.journal import Journal
+from sayso.values.tool import Invocation
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import Target
@@ -63,6 +64,11 @@ class Receipts:
             hint = self._mask(error.hint)[:2000] or None
             kind = r.Denied if error.code in _REFUSALS else r.Failed
             self.write(kind, about, cause, code=error.code, message=self._mask(error.message)[:2000], hint=hint)
+
+    def of_worker(self, target: Target, invocation: Invocation, error: SaysoError) -> None:
+        """The setback of a worker. It never raises: if the ledger cannot be written, its next write says so."""
+        with suppress(SaysoError):
+            self.setback(target, Cause("host", invocation.turn, invocation.id), error)
 
     @contextmanager
     def attempt(self, about: Target | str, cause: Cause) -> Iterator[None]:

@@ -5,8 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
-from sayso.extensions.power import Attachment, Caller, Phase, about
-from sayso.extensions.receipts import Cause
+from sayso.extensions.power import Attachment, Caller, Phase, about, current_call, require_allowed
 from sayso.extensions.scope import Scope
 from sayso.gateway.gate import Gate
 from sayso.gateway.refusals import Undeclared
@@ -64,13 +63,7 @@ class Sockets(Attachment):
                 self._secrets.unswapped.clear()
 
     async def _obey_rules(self, origin: Origin) -> None:
-        """A tool call has been judged as a whole already. Nobody can be asked in the middle of a `connect`."""
-        if self._caller and self._caller.phase is Phase.TOOL:
-            return
-        verdict = self._scope.policy.judge("ctx.http", [Use(Effect.NETWORK, host=origin.entry)])
-        if verdict.action != "allow":
-            message = f"the person's rules do not let it {verdict.what} outside a tool"
-            raise SaysoError(Code.PERMISSION_DENIED, message, verdict.hint)
+        require_allowed(self._scope, self._caller, "ctx.http", Use(Effect.NETWORK, host=origin.entry))
 
     def _announce(self, origin: Origin, secret: str | None) -> None:
         record_reach(self._scope, self._target, self._invocation, origin, secret)
@@ -83,9 +76,7 @@ class Sockets(Attachment):
         elif error.code is Code.PERMISSION_DENIED:
             if self._caller:
                 self._caller.denied = True
-            with contextlib.suppress(SaysoError):  # If the ledger cannot be written, its next write says so.
-                cause = Cause("host", self._invocation.turn, self._invocation.id)
-                self._scope.receipts.setback(self._target, cause, error)
+            self._scope.receipts.of_worker(self._target, self._invocation, error)
 
     def _settle(self) -> list[SaysoError]:
         """Record the traffic so far, and return what was not carried."""
@@ -98,7 +89,7 @@ class Sockets(Attachment):
 
     @property
     def _invocation(self) -> Invocation:
-        return self._caller.invocation if self._caller else Invocation(turn=self._scope.journal.state.open_turn)
+        return current_call(self._scope, self._caller)
 
 
 def record_reach(scope: Scope, target: Target, invocation: Invocation, origin: Origin, secret: str | None) -> None:

@@ -220,9 +220,7 @@ class Failures:
                 holes = self._boundary.limits(Access.of(grants))
                 return (_DEEDS[permission].format(subject), "\n".join(holes)) if holes else None
             if any(path.is_relative_to(folder) for folder in KERNEL):
-                return _DEEDS[permission].format(
-                    subject
-                ), f"{_OWN_PROCESS} {_FIRST_FORMAT * self._format_1}".strip()
+                return _DEEDS[permission].format(subject), f"{_OWN_PROCESS} {_FIRST_FORMAT * self._format_1}".strip()
             if path.is_relative_to(self._plan.workspace):
                 subject = str(path.relative_to(self._plan.workspace)) + "/" * subject.endswith("/")
         declared = getattr(self._permissions, permission)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sayso.extensions.permissions import declared_powers
-from sayso.extensions.power import Caller, Phase
+from sayso.extensions.power import Caller, Phase, current_call
 from sayso.extensions.receipts import Cause
 from sayso.extensions.runtime import broker
 from sayso.extensions.runtime.launch import Launched, Launcher, during
@@ -68,7 +68,7 @@ class RunningRevision:
         self.uses = (*_uses(subject), *(use for each in launched.attachments for use in each.uses))
         self._launched: Launched | None = None
         self._faults = 0
-        self._turn = asyncio.Lock()
+        self._one_call = asyncio.Lock()
         self._reported = ""
         self._adopt(launched)
         self._timers = asyncio.create_task(run_timers(scope, self)) if self.manifest.timers else None
@@ -101,9 +101,7 @@ class RunningRevision:
         """Have the model told something with its next turn, unless it was the last thing reported."""
         if text != self._reported:
             self._reported = text
-            self.caller(Phase.HOOK, Invocation(turn=self._scope.journal.state.open_turn)).note(
-                self._scope, e.REPORT, text
-            )
+            self.caller(Phase.HOOK, current_call(self._scope, None)).note(self._scope, e.REPORT, text)
 
     async def stop(self) -> None:
         """End its timers and its worker."""
@@ -117,7 +115,7 @@ class RunningRevision:
     @contextlib.asynccontextmanager
     async def without_worker(self) -> AsyncIterator[None]:
         """It has no worker during this block, and its next call starts a fresh one."""
-        async with self._turn:
+        async with self._one_call:
             await self._end_worker()
             yield
 
@@ -138,7 +136,7 @@ class RunningRevision:
 
     async def _call(self, handler: Handler, arguments: JsonObject, caller: Caller) -> Any:
         invocation = caller.invocation
-        async with self._turn:
+        async with self._one_call:
             self._scope.blocks.enforce()
             launched, began = self._launched, time.monotonic()
             if launched is None or not launched.worker.alive or launched.worker.stale:
@@ -196,13 +194,12 @@ class RunningRevision:
         self._setback(error, invocation)
 
     def _idle_fault(self, error: SaysoError) -> None:
-        self._faulted(error, Invocation(turn=self._scope.journal.state.open_turn))
+        self._faulted(error, current_call(self._scope, None))
         with contextlib.suppress(SaysoError):
             self._scope.journal.seal()
 
     def _setback(self, error: SaysoError, invocation: Invocation) -> None:
-        with contextlib.suppress(SaysoError):  # If the ledger cannot be written, its next write says so.
-            self._scope.receipts.setback(self.target, Cause("host", invocation.turn, invocation.id), error)
+        self._scope.receipts.of_worker(self.target, invocation, error)
 
     def _tool(self, handler: ToolHandler) -> Tool:
         async def run(arguments: JsonObject, invocation: Invocation) -> Output:
