@@ -41,7 +41,7 @@ class Guard:
         self._report = report
         self._calls: set[_Call] = set()
         self._writers: dict[Writer, list[str]] = {}
-        self._turn = asyncio.Lock()
+        self._one_look = asyncio.Lock()
         self._poller: asyncio.Task[None] | None = None
         self._cost = self._looked = 0.0
         self._problems: set[tuple[str, str | None]] = set()
@@ -80,7 +80,7 @@ class Guard:
     async def look(self, invocation: Invocation | None = None) -> None:
         """Look now. If that fails, the person is told, and the next look is held to the last that worked."""
         try:
-            await self._in_turn(partial(self._look, invocation))
+            await self._alone(partial(self._look, invocation))
         except OSError as error:
             path, problem = str(error.filename or self._workspace), error.strerror or str(error)
             self._tell([Restored(path, problem=problem)], invocation)
@@ -102,7 +102,7 @@ class Guard:
                 roots.append(self._workspace if path == Path("/") else str(path))  # That is a shell without a sandbox.
                 continue
             with _or_refuse():
-                roots += await self._in_turn(partial(asyncio.to_thread, self._inspector.at_stake, path))
+                roots += await self._alone(partial(asyncio.to_thread, self._inspector.at_stake, path))
         return roots
 
     def _in_a_call(self, roots: Sequence[str]) -> bool:
@@ -111,7 +111,7 @@ class Guard:
 
     async def _open(self) -> None:
         with _or_refuse():
-            await self._in_turn(partial(self._look, None))
+            await self._alone(partial(self._look, None))
         if self._poller is None or self._poller.done():
             self._poller = asyncio.create_task(self._poll())
 
@@ -147,11 +147,11 @@ class Guard:
             self._problems.update((each.path, each.problem) for each in news if each.problem)
             self._report(news, invocation)
 
-    async def _in_turn(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def _alone(self, work: Callable[[], Awaitable[T]]) -> T:
         """The inspector does one thing at a time, and to its end: even an abort waits for that."""
 
         async def run() -> T:
-            async with self._turn:
+            async with self._one_look:
                 return await work()
 
         return await to_its_end(asyncio.create_task(run()))

@@ -31,7 +31,7 @@ class Worker:
         self._connection = vitals.connection
         self._failures = failures
         self._shows_hidden = shows_hidden
-        self._turn = asyncio.Lock()
+        self._one_call = asyncio.Lock()
         self._inodes = self._granted_inodes()
 
     @property
@@ -70,7 +70,7 @@ class Worker:
             "tool_call_id": tool_call_id,
         }
         connection, failures = self._connection, self._failures
-        async with self._turn:
+        async with self._one_call:
             if not connection.alive:
                 message = f"The worker of {self._plan.target} ended before {handler.name} could begin"
                 raise SaysoError(Code.NOT_RUNNING, message, "Call it again.")
