@@ -1,5 +1,6 @@
 """What the person can open to the shell, and how a refusal names it."""
 
+import fcntl
 import json
 import os
 import re
@@ -16,7 +17,7 @@ from powers import Answering, audit, notices, outcomes
 from sayso import load_settings
 from sayso.config.always import save_grants
 from sayso.config.shell import for_workspace
-from sayso.disk.holding import is_held
+from sayso.disk.files import locked
 from sayso.providers.scripted import call as ask
 from sayso.values.tool import Effect, Use
 from sayso_approvals.errors import Code, SaysoError
@@ -237,9 +238,12 @@ async def test_package_caches_outlast_the_session_and_belong_to_one_workspace(be
         os.link(f"{cache}/a", linked := library / str(len(counts)))  # As uv does. It is none of the private files.
         assert (await call("read", path=str(linked))).text.startswith("x")
         counts.append(len(seen))
-        assert is_held(folder := home.shell_caches / Path(cache).relative_to(home.shell_caches).parts[0])
+        folder = home.shell_caches / Path(cache).relative_to(home.shell_caches).parts[0]
+        with pytest.raises(BlockingIOError), locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            pass  # It is held, and so safe from cleaning, until the session closes.
         call.coding.close()
-        assert not is_held(folder)
+        with locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            pass
     assert counts == [1, 2, 1] and not any(person.iterdir()) and not home.downloads.exists()
 
 
