@@ -1,5 +1,6 @@
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -128,6 +129,17 @@ async def test_a_program_inherits_no_descriptor_and_no_variable(shell, home, mon
         os.set_inheritable(key.fileno(), True)
         assert (await shell("ls /proc/$$/fd; true")).out.split() == ["0", "1", "2"]
     assert "secret" not in (await shell("env")).out
+
+
+async def test_guarantee_4_a_program_and_its_supervisor_have_no_capabilities(shell, workspace, home, namespace):
+    """Root starts with them all, and so does anyone in a new user namespace."""
+    (workspace / "closed").touch(0)
+    access = Access(write=(workspace,), own_write=(home.scratch,), read_only=(workspace / "closed",))
+    result = await shell("readlink /proc/$$/ns/user; cat /proc/{$$,$PPID}/status closed", access=access)
+    assert (os.readlink("/proc/self/ns/user") not in result.out) == namespace
+    assert re.findall(r"^Cap(?:Inh|Prm|Eff|Amb):\s(.*)", result.out, re.MULTILINE) == ["0" * 16] * 8
+    assert result.out.count("NoNewPrivs:\t1") == 2
+    assert "closed: Permission denied" in result.err
 
 
 async def test_modes_and_times_change_inside_write_grants_however_the_file_is_named(shell, workspace, tmp_path):
