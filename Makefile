@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The tests start Python hundreds of times, and without cached bytecode each start compiles sayso anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench docs oldest packaging packages projects codex network kills fuzz gates
+.PHONY: demo test lint bench docs oldest packaging packages projects codex network kernels kills fuzz gates
 
 demo: $(VENV)/.installed
 	$(BIN)/sayso demo
@@ -45,6 +45,9 @@ codex: $(VENV)/.installed-dev
 network: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m proof.every_kernel $(ABIS)
 	$(BIN)/pytest tests/proof/other_clients.py
+
+kernels: $(VENV)/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m proof.kernels $(GUESTS)
 
 kills: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m proof.campaign --kills $(or $(KILLS),1000) --seed $(or $(SEED),1)
