@@ -17,6 +17,7 @@ from sayso.sandbox.boundary import Access, Boundary
 from sayso.sandbox.budget import Budget
 from sayso.sandbox.landlock import Landlock
 from sayso.sandbox.network import Gate
+from sayso.sandbox.paths import inside
 from sayso.sandbox.program import Supervisor, Wiring
 from sayso.sandbox.writers import Overseer, Writer, nobody
 from sayso_approvals.errors import Code, SaysoError
@@ -181,7 +182,8 @@ class Sandbox:
 
     def search_path(self, workspace: Path) -> str:
         """The PATH for confined programs: the host's, keeping a relative entry only if it is below `workspace`."""
-        folders = (Path(os.path.normpath(workspace / entry)) for entry in os.get_exec_path() if entry not in ("", "."))
+        top, entries = str(workspace), [entry for entry in os.get_exec_path() if entry not in ("", ".")]
+        folders = (os.path.normpath(os.path.join(top, entry)) for entry in entries)
         absolute = toolchains.path_folders()
-        usable = [str(path) for path in folders if str(path) in absolute or path.is_relative_to(workspace)]
+        usable = [path for path in folders if path in absolute or inside(path, [top])]
         return os.pathsep.join(dict.fromkeys(path for path in usable if not self.boundary.private(path))) or os.defpath

@@ -91,7 +91,8 @@ class View:
         if self._access.tmp is None:
             return None
         tmp, kept = os.fsencode(TMP), dict[bytes, bool]()
-        for path, rights in sorted(self.rules, key=lambda rule: (rule[0], not rule[1] & linux.WRITE)):
+        near = [rule for rule in self.rules if rule[0].startswith(tmp)]
+        for path, rights in sorted(near, key=lambda rule: (rule[0], not rule[1] & linux.WRITE)):
             if path == tmp or (path.startswith(tmp + b"/") and rights == linux.LIST):
                 return None  # It is granted itself, or holds a folder that is granted entry by entry.
             writes = bool(rights & linux.WRITE)
