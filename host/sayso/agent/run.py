@@ -10,7 +10,7 @@ from sayso.agent.turn import HostTurn, aborted
 from sayso.extensions.scope import Scope
 from sayso.extensions.teaching import PROCEED
 from sayso.ledger import events as e
-from sayso.ledger.gate import Gate
+from sayso.ledger.change_lock import ChangeLock
 from sayso.providers.model import Model
 from sayso.values.messages import Usage
 from sayso.values.updates import Result, Update, failed
@@ -37,7 +37,7 @@ class HostRun:
     def __init__(
         self,
         scope: Scope,
-        gate: Gate,
+        change_lock: ChangeLock,
         agent: Agent,
         model: Model,
         new_turn: Callable[[], HostTurn],
@@ -46,7 +46,7 @@ class HostRun:
         follow_on: bool,
     ) -> None:
         self._scope = scope
-        self._gate = gate
+        self._change_lock = change_lock
         self._agent = agent
         self._model = model
         self._new_turn = new_turn
@@ -55,7 +55,7 @@ class HostRun:
         self._usage = Usage()
         self._begun = asyncio.Event()
         self._updates: asyncio.Queue[Update] = asyncio.Queue()
-        gate.turns += 1
+        change_lock.turns += 1
         self._task = asyncio.create_task(self._drive(scope.mask(prompt), origin, follow_on))
 
     def __await__(self) -> Generator[Any, None, Result]:
@@ -133,7 +133,7 @@ class HostRun:
             return result.model_copy(update=ending)
         finally:
             self._scope.journal.listeners.remove(self._count)
-            self._gate.turns -= 1
+            self._change_lock.turns -= 1
             self._begun.set()
             self._updates.put_nowait(Result(ok=False))  # Ends the iteration, which takes the real one from the task.
 

@@ -14,7 +14,7 @@ from sayso.extensions.scope import Scope
 from sayso.extensions.teaching import briefing, reported
 from sayso.ledger import events as e
 from sayso.ledger import news
-from sayso.ledger.gate import Gate
+from sayso.ledger.change_lock import ChangeLock
 from sayso.ledger.repair import turn_ending
 from sayso.values.messages import ToolResult, ToolSpec
 from sayso.values.tool import Tool
@@ -54,7 +54,13 @@ class HostTurn:
     """A `Turn` as the host drives it: `enter`, `begin`, `prepare`, any work under `supervise`, and `end`."""
 
     def __init__(
-        self, scope: Scope, gate: Gate, components: Components, calls: Calls, hooks: Hooks, intents: Intents
+        self,
+        scope: Scope,
+        change_lock: ChangeLock,
+        components: Components,
+        calls: Calls,
+        hooks: Hooks,
+        intents: Intents,
     ) -> None:
         self.instructions = self.briefing = ""
         self.receipts: list[r.Receipt] = []
@@ -72,7 +78,7 @@ class HostTurn:
         self.hooks = hooks
         self._scope = scope
         self._journal = scope.journal
-        self._gate = gate
+        self._change_lock = change_lock
         self._intents = intents
         self._limit = AbortLimit()
         self._components = components
@@ -113,10 +119,10 @@ class HostTurn:
             raise
 
     async def enter(self) -> None:
-        """Wait for the gate, which a command from elsewhere may hold. If this returns, `end` must follow."""
+        """Wait for the lock, which a command from elsewhere may hold. If this returns, `end` must follow."""
         try:
             async with self._limit():
-                await self._gate.enter()
+                await self._change_lock.enter()
         except SaysoError as error:
             raise aborted() if error.code is Code.INTERRUPTED else error from None
 
@@ -168,7 +174,7 @@ class HostTurn:
             _cancel(task)
 
     async def end(self, failure: SaysoError | None) -> None:
-        """End the turn, carry out its intents, and leave the gate. Nobody cancels this: `abort` bounds it."""
+        """End the turn, carry out its intents, and leave the lock. Nobody cancels this: `abort` bounds it."""
         journal = self._journal
         began, self.open = self.open, False
         try:
@@ -186,7 +192,7 @@ class HostTurn:
                     await self._afterwards(code)
         finally:
             try:
-                await self._gate.leave()
+                await self._change_lock.leave()
             finally:
                 if began:
                     journal.listeners.remove(self._collect)

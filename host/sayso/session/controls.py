@@ -18,8 +18,8 @@ from sayso.extensions.receipts import PERSON
 from sayso.extensions.review import narrower
 from sayso.extensions.scope import Scope
 from sayso.extensions.shown import ShownReviews
+from sayso.ledger.change_lock import ChangeLock
 from sayso.ledger.events import FORMAT
-from sayso.ledger.gate import Gate
 from sayso.library.kept import KeptExtensions
 from sayso.session import blocking
 from sayso.values.tool import Tool
@@ -55,19 +55,19 @@ class ExtensionView(Value):
 class Extensions:
     """The lifecycle of one session's extensions. A change is refused during a turn, and leaves a receipt."""
 
-    def __init__(self, scope: Scope, core: Core, kept: KeptExtensions, gate: Gate, call: _Call) -> None:
+    def __init__(self, scope: Scope, core: Core, kept: KeptExtensions, change_lock: ChangeLock, call: _Call) -> None:
         self._scope = scope
         self._lifecycle = scope.lifecycle
         self._core = core
         self._kept = kept
-        self._gate = gate
+        self._change_lock = change_lock
         self._call = call
         self._shown = ShownReviews(scope.home if scope.journal.storage.path else None)
         self._elsewhere = False
         """Whether the person is at another terminal, where a command waits for the end of a turn."""
 
     def _command(self) -> AbstractAsyncContextManager[None]:
-        return self._gate.command(wait=self._elsewhere)
+        return self._change_lock.command(wait=self._elsewhere)
 
     def inspect(self) -> tuple[ExtensionView, ...]:
         """Every extension with its revisions."""
@@ -85,7 +85,7 @@ class Extensions:
 
     def review(self, extension: str, revision: str | None = None) -> Review:
         """What to read before approving a revision: by default the latest. `approve` holds it to what this shows."""
-        variables = self._scope.environ if self._gate.admitting else None  # Another process does not know them.
+        variables = self._scope.environ if self._change_lock.admitting else None  # Another process does not know them.
         return self._core.reviews.show(self._lifecycle.revision(extension, revision), self._shown, variables)
 
     def logs(self, extension: str) -> str:

@@ -13,7 +13,7 @@ from sayso.extensions.core import Core
 from sayso.extensions.receipts import PERSON
 from sayso.extensions.scope import Scope
 from sayso.extensions.shown import Shown, ShownReviews
-from sayso.ledger.gate import Gate
+from sayso.ledger.change_lock import ChangeLock
 from sayso.ledger.inbox import read_ticket, send
 from sayso.ledger.journal import Journal
 from sayso.ledger.repair import repair
@@ -54,8 +54,8 @@ class Remote:
     def look(self) -> Controls:
         """Its extensions as they are now, to inspect and review. They refuse every change."""
         core = _core(scope := self._as_it_stands())
-        kept, gate = KeptExtensions(scope, core), Gate(scope.journal, tuple, _unreachable)
-        return Controls(scope, core, kept, gate, _unreachable).from_elsewhere(self._shown)
+        kept, change_lock = KeptExtensions(scope, core), ChangeLock(scope.journal, tuple, _unreachable)
+        return Controls(scope, core, kept, change_lock, _unreachable).from_elsewhere(self._shown)
 
     def _as_it_stands(self) -> Scope:
         live, journal = self.live, self._store.snapshot(self.id)

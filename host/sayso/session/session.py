@@ -25,7 +25,7 @@ from sayso.extensions.core import Core
 from sayso.extensions.teaching import PROCEED
 from sayso.git.part import Git
 from sayso.ledger import events as e
-from sayso.ledger.gate import Gate
+from sayso.ledger.change_lock import ChangeLock
 from sayso.ledger.inbox import Inbox
 from sayso.ledger.repair import repair
 from sayso.ledger.store import Store
@@ -95,8 +95,8 @@ class Session:
             self._instructions = Instructions(self.workspace, settings.home, boundary, scope.policy, git.readable)
             self._jobs = Jobs(scope)
             coding = parts.coding(scope, settings, self._jobs, self._instructions, git) if builtin_tools else []
-            self._gate = Gate(journal, core.running.manifests, core.running.stop_failed)
-            self._undo = Undo(scope, self._gate, settings.storage, core.running.uses)
+            self._change_lock = ChangeLock(journal, core.running.manifests, core.running.stop_failed)
+            self._undo = Undo(scope, self._change_lock, settings.storage, core.running.uses)
             basics = [parts.model(self._models), parts.system(self.workspace, system_prompt), *coding, own]
             on_disk = [parts.cleanup(settings), parts.undo(self._undo), parts.git(git)]
             self._components = Components([*on_disk, *basics, history, parts.extensions(scope, core, kept)])
@@ -105,7 +105,7 @@ class Session:
             raise
         self._calls = Calls(scope, core.guards, core.running.hooks, core.revisions.why_absent)
         self._agent = Agent(scope, settings.max_steps, self._models.record)
-        self._controls = Controls(scope, core, kept, self._gate, self._calls.for_person)
+        self._controls = Controls(scope, core, kept, self._change_lock, self._calls.for_person)
         self.extensions: Extensions = self._controls
         """What the person can do with this session's extensions."""
         orders = partial(receive, self._controls, settings.home)
@@ -187,7 +187,7 @@ class Session:
         if isinstance(event, Receipt):
             self._emit(event)
             if isinstance(event, Blocked):
-                self._gate.settle_soon()
+                self._change_lock.settle_soon()
         elif isinstance(event, e.ToolFinished):
             self._emit(event.result)
 
@@ -207,8 +207,8 @@ class Session:
                 self._emit(Notice(message=note))
             await asyncio.to_thread(sweep_scratch, self._store, self.id)
             await self._components.start()
-            self._gate.admitting = True
-            async with self._gate.command():
+            self._change_lock.admitting = True
+            async with self._change_lock.command():
                 await self._kept.bring_back(new=self._opened.new)
                 if not self._opened.new:
                     await self._core.ahead.resume()
@@ -227,15 +227,15 @@ class Session:
     async def close(self) -> None:
         """Stop admitting, abort any turn, carry out its intents, dispose, seal and close. Every step is tried."""
         self._require_outside_turn()
-        journal, gate = self._journal, self._gate
-        gate.admitting = False
+        journal, change_lock = self._journal, self._change_lock
+        change_lock.admitting = False
         async with AsyncExitStack() as steps:  # In reverse order.
             steps.callback(self._folders.close)
             steps.callback(journal.close)
             if self._entered:  # Otherwise what a crash left is not repaired yet, and must not be signed.
                 steps.callback(lambda: None if journal.needs_repair else journal.seal())
             steps.push_async_callback(self._components.dispose)
-            steps.push_async_callback(gate.drained)
+            steps.push_async_callback(change_lock.drained)
             steps.callback(self.abort)
             if self._inbox:
                 steps.push_async_callback(self._inbox.stop)
@@ -249,19 +249,19 @@ class Session:
         return self._begin(PROCEED, "host", follow_on)
 
     def _begin(self, text: str, origin: str, follow_on: bool) -> Run:
-        self._gate.require_open()
-        self._gate.require_idle()
+        self._change_lock.require_open()
+        self._change_lock.require_idle()
         if not text.strip():
             raise SaysoError(Code.USAGE, "the prompt is empty", "Say what you want done.")
         model = self._models.require()
         if self._journal.state.turn == 0:
             self._models.start_title(self._scope, text)
-        self._run = HostRun(self._scope, self._gate, self._agent, model, self._new_turn, text, origin, follow_on)
+        self._run = HostRun(self._scope, self._change_lock, self._agent, model, self._new_turn, text, origin, follow_on)
         return self._run
 
     def _new_turn(self) -> HostTurn:
         return HostTurn(
-            self._scope, self._gate, self._components, self._calls, self._core.running.hooks, self._core.intents
+            self._scope, self._change_lock, self._components, self._calls, self._core.running.hooks, self._core.intents
         )
 
     async def steer(self, text: str) -> bool:
@@ -283,9 +283,9 @@ class Session:
     async def turn(self, prompt: str | None = None) -> AsyncIterator[Turn]:
         """One turn of another agent's loop. It waits for any earlier turn, and its intents apply as the block ends."""
         self._require_outside_turn()
-        gate, turn = self._gate, self._new_turn()
+        change_lock, turn = self._change_lock, self._new_turn()
         failure: SaysoError | None = aborted()
-        gate.turns += 1
+        change_lock.turns += 1
         try:
             await turn.enter()
             try:
@@ -298,7 +298,7 @@ class Session:
                 self._turn_task = None
                 await self._end(turn, failure)
         finally:
-            gate.turns -= 1
+            change_lock.turns -= 1
 
     async def _end(self, turn: HostTurn, failure: SaysoError | None) -> None:
         try:
@@ -316,7 +316,7 @@ class Session:
 
     async def compact(self, focus: str = "") -> int:
         """Summarise the older messages, heeding any `focus`, and return how many: 0 if there is too little history."""
-        async with self._gate.command():
+        async with self._change_lock.command():
             if not self._journal.state.conversation.entries:
                 return 0
             model = self._models.require()
@@ -325,7 +325,7 @@ class Session:
 
     async def fork(self, turn: int | None = None) -> str:
         """Copy the session, up to the end of `turn` if one is given, and return the id under which to resume it."""
-        async with self._gate.command():
+        async with self._change_lock.command():
             if moved := self._scope.moved():
                 raise moved
             child, _ = fork_journal(self._store, self._journal.lines(), self.workspace, turn)
@@ -334,12 +334,12 @@ class Session:
 
     async def add_constraint(self, id: str, text: str) -> None:
         """Set a rule for every later request, in place of any with this id."""
-        async with self._gate.command():
+        async with self._change_lock.command():
             self._journal.record(e.ConstraintAdded(id=id, text=self._scope.mask(text)))
 
     async def revoke_constraint(self, id: str) -> None:
         """Lift a constraint."""
-        async with self._gate.command():
+        async with self._change_lock.command():
             if id not in self.constraints:
                 hint = f"There are: {', '.join(self.constraints)}." if self.constraints else "There are none."
                 raise SaysoError(Code.USAGE, f"there is no constraint {id[:80]!r}", hint)
@@ -347,20 +347,20 @@ class Session:
 
     async def set_model(self, model: str | Model) -> None:
         """Use another model from the next turn on."""
-        async with self._gate.command():
+        async with self._change_lock.command():
             await self._models.choose(model)
 
     async def set_effort(self, effort: str) -> None:
         """From the next turn on, reason this much: default, off, minimal, low, medium, high, xhigh or max."""
-        async with self._gate.command():
+        async with self._change_lock.command():
             self._models.set_effort(effort)
 
     async def set_tools(self, tools: Iterable[Callable[..., Any]]) -> None:
         """Replace the caller's own tools. If a name is taken, the old ones stay."""
-        async with self._gate.command():
+        async with self._change_lock.command():
             await self._components.replace(parts.own_tools(tools))
 
     async def set_system_prompt(self, text: str | None) -> None:
         """Replace the beginning of the system prompt. None brings back sayso's own."""
-        async with self._gate.command():
+        async with self._change_lock.command():
             await self._components.replace(parts.system(self.workspace, text))

@@ -183,7 +183,7 @@ class SessionView:
 
     async def _attach(self, tool: str, arguments: JsonObject, heading: str) -> ToolResult:
         session = self._session
-        async with session._gate.command():
+        async with session._change_lock.command():
             tools = {each.spec.name: each for each in session._tools()}
             call = direct_call(tool, arguments, session._journal.next_seq)
             with session._undo.own_edits():

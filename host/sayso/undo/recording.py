@@ -17,7 +17,7 @@ from typing import TypeVar
 from sayso.coding.blocking import to_its_end
 from sayso.extensions.scope import Scope
 from sayso.ledger import events as e
-from sayso.ledger.gate import Gate
+from sayso.ledger.change_lock import ChangeLock
 from sayso.ledger.steps import Span, is_background
 from sayso.undo.changes import Changes, label, listed
 from sayso.undo.notes import Kind, Note
@@ -39,10 +39,10 @@ class Recorder:
     """Opens and closes the spans of one session. `unattended` says whether code may be writing outside any call."""
 
     def __init__(
-        self, scope: Scope, gate: Gate, folder: Path, coverage: Coverage, unattended: Callable[[], bool]
+        self, scope: Scope, change_lock: ChangeLock, folder: Path, coverage: Coverage, unattended: Callable[[], bool]
     ) -> None:
         self._scope = scope
-        self._gate = gate
+        self._change_lock = change_lock
         self._folder = folder
         self._coverage = coverage
         self._unattended = unattended
@@ -150,10 +150,10 @@ class Recorder:
 
     def _step(self) -> str:
         state = self._scope.journal.state
-        if self._gate.holder == "command":
+        if self._change_lock.holder == "command":
             self._command = self._command or f"c{sum(name[0] == 'c' for name in state.steps.all) + 1}"
             return self._command
-        return f"{'' if self._gate.holder else 'b'}{state.turn}"
+        return f"{'' if self._change_lock.holder else 'b'}{state.turn}"
 
     def _idle_step(self) -> str | None:
         """Whose changes are while no call is awaited: the background's if a job or an extension runs, or no step's."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from sayso.config.storage import Storage
 from sayso.extensions.scope import Scope
-from sayso.ledger.gate import Gate
+from sayso.ledger.change_lock import ChangeLock
 from sayso.ledger.steps import Step, describe, is_background
 from sayso.values.tool import Effect, Invocation, Use
 from sayso.values.watching import Writing, watched
@@ -24,9 +24,11 @@ if TYPE_CHECKING:
 class Undo:
     """Watches what writes to the workspace. `running` gives the uses of the running extensions."""
 
-    def __init__(self, scope: Scope, gate: Gate, storage: Storage, running: Callable[[], Iterable[Use]]) -> None:
+    def __init__(
+        self, scope: Scope, change_lock: ChangeLock, storage: Storage, running: Callable[[], Iterable[Use]]
+    ) -> None:
         self._scope = scope
-        self._gate = gate
+        self._change_lock = change_lock
         self._storage = storage
         self._running = running
         self._steps = scope.journal.state.steps
@@ -37,7 +39,7 @@ class Undo:
         """Begin to watch, unless the session is in memory and so leaves nothing on disk."""
         if self._scope.journal.storage.path:
             self._scope.watchers.append(self._watch)
-            self._gate.on_leaving.append(self._rest)
+            self._change_lock.on_leaving.append(self._rest)
             if any(self._folder.glob(f"{self._scope.journal.session}.*")):
                 try:
                     await self._recorder.recover()
@@ -70,7 +72,11 @@ class Undo:
         scope, storage = self._scope, self._storage
         coverage = Coverage(scope.sandbox.boundary, storage.snapshot_bytes, storage.snapshot_seconds)
         return Recorder(
-            scope, self._gate, self._folder, coverage, lambda: not self._why_off and any(self._writes(self._running()))
+            scope,
+            self._change_lock,
+            self._folder,
+            coverage,
+            lambda: not self._why_off and any(self._writes(self._running())),
         )
 
     @cached_property
@@ -144,7 +150,7 @@ class Undo:
         if not self._scope.journal.storage.path:
             raise SaysoError(Code.NOTHING_TO_UNDO, "a session in memory keeps no snapshots")
         try:
-            async with self._gate.command(), self._recorder.paused():
+            async with self._change_lock.command(), self._recorder.paused():
                 yield
         except Missing:
             hint = "The oldest go when sayso's cache is full. To keep more, raise max_mib in [storage]."

@@ -11,7 +11,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.revision import Target
 
 
-class Gate:
+class ChangeLock:
     """Whoever enters finds the ledger at rest, and leaves it sealed."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Gate:
 
     @asynccontextmanager
     async def command(self, *, wait: bool = False) -> AsyncIterator[None]:
-        """Hold the gate for one command. During a turn it waits if told to, and is refused otherwise."""
+        """Hold the lock for one command. During a turn it waits if told to, and is refused otherwise."""
         if not wait:
             self.require_idle()
         await self.enter()
@@ -80,7 +80,7 @@ class Gate:
             await self.leave()
 
     def settle_soon(self) -> None:
-        """Pass through as soon as the gate is free, so that what is past saving stops even if nobody else comes."""
+        """Pass through as soon as the lock is free, so that what is past saving stops even if nobody else comes."""
 
         async def pass_through() -> None:
             with suppress(SaysoError):  # The session is closing, or its next write will report the ledger.
