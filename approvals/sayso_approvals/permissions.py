@@ -54,11 +54,6 @@ class Grants(Value):
     """Everything else, as KEY:VALUE. An approval of format 1 has None."""
 
     @property
-    def format_1(self) -> bool:
-        """Whether they are those of the first release: no sockets, no `subprocess`, secrets in plain headers only."""
-        return self.powers is None
-
-    @property
     def paths(self) -> tuple[str, ...]:
         """Those of `read`, then those of `write`."""
         return self.read + self.write
@@ -75,6 +70,11 @@ class Grants(Value):
             absent = tuple(each for each in self.powers if each.endswith("="))
             changed += (each for each in now.powers if each not in self.powers and not _is_unbound(each, absent))
         return changed
+
+
+def is_format_1(grants: Grants) -> bool:
+    """Whether they are those of the first release: no sockets, no `subprocess`, secrets in plain headers only."""
+    return grants.powers is None
 
 
 def _is_unbound(power: str, absent: tuple[str, ...]) -> bool:

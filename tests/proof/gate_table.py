@@ -711,7 +711,7 @@ GATES = [
     Gate(
         "the lack of sockets under format 1",
         "host/sayso/extensions/powers/http.py",
-        "if subject.grants.format_1 or not",
+        "if is_format_1(subject.grants) or not",
         "if not",
         "extensions/test_sockets.py::test_an_approval_of_format_1_gets_nothing_new_and_says_so",
     ),
@@ -830,21 +830,21 @@ GATES = [
     Gate(
         "no subprocess in format 1",
         "host/sayso/extensions/programs.py",
-        "if plan.grants.format_1:",
+        "if is_format_1(plan.grants):",
         "if False:",
         "extensions/test_programs.py::test_guarantee_4_an_approval_of_format_1_gains_no_way_to_run_or_look",
     ),
     Gate(
         "no program of the workspace in format 1",
         "host/sayso/extensions/program_places.py",
-        "if grants.format_1:",
+        "if is_format_1(grants):",
         "if False:",
         "extensions/test_programs.py::test_guarantee_4_an_approval_of_format_1_gains_no_way_to_run_or_look",
     ),
     Gate(
         "nothing of /proc in format 1",
         "host/sayso/workers/pool.py",
-        "own_process=not plan.permit.approval.grants.format_1",
+        "own_process=not is_format_1(plan.permit.approval.grants)",
         "own_process=True",
         "extensions/test_programs.py::test_guarantee_4_an_approval_of_format_1_gains_no_way_to_run_or_look",
     ),

@@ -13,7 +13,7 @@ from sayso.sandbox import Access
 from sayso_approvals import receipts as r
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command
-from sayso_approvals.permissions import Grants
+from sayso_approvals.permissions import Grants, is_format_1
 from sayso_approvals.review import Subject
 from sayso_approvals.revision import Target
 from sayso_approvals.transitions import Revision, Status
@@ -98,7 +98,7 @@ class Approvals:
 
 def format_of(approval: r.Approved) -> int:
     """The format whose powers an approval grants."""
-    return 1 if approval.grants.format_1 else FORMAT
+    return 1 if is_format_1(approval.grants) else FORMAT
 
 
 def overtaken(target: Target, why: str) -> SaysoError:

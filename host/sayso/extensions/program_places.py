@@ -9,7 +9,7 @@ from sayso.extensions.power import undeclared
 from sayso.extensions.scope import Scope
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command
-from sayso_approvals.permissions import Grants
+from sayso_approvals.permissions import Grants, is_format_1
 from sayso_approvals.review import Subject
 
 
@@ -41,7 +41,7 @@ class Places:
         self._scope = scope
         self._subject = subject
         self._declared = declared
-        self._packages = None if subject.grants.format_1 else packages
+        self._packages = None if is_format_1(subject.grants) else packages
 
     def choose(self, name: str, path: str) -> tuple[str, Path]:
         """The entry of `run`, and its place, for what `subprocess` found at `path` when it was asked for `name`."""
@@ -71,7 +71,7 @@ class Places:
         target, grants = self._subject.target, self._subject.grants
         review = f"The person can review it again with: {command('inspect', target)}"
         if own := in_workspace(name, self._scope.workspace):
-            if grants.format_1:
+            if is_format_1(grants):
                 message = f"{name} is in the workspace, which an approval of an earlier release does not allow"
                 raise SaysoError(Code.PERMISSION_DENIED, message, review)
             if not os.path.isfile(own):

@@ -26,6 +26,7 @@ from sayso.sandbox.sandbox import MAX_FILE_BYTES, MAX_OPEN_FILES
 from sayso.values.tool import Effect, Use
 from sayso.workers import Plan
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.permissions import is_format_1
 from sayso_approvals.review import Subject
 from sayso_worker.programs import MAX_DESCRIPTORS, MAX_REQUEST_BYTES
 
@@ -70,7 +71,7 @@ class Programs(Attachment):
     def equip(self, plan: Plan) -> Plan:
         self._plan = plan
         self.places = Places(self._scope, self._subject, self._declared, plan.packages)
-        if plan.grants.format_1:  # An approval of format 1 has ctx.run, and no more.
+        if is_format_1(plan.grants):  # An approval of format 1 has ctx.run, and no more.
             return plan
         return replace(plan, programs=self)
 
@@ -100,7 +101,7 @@ class Programs(Attachment):
 
     def _closed_gate(self) -> "Gate | None":
         """Where no network is declared, a gate to nowhere gives what a program tries its receipt."""
-        if not self._sockets and not self._plan.grants.format_1 and self._scope.sandbox.enabled:
+        if not self._sockets and not is_format_1(self._plan.grants) and self._scope.sandbox.enabled:
             from sayso.extensions.sockets import Sockets
 
             self._sockets = Sockets(self._scope, self._subject.target)
@@ -124,7 +125,7 @@ class Programs(Attachment):
         if environ is None:
             environ = {"PATH": scope.sandbox.search_path(scope.workspace), **plan.environ}
         environ = {"HOME": str(scratch), "TMPDIR": str(scratch), "LANG": "C.UTF-8", **environ}
-        if plan.packages and not plan.grants.format_1:
+        if plan.packages and not is_format_1(plan.grants):
             own_read.append(plan.packages)
         if plan.packages and Path(argv[0]).is_relative_to(plan.packages):
             environ["PYTHONPATH"] = str(plan.packages)

@@ -12,6 +12,7 @@ from sayso.extensions.scope import Scope
 from sayso.extensions.shown import Shown, ShownReviews
 from sayso.sandbox import Access
 from sayso_approvals.lifecycle import Lifecycle
+from sayso_approvals.permissions import is_format_1
 from sayso_approvals.review import Review, Subject, review
 from sayso_approvals.transitions import Revision, Status
 
@@ -53,7 +54,7 @@ class Reviews:
         needed = (name for power, value in declared_powers(subject.manifest.permissions) for name in power.needs(value))
         if variables is not None and (unset := [name for name in needed if name not in variables]):
             notes.append(f"Not set: {', '.join(unset)}. Set it before you start sayso, or pass --env-file.")
-        if revision.approval and revision.approval.grants.format_1 and not outdated:
+        if revision.approval and is_format_1(revision.approval.grants) and not outdated:
             notes += narrower(subject, "Stop it if it runs, and approve it again, to lift that.")
         found = in_words(
             subject,
@@ -87,7 +88,7 @@ class Reviews:
         if not (subject and revision and revision.approval):
             return subject
         grants = revision.approval.grants
-        if grants.format_1:  # Format 1 did not say where its programs were.
+        if is_format_1(grants):  # Format 1 did not say where its programs were.
             grants = grants.model_copy(update={"powers": subject.grants.powers})
         return replace(subject, grants=grants)
 

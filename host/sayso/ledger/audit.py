@@ -12,6 +12,7 @@ from sayso.values.messages import ToolCall, ToolResult
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import PublicKey
 from sayso_approvals.errors import SaysoError
+from sayso_approvals.permissions import is_format_1
 from sayso_approvals.record import Event, JsonObject
 from sayso_approvals.revision import digest
 
@@ -182,7 +183,7 @@ class _Reader:
         yield from (f"read {path}" for path in grants.read)
         yield from (f"write {path}" for path in grants.write)
         yield from (each.replace(":", " ", 1).strip() for each in grants.powers or ())
-        if grants.format_1 and approval.hash in self._old_sources:  # Format 1 bound the rest by the hash alone.
+        if is_format_1(grants) and approval.hash in self._old_sources:  # Format 1 bound the rest by the hash alone.
             from sayso_approvals.reading.block import declared_in
 
             for key, value in declared_in(self._old_sources[approval.hash]).items():

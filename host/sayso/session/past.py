@@ -19,7 +19,7 @@ from sayso_approvals.approval import PublicKey
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import Lifecycle, target_of
 from sayso_approvals.manifest import Reserved
-from sayso_approvals.permissions import Grants
+from sayso_approvals.permissions import Grants, is_format_1
 from sayso_approvals.reading import read_manifest
 from sayso_approvals.record import Event
 from sayso_approvals.review import Review, Subject, shown
@@ -117,7 +117,7 @@ class PastExtensions:
         revision = replace(past.revision, approval=then.receipt) if then else past.revision
         other = other or (then.baseline if then else baseline_of(revision, self._lifecycle))
         subject, compared = self._subject(revision), self._subject(other) if other else None
-        if compared and (subject.grants.format_1 or compared.grants.format_1):  # That says nothing of programs.
+        if compared and (is_format_1(subject.grants) or is_format_1(compared.grants)):  # That says nothing of programs.
             compared = replace(compared, grants=compared.grants.model_copy(update={"powers": subject.grants.powers}))
         return in_words(subject, compared, status=self.status(past), revision=revision, workspace=self._workspace)
 

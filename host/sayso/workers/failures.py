@@ -13,7 +13,7 @@ from sayso.workers.plan import Plan
 from sayso_approvals.endpoints import LOOPBACK_NAMES, Endpoint
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command
-from sayso_approvals.permissions import MAX_MEMORY_MIB, MAX_TIMEOUT_SECONDS
+from sayso_approvals.permissions import MAX_MEMORY_MIB, MAX_TIMEOUT_SECONDS, is_format_1
 from sayso_approvals.reading.names import package_of
 from sayso_approvals.visible import inert
 from sayso_worker import wire
@@ -71,7 +71,7 @@ class Failures:
         self._boundary = boundary
         self._name = str(plan.target)
         self._permissions = plan.manifest.permissions
-        self._format_1 = plan.permit.approval.grants.format_1
+        self._format_1 = is_format_1(plan.permit.approval.grants)
 
     def timeout(self, handler: str) -> SaysoError:
         """A call ran past its deadline."""
@@ -190,7 +190,7 @@ class Failures:
     def _no_placeholder(self, name: str) -> str:
         if self._plan.checking:
             return ""
-        if self._plan.grants.format_1:
+        if is_format_1(self._plan.grants):
             return f'Use ctx.secret("{name}"). {_FIRST_FORMAT}'
         return f"The secret {name} is declared, but has no value. Set it, or name a file that sets it with --env-file."
 
@@ -228,7 +228,7 @@ class Failures:
         if self._plan.checking:
             return deed, ""
         if permission == "network" and declared:
-            if self._plan.grants.format_1:
+            if is_format_1(self._plan.grants):
                 return deed, f"Send the request with ctx.http(method, url). {_FIRST_FORMAT}"
             if not self._plan.gate or not _is_unknown(subject, self._plan.gate):
                 return None  # The gateway knows more.

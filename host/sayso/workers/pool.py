@@ -23,6 +23,7 @@ from sayso.workers.process import Process
 from sayso.workers.watch import Vitals, Watch
 from sayso.workers.worker import Worker
 from sayso_approvals.errors import Code, SaysoError
+from sayso_approvals.permissions import is_format_1
 from sayso_approvals.revision import digest
 from sayso_worker import wire
 
@@ -124,7 +125,7 @@ class Workers:
                 write=tuple(Path(path) for path in plan.grants.write if os.path.exists(path)),
                 own_read=tuple(filter(None, [plan.packages, plan.gate.gateway.folder if plan.gate else None])),
                 own_write=tuple(filter(None, [scratch, plan.store])),
-                own_process=not plan.permit.approval.grants.format_1,
+                own_process=not is_format_1(plan.permit.approval.grants),
             )
             self._sandbox.boundary.check(access)
             confinement = self._sandbox.confinement(

@@ -10,7 +10,7 @@ from sayso.extensions.power import Arguments, Asked, Attachment, Method, Power, 
 from sayso.extensions.scope import Scope
 from sayso.values.tool import Effect, Use
 from sayso_approvals.endpoints import Endpoint, Entry, Origin
-from sayso_approvals.permissions import Grants
+from sayso_approvals.permissions import Grants, is_format_1
 from sayso_approvals.record import JsonObject
 from sayso_approvals.review import Subject
 
@@ -60,7 +60,7 @@ def secrets_of(subject: Subject, scope: Scope) -> "Secrets":
     from sayso.gateway.secrets import Secrets
 
     declared = dict(subject.manifest.permissions)["secrets"]
-    return Secrets(declared, scope.environ, in_basic=not subject.grants.format_1)
+    return Secrets(declared, scope.environ, in_basic=not is_format_1(subject.grants))
 
 
 async def _send(asked: Asked, request: _Request) -> JsonObject:
@@ -145,7 +145,7 @@ class _Network(Power[tuple[str, ...]]):
         """`Routes` checks each hop against the declaration, since a redirect can lead anywhere."""
 
     def attach(self, declared: tuple[str, ...], subject: Subject, scope: Scope) -> Attachment | None:
-        if subject.grants.format_1 or not scope.sandbox.enabled:
+        if is_format_1(subject.grants) or not scope.sandbox.enabled:
             return None
         from sayso.extensions.sockets import Sockets
 

@@ -11,7 +11,7 @@ from sayso.extensions.powers import http
 from sayso.extensions.scope import Scope
 from sayso.workers import Plan
 from sayso_approvals.endpoints import Endpoint, Origin, Secret
-from sayso_approvals.permissions import Grants, Permissions, Variable
+from sayso_approvals.permissions import Grants, Permissions, Variable, is_format_1
 from sayso_approvals.review import Subject
 
 _Declared = dict[str, str | dict[str, str]]
@@ -124,7 +124,7 @@ class _Secrets(Power[_Declared]):
     def attach(self, declared: _Declared, subject: Subject, scope: Scope) -> Attachment | None:
         for name in declared:  # In case a server disguises its echo, and the code undoes that.
             scope.mask.add(scope.environ.get(name, ""))
-        return None if subject.grants.format_1 else _Placeholders(http.secrets_of(subject, scope).variables)
+        return None if is_format_1(subject.grants) else _Placeholders(http.secrets_of(subject, scope).variables)
 
 
 POWER = _Secrets()
