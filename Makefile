@@ -5,13 +5,16 @@ BIN := $(VENV)/bin
 # The tests start Python hundreds of times, and without cached bytecode each start compiles sayso anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench docs oldest packaging packages projects codex network kernels kills fuzz gates
+.PHONY: demo test slow lint bench docs oldest packaging packages projects codex network kernels kills fuzz gates
 
 demo: $(VENV)/.installed
 	$(BIN)/sayso demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -m "not slow"
+
+slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -n auto -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

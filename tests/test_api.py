@@ -412,6 +412,7 @@ async def test_the_manuals_functions_on_a_session_do_what_it_says(manual, sessio
     assert [*map(str, await manual["submit"](session, "w", version(3)))] == ["w r1"]
 
 
+@pytest.mark.slow
 def test_a_program_type_checks_strictly_and_a_wrong_one_does_not(tmp_path):
     (tmp_path / "manual.py").write_text(MANUAL)
     (tmp_path / "wrong.py").write_text("from sayso import Session, Nothing\n\nSession().prompt(1)\n")

@@ -5,19 +5,26 @@ import shutil
 import venv
 from importlib import metadata
 
+import pytest
+
 from driving import EXAMPLES
 from model_server import call
 
 TESTS = """
 import pytest
 
+@pytest.mark.slow
 def test_passes(tmp_path): (tmp_path / "file").write_text("")
+@pytest.mark.slow
 def test_fails(): assert 1 + 1 == 3
+@pytest.mark.slow
 def test_errs(absent): pass
+@pytest.mark.slow
 def test_writes(): open("left-behind", "w")
 """
 
 
+@pytest.mark.slow
 def test_the_model_gets_only_the_failures(sayso, workspace, server):
     venv.create(workspace / ".venv", symlinks=True)
     [packages] = workspace.glob(".venv/lib/*/site-packages")

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 
+import pytest
 from PIL import Image
 
 from driving import EXAMPLES, events
@@ -29,6 +30,7 @@ def results(script, server, *calls):
     return script.of_type("tool_result")[-len(calls) :]
 
 
+@pytest.mark.slow
 def test_every_example_is_listed_and_a_wrong_name_gets_the_nearest(sayso):
     [listed] = sayso.json("extension", "examples")
     assert {each["name"] for each in listed["data"]} == {path.stem for path in EXAMPLES.glob("extensions/*.py")}
@@ -36,6 +38,7 @@ def test_every_example_is_listed_and_a_wrong_name_gets_the_nearest(sayso):
     assert "Did you mean redactor?" in sayso.run("extension", "add", "redacter", status=1).stderr
 
 
+@pytest.mark.slow
 def test_the_to_do_list_reminds_the_next_session(sayso, server):
     script = started(sayso, "todo", server)
     script.ok("/todo water the beans")
@@ -51,6 +54,7 @@ def test_the_to_do_list_reminds_the_next_session(sayso, server):
     assert "To do: water the beans" in server.requests[-1]["messages"][0]["content"]
 
 
+@pytest.mark.slow
 def test_the_model_sees_the_chart(sayso, server):
     script = started(sayso, "chart", server, ["pillow"])
     results(script, server, call("bar_chart", title="Profit", values={"tea": 3, "cups": -1}))
@@ -60,6 +64,7 @@ def test_the_model_sees_the_chart(sayso, server):
     assert round(counts[70, 130, 180] / counts[205, 92, 92]) == 3
 
 
+@pytest.mark.slow
 def test_the_redactor_hides_secrets_from_the_model(sayso, server, workspace):
     key = "-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----"
     (workspace / "notes").write_text(f"PORT=80\nGH_TOKEN=ghp_{'a' * 36}\n{key}\nada@example.com")
@@ -67,6 +72,7 @@ def test_the_redactor_hides_secrets_from_the_model(sayso, server, workspace):
     assert result["text"] == "PORT=80\nGH_TOKEN=[redacted token]\n[redacted private key]\n[redacted email]"
 
 
+@pytest.mark.slow
 def test_each_scanned_page_is_shown_to_the_model_and_comes_back_in_order(sayso, server, workspace):
     def read(body):
         url = body["messages"][-1]["content"][1]["image_url"]["url"]
@@ -83,6 +89,7 @@ def test_each_scanned_page_is_shown_to_the_model_and_comes_back_in_order(sayso, 
     assert [each["done"] for each in script.of_type("progress")] == [1, 2]
 
 
+@pytest.mark.slow
 def test_plan_mode_only_reads_until_the_person_ends_it(sayso, server, workspace):
     (workspace / "a.txt").write_text("one\ntwo\n")
     script, write = started(sayso, "plan_mode", server), call("write", path="a.txt", content="changed")

@@ -10,6 +10,7 @@ from ordinary_user import ROOT, pytest_as_an_ordinary_user
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the suite itself is running as an ordinary user")
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_the_guarantees_hold_for_an_ordinary_user():
     paths = (path for path in (ROOT / "tests").rglob("test_*.py") if path.parent.name != "approvals")
     files = [path.relative_to(ROOT) for path in paths if re.search("def test_guarantee_[1-7]", path.read_text("utf-8"))]

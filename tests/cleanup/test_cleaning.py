@@ -86,6 +86,7 @@ async def test_an_old_sessions_snapshots_go_and_what_a_newer_one_shares_stays(op
     assert (workspace / "shared").read_text() == "in every snapshot" and (workspace / "big").stat().st_size == MIB
 
 
+@pytest.mark.slow
 def test_the_person_sees_the_sizes_cleans_and_deletes_a_session(sayso, server, home, workspace):
     scripts = []
     for word in ("unrelated", "zebrafish"):

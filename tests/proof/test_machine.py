@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -280,7 +281,7 @@ class Machine(RuleBasedStateMachine):
         assert facts(states[0]) == facts(states[1]) == facts(self.session._journal.state)
 
 
-TestMachine = Machine.TestCase
+TestMachine = pytest.mark.slow(Machine.TestCase)
 TestMachine.settings = effort(14, stateful_step_count=20)
 
 

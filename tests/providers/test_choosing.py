@@ -139,6 +139,7 @@ async def test_a_password_in_the_address_is_not_stored(run, server):
     await run(model="first", base_url=server.url.replace("//", "//me:hunter2@"))
 
 
+@pytest.mark.slow
 def test_the_flag_and_the_command_outlast_the_process(sayso, server):
     server.add("Hi.", "Hi.")
     flags = ["--model", "first", "--base-url", server.url, "--effort", "high"]

@@ -37,6 +37,7 @@ def given(workspace, name, source):
     return ["--extension", f"{name}.py", "--approve", f"{name}@{digest(source.encode())}"]
 
 
+@pytest.mark.slow
 def test_pastes_are_messages_and_a_resumed_session_shows_and_recalls_them(terminal, server, sayso_home, workspace):
     server.add("First reply.", "Second reply.", "Third reply.")
     screen = terminal(server=server, env={"SAYSO_API_KEY": "sk-not-a-real-key"})
@@ -196,6 +197,7 @@ def test_without_a_model_commands_work_and_tab_completes_them(terminal, workspac
     screen.quit()
 
 
+@pytest.mark.slow
 def test_the_first_run_offers_a_model_for_a_key_and_saves_the_choice(terminal, server, sayso_home):
     server.add("Hello from the chosen model.")
     screen = terminal(env={"ANTHROPIC_API_KEY": "not-a-real-key", "ANTHROPIC_BASE_URL": server.url})
@@ -223,6 +225,7 @@ def test_the_session_closes_in_order_when_it_is(ending, terminal, workspace, rec
     assert [each["type"] for each in recorded()[-2:]] == ["extension/stopped", "seal"]
 
 
+@pytest.mark.slow
 def test_the_shell_completes_subcommands_options_files_and_sessions(sayso):
     session = sayso.json()[0]["id"]
     for line, offer in {

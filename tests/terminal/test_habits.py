@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from driving import events, extension
 from model_server import call
 from sayso.extensions.reserved import RESERVED, YIELDING_COMMANDS
@@ -19,6 +21,7 @@ def model(server):
     return "--model", "scripted", "--base-url", server.url
 
 
+@pytest.mark.slow
 def test_a_first_prompt_and_c_which_passes_over_later_scripts_only_at_a_terminal(terminal, sayso, server):
     server.add("Typed reply.", "Script reply.", "Again.")
     screen = terminal("fix the build", "--no-sandbox", server=server)
@@ -41,6 +44,7 @@ def test_a_first_prompt_and_c_which_passes_over_later_scripts_only_at_a_terminal
     assert mistyped.end() == 2
 
 
+@pytest.mark.slow
 def test_the_picker_is_searched_and_a_session_that_cannot_open_leaves_the_person_in_place(terminal, sayso, server):
     for topic in ("apples", "red pears", "green pears"):
         server.add(f"All about {topic}.")
@@ -109,6 +113,7 @@ def test_the_shell_and_files_reach_the_model_when_typed_and_stay_text_when_paste
     assert "second secret" not in sent(server) and "third secret" not in sent(server)
 
 
+@pytest.mark.slow
 def test_a_dropped_file_lines_of_one_a_refusal_and_the_way_back(terminal, server, workspace, tmp_path):
     (workspace / "my dot.png").write_bytes(PNG)
     (workspace / "a.txt").write_text("first\nsecond\nthird\n")
@@ -136,6 +141,7 @@ def test_another_agents_subcommand_is_not_sent_to_the_model(terminal, server):
     assert (screen.end(), server.requests) == (2, [])
 
 
+@pytest.mark.slow
 def test_in_scripts_they_stay_text_and_a_dash_adds_standard_input(sayso, server, workspace):
     (workspace / "a.txt").write_text("hidden")
     server.add(*["Fine."] * 4)
@@ -156,6 +162,7 @@ def test_compact_can_be_told_what_to_keep(sayso, server):
     assert server.requests[-1]["messages"][0]["content"].endswith("of the summary: keep the  test names")
 
 
+@pytest.mark.slow
 def test_ctrl_g_runs_the_editor_but_none_that_the_model_could_have_written(terminal, server, workspace, tmp_path):
     for folder in (tmp_path / "bin", workspace / "bin"):
         folder.mkdir()
@@ -172,6 +179,7 @@ def test_ctrl_g_runs_the_editor_but_none_that_the_model_could_have_written(termi
     assert sent(server) == f'["my the work of {tmp_path.name}"]'
 
 
+@pytest.mark.slow
 def test_a_question_that_waits_rings_and_a_refusal_can_say_why(terminal, server, tmp_path):
     (tmp_path / "outside.txt").write_text("x")
     server.add(call("read", path=str(tmp_path / "outside.txt")), "Understood.")

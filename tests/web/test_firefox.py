@@ -8,6 +8,7 @@ BROWSER = "firefox"
 
 
 @pytest.mark.asyncio(loop_scope="module")
+@pytest.mark.slow
 async def test_a_result_leads_to_the_approval_under_which_it_ran(page, scribe):
     await follow_a_result(page, scribe())
     assert await violations(page) == []

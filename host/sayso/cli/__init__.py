@@ -1,5 +1,6 @@
 """The `sayso` command. A subcommand's module is imported only when it is used."""
 
+import atexit
 import contextlib
 import gc
 import io
@@ -89,6 +90,7 @@ class _Main(click.Group):
         # make, would be a fifth of start-up.
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
         gc.set_threshold(100_000)
+        atexit.register(gc.freeze)  # Otherwise the exit spends 0.3 s taking the provider library apart.
         try:
             return super().invoke(ctx)
         except SaysoError as error:
