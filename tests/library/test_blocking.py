@@ -122,10 +122,14 @@ async def test_guarantee_2_a_block_ends_code_that_is_still_starting(session, wor
 
 
 async def test_a_block_ends_timers(session):
+    def ticking():
+        return [task for task in asyncio.all_tasks() if "run_timers" in repr(task)]
+
     target = await install(session, "timer", extension("@every(seconds=1)\ndef tick():\n    return 'tick'"))
+    assert ticking()
     block(session.settings.home, target.hash, "")
     await soon(lambda: receipts(session)[-2:] == ENDED)
-    assert not [task for task in asyncio.all_tasks() if "run_timers" in repr(task)]
+    await soon(lambda: not ticking())
 
 
 async def test_guarantee_2_a_blocked_guard_fails_closed(open_session):

@@ -13,7 +13,11 @@ def check(lines, runs, marks, stored):
     direct = [line | {"id": line["tool_call"]} for line in of(lines, "tool/started") if "reply" not in line]
     finished = [line["result"] for line in of(lines, "tool/result")]
     results = {result["id"]: result for result in finished}
-    assert sorted(result["id"] for result in finished) == sorted(call["id"] for call in calls + direct)
+    # The person's call of a blocked tool is refused before any checkpoint. Only its result records it.
+    refused = {id for id, result in results.items() if result.get("code") == "EXTENSION_BLOCKED"}
+    made = [call["id"] for call in calls + direct]
+    made += refused.intersection(line["tool_call"] for line in of(lines, "policy/decided")).difference(made)
+    assert sorted(result["id"] for result in finished) == sorted(made), "a call has no result, or two"
     started = Counter(line["tool_call"] for line in of(lines, "tool/started"))
     assert max(started.values(), default=1) == 1, "a call started twice"
 
