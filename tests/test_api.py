@@ -21,7 +21,7 @@ from driving import EXAMPLES, events, extension, install, receipts
 from powers import failure, outcomes
 from sayso import Code, Reply, SaysoError, Session, Text, Thinking, Usage, host_tool
 from sayso.providers.scripted import call
-from sayso.session.controls import RevisionView
+from sayso.session.extensions import RevisionView
 from sayso.values.messages import Image
 from sayso_approvals.permissions import Grants
 from sayso_approvals.review import Item, Power

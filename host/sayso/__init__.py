@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sayso.agent.turn import Turn
     from sayso.config.settings import Settings, load_settings
     from sayso.providers.model import Model, ModelError, Request
-    from sayso.session.controls import Extensions, ExtensionView
+    from sayso.session.extensions import Extensions, ExtensionView
     from sayso.session.own_tools import host_tool
     from sayso.session.session import Session
     from sayso.values.messages import Message, Reply, Text, Thinking, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
@@ -59,7 +59,7 @@ __all__ = [
 _HOMES = {
     "sayso.agent.run": ("Run",),
     "sayso.agent.turn": ("Turn",),
-    "sayso.session.controls": ("ExtensionView", "Extensions"),
+    "sayso.session.extensions": ("ExtensionView", "Extensions"),
     "sayso.values.messages": (
         "Message",
         "Reply",

@@ -7,7 +7,8 @@ from typing import cast
 from pydantic_core import to_jsonable_python
 
 from sayso.disk.stores import Size
-from sayso.session.controls import Controls, ExtensionView
+from sayso.session.controls import Controls
+from sayso.session.extensions import ExtensionView
 from sayso.session.grammar import Command, Outcome, unknown
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command

@@ -34,7 +34,8 @@ from sayso.library.pinned import Pins
 from sayso.library.signed import WorkspaceFiles
 from sayso.providers.model import Model
 from sayso.session import parts
-from sayso.session.controls import Controls, Extensions
+from sayso.session.controls import Controls
+from sayso.session.extensions import Extensions
 from sayso.session.models import Models
 from sayso.session.opening import fork_journal, open_journal, sweep_scratch
 from sayso.session.orders import receive
