@@ -130,14 +130,14 @@ GATES = [
     Gate(
         "the distrust of programs where the shell writes",
         "host/sayso/sandbox/sandbox.py",
-        "(*writable, *self.boundary.lent)",
+        "(*writable, *self.boundary.shell_writes)",
         "writable",
         "coding/test_widening.py::test_guarantee_4_the_host_runs_no_program_from_a_folder_that_the_shell_may_write",
     ),
     Gate(
         "the distrust of the shell's folders in a session that has no shell",
         "host/sayso/session/parts.py",
-        "confining.boundary.lent.update(",
+        "confining.boundary.shell_writes.update(",
         "set().update(",
         "extensions/test_shell_folders.py::test_guarantee_2_code_from_there_gets_no_network_ahead_of_time[False]",
     ),

@@ -69,7 +69,7 @@ class Command:
         """Return the exit status. `output` gets each chunk, with keys masked. Otherwise this is as `Sandbox.run`."""
         shell, request, workspace = self._shell, self._request, self._shell.reach.workspace
         granted = (*shell.grants.standing(), *request.paths)
-        shell.sandbox.boundary.lent.update(paths(granted, Effect.WRITE))
+        shell.sandbox.boundary.shell_writes.update(paths(granted, Effect.WRITE))
         if (bash := shell.sandbox.find_program("bash", (workspace,))) is None:
             raise SaysoError(Code.TOOL_FAILED, "there is no bash on PATH outside the workspace", "Install bash.")
         addition = await shell.checkout.prepare(request.line, invocation)

@@ -142,13 +142,13 @@ class Reach:
     def _private_files(self) -> Iterator[os.stat_result]:
         """Every private file, to recognise one under another name: a hard link resolves to itself."""
         homes = (self._home, Home.locate())
-        lent = {folder for home in homes for folder in (home.skills, home.packages, home.scratch, home.output)}
-        lent |= {home.shell_caches for home in homes}
+        handed_out = {folder for home in homes for folder in (home.skills, home.packages, home.scratch, home.output)}
+        handed_out |= {home.shell_caches for home in homes}
         for root in self._home.protected:
             with suppress(OSError):
                 yield root.stat()
             for folder, inner, names in os.walk(root):
-                inner[:] = [name for name in inner if Path(folder, name) not in lent]
+                inner[:] = [name for name in inner if Path(folder, name) not in handed_out]
                 for name in names:
                     with suppress(OSError):
                         yield os.stat(os.path.join(folder, name))

@@ -225,7 +225,7 @@ class Ahead:
 
     def _format(self, subject: Subject, terms: Terms) -> int:
         """The format whose powers can be granted unseen. Programs of format 1 are installed, and have no network."""
-        places = self._scope.workspace, self._scope.sandbox.boundary.lent
+        places = self._scope.workspace, self._scope.sandbox.boundary.shell_writes
         if terms.format == 1 or not (risk := beyond_the_shell(subject, *places)):
             return terms.format
         hint = f"Only a review in the session approves that: {command('inspect', subject.target)}"

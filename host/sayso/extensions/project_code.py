@@ -19,10 +19,10 @@ _SHARED_WITH_PROGRAMS = {"network": "the network", "secrets": "your secrets", "e
 
 
 def beyond_the_shell(
-    subject: Subject, workspace: Path, lent: Collection[Path] = (), *, apart_from: tuple[str, ...] = ()
+    subject: Subject, workspace: Path, shell_writes: Collection[Path] = (), *, apart_from: tuple[str, ...] = ()
 ) -> str | None:
-    """If so, which programs and which powers, as a sentence. `lent` is what else the shell may write."""
-    harmless, changeable = [*_ONLY_DATA.split(), *apart_from], [workspace, *lent]
+    """If so, which programs and which powers, as a sentence. `shell_writes` is what else the shell may write."""
+    harmless, changeable = [*_ONLY_DATA.split(), *apart_from], [workspace, *shell_writes]
     permissions, paths = dict(subject.manifest.permissions), [*map(Path, subject.grants.paths)]
     sees_workspace = any(path.is_relative_to(it) or it.is_relative_to(path) for path in paths for it in changeable)
     programs = [

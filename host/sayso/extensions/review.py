@@ -62,7 +62,7 @@ class Reviews:
             status=Status.PENDING if outdated else revision.status,
             revision=revision,
             workspace=scope.workspace,
-            lent=scope.sandbox.boundary.lent,
+            shell_writes=scope.sandbox.boundary.shell_writes,
             sandbox=scope.sandbox.describe(),
             notes=notes,
             absent=[path for path in subject.grants.paths if not os.path.lexists(path)],
@@ -110,13 +110,13 @@ def in_words(
     status: str,
     revision: Revision,
     workspace: Path,
-    lent: Collection[Path] = (),
+    shell_writes: Collection[Path] = (),
     sandbox: Sequence[str] = (),
     notes: Sequence[str] = (),
     absent: Sequence[str] = (),
 ) -> Review:
     """The review. Without the last four arguments it tells nothing of this machine, as befits a past revision."""
-    if risk := beyond_the_shell(subject, workspace, lent):
+    if risk := beyond_the_shell(subject, workspace, shell_writes):
         notes = [*notes, f"{risk}. Only a review in the session approves that."]
     author = revision.origin
     return review(

@@ -99,7 +99,7 @@ class Scope:
         """Whether neither the model nor a checkout can change this file, or a link on the way to it."""
         boundary = self.sandbox.boundary
         for step in (step for step in route(path) if not boundary.private(step)):
-            places = [self.workspace, *(() if boundary.trust(step) else boundary.lent)]
+            places = [self.workspace, *(() if boundary.trust(step) else boundary.shell_writes)]
             if any(map(Path(step).is_relative_to, places)):
                 return False
         return True

@@ -56,7 +56,7 @@ class Git:
         from sayso.git.personal import Copier
 
         boundary = self._scope.sandbox.boundary
-        Copier(self._configs, boundary, [*map(str, (self._scope.workspace, *boundary.lent))], home).run()
+        Copier(self._configs, boundary, [*map(str, (self._scope.workspace, *boundary.shell_writes))], home).run()
 
     async def prepare(self, command: str, invocation: Invocation) -> Addition:
         """What one command or job gets."""

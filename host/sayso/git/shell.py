@@ -42,12 +42,12 @@ class ShellGit:
     async def prepare(self, command: str, invocation: Invocation) -> Addition:
         """What one command gets. The person is asked, or told, only about one that names git."""
         scope, checkout, about_git = self._scope, self._current(), bool(_GIT.search(command))
-        lent = [*scope.sandbox.boundary.lent]
-        by_hand = not checkout or any(map(checkout.folder.is_relative_to, lent))
+        shell_writes = [*scope.sandbox.boundary.shell_writes]
+        by_hand = not checkout or any(map(checkout.folder.is_relative_to, shell_writes))
         allowed = await self._allowed(command, invocation, may_ask=about_git and not by_hand)
         read, write = (_paths(self._uses if allowed else [], effect) for effect in (Effect.READ, Effect.WRITE))
         if about_git or self._inapplicable is None:
-            readable = [scope.workspace, *lent, *read, *write]
+            readable = [scope.workspace, *shell_writes, *read, *write]
             self._inapplicable = await asyncio.to_thread(self._what_cannot_apply, readable)
         overrides, news = self._inapplicable
         variables = {"GIT_CONFIG_COUNT": str(len(overrides))} if overrides else {}

@@ -137,7 +137,7 @@ class KeptExtensions:
             always
             and approval
             and format_of(approval) > 1
-            and (risk := beyond_the_shell(subject, self._scope.workspace, self._scope.sandbox.boundary.lent))
+            and (risk := beyond_the_shell(subject, self._scope.workspace, self._scope.sandbox.boundary.shell_writes))
         ):
             hint = "That needs a review in each session. Keep it without --always."
             raise SaysoError(Code.NOT_APPROVED, f"{target} cannot be pinned. {risk}", hint)
@@ -206,7 +206,7 @@ class KeptExtensions:
         subject = self._core.revisions.subject(target)
         spelled = (os.path.normpath(self._scope.workspace / path) for path in (*permissions.read, *permissions.write))
         same_lock = self._core.revisions.lock(target) == self._core.packages.reviewed(target.hash)
-        if format > 1 and beyond_the_shell(subject, self._scope.workspace, self._scope.sandbox.boundary.lent):
+        if format > 1 and beyond_the_shell(subject, self._scope.workspace, self._scope.sandbox.boundary.shell_writes):
             return False  # That code may have changed, though these bytes have not.
         return same_lock and not subject.unresolved and tuple(spelled) == subject.grants.paths
 

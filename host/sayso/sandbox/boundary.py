@@ -58,8 +58,8 @@ class Boundary:
     ) -> None:
         self._home = home
         self._trust = _routes(trust)
-        self.lent: set[Path] = set()
-        """Where beyond the workspace the shell has been let write. Nothing there is run or followed unconfined."""
+        self.shell_writes: set[Path] = set()
+        """Where the shell may write beyond the workspace. Nothing there is run or followed unconfined."""
         self.hiding: Hiding | None = None
         """What the person hides in and around `workspace`, if anything."""
         if hide:

@@ -70,7 +70,7 @@ class Landlock:
 
         granted = self._granted(access)
         # A model can write in the workspace even when this program cannot.
-        untrusted = tuple(map(str, (cwd, *access.write, *self._boundary.lent)))
+        untrusted = tuple(map(str, (cwd, *access.write, *self._boundary.shell_writes)))
         named = tuple(filter(os.path.isabs, argv[:1]))
         tools = self._toolchain_rules(tuple(toolchains.path_folders()), named, self._boundary.hidden, untrusted)
         if isinstance(network, bool):

@@ -174,7 +174,9 @@ class Sandbox:
         if "/" in name and not os.path.isabs(name):
             return None
         roots = [
-            spelling for root in (*writable, *self.boundary.lent) for spelling in (str(root), os.path.realpath(root))
+            spelling
+            for root in (*writable, *self.boundary.shell_writes)
+            for spelling in (str(root), os.path.realpath(root))
         ]
         folders = toolchains.path_folders(folders)
         candidates = (os.path.join(folder, name) for folder in folders or ["/"])

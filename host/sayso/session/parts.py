@@ -56,7 +56,7 @@ def scope(journal: Journal, settings: Settings, history: Query, emit: Emit, pers
     policy = Policy(settings.rules, workspace, sandboxed=settings.sandbox, save=save)
     confining, shell = sandbox(settings, workspace), for_workspace(settings.shell, settings.workspaces, workspace)
     # Before anything looks for a program, and even without a shell: that of another session may have written there.
-    confining.boundary.lent.update(ShellGrants(workspace, confining.boundary, policy, shell).writable)
+    confining.boundary.shell_writes.update(ShellGrants(workspace, confining.boundary, policy, shell).writable)
     return Scope(
         journal=journal,
         home=settings.home,

@@ -63,7 +63,7 @@ class Remote:
             repair(journal)  # After a crash the ledger still says that things run. This mends only the copy.
         if ticket := read_ticket(self._store, self.id) if live else None:  # A review says what holds over there.
             scope = _scope(journal, self._settings.model_copy(update={"sandbox": ticket.sandbox}))
-            scope.sandbox.boundary.lent.update(map(Path, ticket.shell_writes))
+            scope.sandbox.boundary.shell_writes.update(map(Path, ticket.shell_writes))
             return replace(scope, program_folders=ticket.program_folders)
         return _scope(journal, self._settings)
 

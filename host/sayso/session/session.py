@@ -110,7 +110,9 @@ class Session:
         self.extensions: Extensions = self._controls
         """What the person can do with this session's extensions."""
         orders = partial(receive, self._controls, settings.home)
-        self._inbox = None if in_memory else Inbox(self._store, self.id, orders, settings.sandbox, boundary.lent)
+        self._inbox = (
+            None if in_memory else Inbox(self._store, self.id, orders, settings.sandbox, boundary.shell_writes)
+        )
         journal.listeners.insert(0, self._announce)
 
     @property
