@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 from types import SimpleNamespace
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, quote
 
 import hypercorn.asyncio
 import pytest
@@ -195,7 +195,11 @@ async def proxy(monkeypatch, resolver):
             writer.write(b"HTTP/1.1 407 Who\r\nContent-Length: 0\r\n\r\n")
             return writer.close()
         authority = target.removeprefix("http://").partition("/")[0]
-        theirs, onward = await asyncio.open_connection("127.0.0.1", int(authority.rpartition(":")[2]))
+        try:
+            theirs, onward = await asyncio.open_connection("127.0.0.1", int(authority.rpartition(":")[2]))
+        except ConnectionRefusedError:  # A proxy's error page may quote the request.
+            writer.write(f'HTTP/1.1 503 Down\r\n\r\n<a href="mailto:root?body={quote(head)}">Tell us</a>'.encode())
+            return writer.close()
         if method == "CONNECT":
             writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
         else:

@@ -11,6 +11,7 @@ import tempfile
 import tracemalloc
 from pathlib import Path
 
+import h11
 import pytest
 from aiosmtpd.controller import Controller
 
@@ -237,6 +238,29 @@ async def test_large_transfers_take_little_memory(confined, site, monkeypatch, w
     assert peak < 16 * MIB  # With the test's own server.
 
 
+async def test_guarantee_5_requests_that_are_sent_ahead_wait_in_the_client(confined, site, monkeypatch):
+    def receive_data(self, data):
+        real(self, data)
+        buffered.append(len(self.trailing_data[0]))
+
+    real, buffered = h11.Connection.receive_data, []
+    monkeypatch.setattr(h11.Connection, "receive_data", receive_data)
+    run = await confined(site.http)
+    code = f"""
+        import contextlib, threading
+        link = socket.create_connection(("api.test", {site.plain_port}))
+        def send():
+            with contextlib.suppress(OSError):
+                link.sendall(b"PUT / HTTP/1.1\\r\\nHost: api.test:{site.plain_port}\\r\\n\\r\\n" * 500_000)
+        threading.Thread(target=send, daemon=True).start()
+        replies = (line.split()[1].decode() for line in link.makefile("rb") if line.startswith(b"HTTP/"))
+        result = [next(replies) for _ in range(60)]
+        link.shutdown(socket.SHUT_RDWR)
+    """
+    assert await run(code) == ["200"] * 60
+    assert max(buffered) < MIB
+
+
 async def test_bodies_of_known_length_arrive_whole_and_counted_on_a_connection_that_goes_on(confined, site):
     (site.files / "large").write_bytes(content := os.urandom(3 * MIB + 1))
     run = await confined(site.http)
@@ -312,6 +336,12 @@ async def test_the_persons_proxy_carries_everything_but_what_no_proxy_names(conf
     asked = [f"CONNECT api.test:{site.port}", f"GET {site.http}/", f"CONNECT other.test:{site.port}"]
     assert [head.partition(" HTTP/")[0] for head in proxy.heads] == asked
     assert not await run("result = [value for value in os.environ.values() if 'ada' in value]")
+
+
+async def test_the_password_is_masked_where_the_proxy_quotes_a_request(confined, site, proxy):
+    run = await confined(closed := f"http://api.test:{free_port()}")
+    page = await run(f"import requests; result = requests.get('{closed}').text")
+    assert "Proxy-Authorization%3A%20[the proxy's password]%0D" in page
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from sayso.gateway.echoes import masker
 from sayso.gateway.requests import MAX_REPLY_BYTES, Requests
 from sayso.gateway.routes import Routes
 from sayso.gateway.secrets import Secrets
 from sayso_approvals.errors import Code, SaysoError
+from servers import free_port
 
 SECRET = 's3cr/et+"value'
 MASK = "sayso-secret-TOKEN-placeholder"
@@ -260,6 +262,12 @@ async def test_the_persons_proxy_takes_part_and_netrc_does_not(site, proxy, monk
     )
 
 
+async def test_the_password_is_masked_where_the_proxy_quotes_a_request(proxy):
+    closed = f"http://api.test:{free_port()}"
+    page = (await Client(closed, environ=os.environ)(closed))["content"]
+    assert b"Proxy-Authorization%3A%20[the proxy's password]%0D" in page
+
+
 @pytest.mark.parametrize("place", ["query", "path", "body"])
 async def test_a_secret_goes_where_it_was_declared_to_and_follows_no_redirect(serve, place):
     server = await serve(reply(status=307, location=f"/{MASK}?k={MASK}"), reply())
@@ -319,4 +327,4 @@ async def test_the_next_address_is_tried_when_one_refuses(serve, resolver):
 
 @pytest.mark.parametrize("echo", [b"a\\u0026b/0123", b"a%26b%2f0123", "a&b/0123".encode("utf-16-le")])
 def test_other_everyday_spellings_of_a_secret_are_known(echo):
-    assert Secrets({"TOKEN": "api.test"}, {"TOKEN": "a&b/0123"}).masker(echo) == MASK.encode()
+    assert masker({"a&b/0123": MASK})(echo) == MASK.encode()

@@ -690,8 +690,8 @@ GATES = [
     Gate(
         "the masking of replies",
         "host/sayso/gateway/exchange.py",
-        "masked=masked)",
-        "masked=False)",
+        "masker=masker)",
+        "masker=None)",
         "gateway/test_secrets.py::test_guarantee_4_an_echo_is_masked_also_compressed_or_in_pieces",
     ),
     Gate(

@@ -14,6 +14,7 @@ from wsproto.frame_protocol import ParseFailed
 
 from sayso.gateway import bodies, onward, websocket
 from sayso.gateway.bodies import Headers, header, without
+from sayso.gateway.echoes import Replacer
 from sayso.gateway.peers import Peer
 from sayso.gateway.refusals import Undeclared, denied, failed
 from sayso.gateway.routes import Route, Routes
@@ -87,7 +88,7 @@ class Exchange:
         if client.http.they_are_waiting_for_100_continue:
             await client.say(h11.InformationalResponse(status_code=100, headers=[]))
         body = None
-        if masked := bool(self._secrets.variables):  # A server may hand a secret back at another of its origins.
+        if masker := self._secrets.masker_for(route):
             plain = without(headers, b"accept-encoding", b"sec-websocket-extensions")
             headers = [*plain, (b"Accept-Encoding", b"identity")]
         if self._secrets.go_to(origin):
@@ -96,10 +97,10 @@ class Exchange:
             target = f"{origin}{target}"
             headers += [(name.encode(), value.encode()) for name, value in proxy.headers.items()]
         await server.say(h11.Request(method=request.method, target=target, headers=headers))
-        reply = self._reply(server, origin, has_body=request.method != b"HEAD", masked=masked)
+        reply = self._reply(server, origin, has_body=request.method != b"HEAD", masker=masker)
         await together(self._upload(server, body), reply, until=asyncio.FIRST_COMPLETED)
         if client.http.our_state is h11.SWITCHED_PROTOCOL:
-            await websocket.carry(client, server, self._secrets.masker if masked else None)
+            await websocket.carry(client, server, masker)
         if not server.start_next():
             self._hang_up()
 
@@ -153,12 +154,13 @@ class Exchange:
         """Send the body. Then return only if the client goes away, so that an endless reply does not outlast it."""
         with contextlib.suppress(ConnectionError, ssl.SSLEOFError):  # A server may reply early, and hang up.
             await _send_body(self._client, server, body)
-            self._client.http.receive_data(await self._client.receive())
+            if not self._client.http.trailing_data[0]:  # Requests that are sent ahead must not pile up here.
+                self._client.http.receive_data(await self._client.receive())
         while not has_left(self._client.end):
             await asyncio.sleep(WATCH_SECONDS)
 
-    async def _reply(self, server: Peer, origin: Origin, *, has_body: bool, masked: bool) -> None:
-        mask: Callable[[bytes], bytes] = self._secrets.masker if masked else bytes
+    async def _reply(self, server: Peer, origin: Origin, *, has_body: bool, masker: Replacer | None) -> None:
+        mask: Callable[[bytes], bytes] = masker or bytes
         while True:
             try:
                 reply = await server.event()
@@ -174,10 +176,10 @@ class Exchange:
             if reply.status_code == 101:
                 return
         body = None
-        if masked and has_body and reply.status_code not in (204, 304):
+        if masker and has_body and reply.status_code not in (204, 304):
             body = bodies.decoded(server.body(), header(headers, b"content-encoding"))
             plain = without(headers, b"content-encoding")
-            headers, body = await bodies.measured(plain, bodies.replaced(body, self._secrets.masker))
+            headers, body = await bodies.measured(plain, bodies.replaced(body, masker))
         await self._client.say(h11.Response(headers=headers, **status))
         await _send_body(server, self._client, body)
 

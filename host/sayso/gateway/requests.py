@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from sayso.gateway import trust
 from sayso.gateway.onward import CONNECT_SECONDS
 from sayso.gateway.refusals import failed
-from sayso.gateway.routes import Routes
+from sayso.gateway.routes import Route, Routes
 from sayso.gateway.secrets import Secrets, Sending
 from sayso_approvals.endpoints import Origin
 from sayso_approvals.errors import Code, SaysoError
@@ -109,9 +109,9 @@ class Requests:
             # A new pool for each hop: one keyed by address would reuse a connection that was verified for another name.
             async with httpx2.AsyncHTTPTransport(verify=await self._tls(origin), proxy=proxy) as transport:
                 response = await _send(transport, filled, [origin.host] if proxy else route.addresses)
-                return self._reply(response, await _content(response, origin), origin)
+                return self._reply(response, await _content(response, origin), route)
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, EOFError, zlib.error) as error:
-            cause = self._masked((str(error) or type(error).__name__).encode(), origin).decode()[:300]
+            cause = self._masked((str(error) or type(error).__name__).encode(), route).decode()[:300]
             way = f" through the proxy {route.proxy.origin}" if route.proxy else ""
             raise failed(f"the request to {origin}{way} failed: {cause}", "Check the address, or try again.") from None
 
@@ -130,23 +130,25 @@ class Requests:
             return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         return await asyncio.to_thread(lambda: trust.client_context(trust.bundle(self._environ)))
 
-    def _reply(self, response: "httpx2.Response", content: bytes, origin: Origin) -> JsonObject:
+    def _reply(self, response: "httpx2.Response", content: bytes, route: Route) -> JsonObject:
         headers: dict[str, str] = {}
         for pair in response.headers.raw:
-            name, value = (self._masked(part, origin).decode(errors="replace") for part in pair)
+            name, value = (self._masked(part, route).decode(errors="replace") for part in pair)
             name = name.lower()
             joint = "\n" if name == "set-cookie" else ", "  # A cookie's date has a comma in it.
             headers[name] = f"{headers[name]}{joint}{value}" if name in headers else value
         if content:
-            content = self._masked(content, origin)
+            content = self._masked(content, route)
             headers.pop("content-encoding", None)
             if "content-length" in headers:
                 headers["content-length"] = str(len(content))
-        _check_size(len(content) + sum(len((name + value).encode()) for name, value in headers.items()), origin)
+        size = len(content) + sum(len((name + value).encode()) for name, value in headers.items())
+        _check_size(size, route.origin)
         return {"status": response.status_code, "headers": headers, "content": content}
 
-    def _masked(self, data: bytes, origin: Origin) -> bytes:
-        return self._secrets.masker(data, partial(_check_size, origin=origin))
+    def _masked(self, data: bytes, route: Route) -> bytes:
+        masker = self._secrets.masker_for(route)
+        return masker(data, partial(_check_size, origin=route.origin)) if masker else data
 
 
 def _first_hop(method: str, url: str, headers: Mapping[str, str], body: bytes | None) -> _Hop:

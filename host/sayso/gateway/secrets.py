@@ -5,11 +5,12 @@ import binascii
 import json
 import re
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import quote, quote_plus
 
 from sayso.gateway.refusals import denied, failed
+from sayso.gateway.routes import Route
 from sayso_approvals.endpoints import Origin, Secret
 from sayso_approvals.errors import SaysoError
 
@@ -31,6 +32,7 @@ class Secrets:
         """What to say of each placeholder that was seen to go out as it was."""
         self._values = {name: value for name in declared if (value := environ.get(name, "").strip())}
         self._origins = {name: secret.origin for name, secret in self._declared.items()}
+        self._maskers: dict[tuple[str, ...], Replacer] = {}
 
     @property
     def variables(self) -> dict[str, str]:
@@ -91,12 +93,18 @@ class Secrets:
             message = f"The placeholder of {name} went to {origin} as it is: it is not swapped in the {place} there."
             self.unswapped[f"{message} {self._line(name, Secret(origin.entry, place))}"] = None
 
-    @cached_property
-    def masker(self) -> "Replacer":
-        """Replaces each value with its placeholder."""
-        from sayso.gateway.echoes import masker
+    def masker_for(self, route: Route) -> "Replacer | None":
+        """What masks the replies that come by `route`, if they could hold anything that the code must not have.
 
-        return masker({value: _placeholder(name) for name, value in self._values.items()})
+        A server may hand a secret back at another of its origins, and a proxy's error page may quote its password.
+        """
+        logins = tuple(route.forwarder.headers.values()) if route.forwarder else ()
+        if (self._values or logins) and logins not in self._maskers:
+            from sayso.gateway.echoes import masker
+
+            masks = {value: _placeholder(name) for name, value in self._values.items()}
+            self._maskers[logins] = masker(masks | dict.fromkeys(logins, "[the proxy's password]"))
+        return self._maskers.get(logins)
 
     def holds_any(self, header: str) -> bool:
         """Whether a header has a placeholder in it."""
