@@ -87,6 +87,14 @@ async def test_a_web_page_in_place_of_a_stream_is_explained(wire):
     assert "a web page: <!doctype html><title>Sign in" in failure.message
 
 
+@pytest.mark.parametrize("form", ["<p>{}</p>", '{{"seen": "{}"}}'])
+async def test_no_part_of_a_key_is_quoted_from_what_came_in_place_of_a_stream(chat, form):
+    for start in range(8):  # So that a cut, wherever it is made, falls late in a key.
+        failure = await chat.failure(Raw(200, {}, [form.format("." * 2 * start + chat.key * 60).encode()]))
+        assert "[key]" in failure.message
+        assert chat.key[:4] not in failure.message
+
+
 async def test_a_stream_without_a_reason_is_whole_only_if_it_says_that_it_is_done(chat):
     text = sse(chunk("null", content="Text."))
     assert (await chat.failure(raw(text))).transient

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from model_server import Call, call, chunk, raw, sse, status, thinking
+from model_server import Call, Raw, call, chunk, raw, sse, status, thinking
 from sayso.providers.model import ModelError, Request
 from sayso.providers.transcript import Transcript
 from sayso.values.messages import Image, Reply, Text, ToolCall, ToolResult, UserMessage
@@ -171,6 +171,22 @@ async def test_a_refused_image_becomes_a_note_and_the_session_goes_on(wire):
     await wire.step("Next.")
     assert [PICTURE.data in json.dumps(body) for body in wire.server.requests] == [True, False, False]
     assert "left out" in json.dumps(wire.sent)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        status(503, "llama3.2-vision is still loading"),
+        status(429, "Rate limit reached on images per min"),
+        Raw(502, {"Content-Type": "text/html"}, [b'<html><link rel="icon" type="image/png">Bad gateway']),
+    ],
+)
+async def test_a_passing_failure_costs_no_image(connect, failure):
+    wire = connect("llama3.2-vision")
+    wire.history += read_of(text="A picture.", image=PICTURE)
+    assert (await wire.failure(failure, "Oh.")).transient
+    await wire.step()
+    assert PICTURE.data in json.dumps(wire.sent)
 
 
 @pytest.mark.parametrize("keep", [0, 1], ids=["call without result", "result without call"])

@@ -1,6 +1,5 @@
 """Make one streamed request through pydantic-ai's direct API."""
 
-import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
@@ -33,7 +32,6 @@ from sayso.values.portable import portable
 from sayso.values.updates import Notice
 from sayso_approvals.errors import Code
 
-_ABOUT_IMAGES = re.compile(r"\b(images?|image_url|vision|multi-?modal)\b", re.IGNORECASE)
 _LONG_HISTORY = 2000  # In tokens. A shorter one is not what keeps a request from fitting.
 
 
@@ -83,8 +81,7 @@ class Adapter:
                 window = failures.stated_context_window(error)
                 doubted = not started and failures.may_be_about_effort(error, failure)
             # An effort or an image that the server refuses would otherwise fail every later request of the session.
-            said = "" if started or failure.retry_after else failure.message.removeprefix(self._endpoint.name)
-            if failure.code is not Code.MODEL_OVERFLOW and _ABOUT_IMAGES.search(said) and transcript.leave_out_images():
+            if not started and failures.may_be_about_images(failure, self._endpoint) and transcript.leave_out_images():
                 continue
             if not doubted or request.effort in self._unsent_efforts | self._accepted_efforts:
                 break

@@ -19,6 +19,8 @@ _QUOTA = re.compile(r"exceeded your current quota|credit balance is too low|insu
 _DAILY_QUOTA = re.compile(r"quotaId\W+[\w-]*PerDay")
 _RETRY_DELAY = re.compile(r"retry_?[dD]elay\W+(?:seconds\W+)?(\d+(?:\.\d+)?)")
 _RETRY_WORDS = re.compile(r"(?:(?:retry|try again) (?:in|after)|wait) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s|min)", re.I)
+_IMAGES = re.compile(r"\b(images?|image_url|vision|multi-?modal)\b", re.I)
+_WEB_PAGE = re.compile(r"<(!doctype )?html", re.I)
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60}
 
 OVERFLOW_HINT = "Run /compact, and set SAYSO_CONTEXT_WINDOW to the size that the model really has."
@@ -58,6 +60,14 @@ def may_be_about_effort(error: Exception, failure: ModelError) -> bool:
     if _status(error) == 500:
         return "effort" in _said(error)
     return _status(error) in (400, 422) and failure.code is Code.MODEL_REJECTED
+
+
+def may_be_about_images(failure: ModelError, endpoint: Endpoint) -> bool:
+    """Whether the same request might be taken without its images. A model's name or a web page is no sign of that."""
+    if failure.retry_after or failure.code in (Code.MODEL_OVERFLOW, Code.MODEL_RATE_LIMITED):
+        return False
+    said = failure.message.removeprefix(endpoint.name).replace(endpoint.model, " ")
+    return bool(_IMAGES.search(said)) and not _WEB_PAGE.search(said)
 
 
 def _kind(error: Exception, said: str, endpoint: Endpoint) -> tuple[Code, str]:

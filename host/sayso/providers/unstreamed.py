@@ -1,4 +1,7 @@
-"""Read the answer of a server that was asked for a stream, and may have sent one piece of JSON."""
+"""Read the answer of a server that was asked for a stream, and may have sent one piece of JSON.
+
+Errors quote an answer whole. `failures.classify` shortens it, once it has masked the keys.
+"""
 
 import codecs
 import json
@@ -32,7 +35,7 @@ async def _events(body: AsyncGenerator[bytes, None], chat: bool) -> AsyncGenerat
             yield _as_events(start + b"".join([piece async for piece in body]), chat)
             return
         if start.startswith(b"<"):
-            message = f"the server answered with a web page: {start[:200].decode(errors='replace')}"
+            message = f"the server answered with a web page: {start.decode(errors='replace')}"
             raise ModelError(Code.MODEL_UNAVAILABLE, message, "Check the address, which usually ends in /v1.")
         last, piece = b"\n", start
         while piece is not None:
@@ -49,7 +52,7 @@ def _as_events(body: bytes, chat: bool) -> bytes:
         return b"event: error\n" + _event(answer)
     choices = answer.get("choices") or ()
     if not (chat and choices and all("message" in choice for choice in choices)):
-        message = f"the server does not stream, and answered with JSON: {body[:200].decode(errors='replace')}"
+        message = f"the server does not stream, and answered with JSON: {body.decode(errors='replace')}"
         raise ModelError(Code.MODEL_REJECTED, message, "Check the address, and turn on streaming at the server.")
     for choice in choices:
         choice["delta"] = choice.pop("message")
