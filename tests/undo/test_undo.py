@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -336,3 +338,18 @@ async def test_a_draft_that_a_snapshot_caught_is_not_brought_back(agent, sh):
     await agent.do("mv .sayso-0123456789abcdef f")
     await agent.type("/undo")
     assert sh("ls -A") == ""
+
+
+class TestOnTmpfs:
+    @pytest.fixture
+    def workspace(self):
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+            yield Path(folder)
+
+    @pytest.mark.parametrize("year", [1601, 9999])  # ext4 cannot hold such a time. btrfs and NTFS can.
+    async def test_a_file_with_a_time_far_from_now_is_covered(self, agent, sh, workspace, year):
+        sh(f"echo before > dated; echo after > other; touch -d {year}-01-01 dated other")
+        await agent.do("mv other dated")
+        assert abs((workspace / "dated").stat().st_mtime_ns) > 2**63
+        assert files(await agent.type("/undo")) == {"dated": "restored", "other": "brought back"}
+        assert (workspace / "dated").read_text() == "before\n"

@@ -81,9 +81,14 @@ class Folder(NamedTuple):
 
 
 def pack(value: Any) -> bytes:
-    """Names keep their bytes, whatever those are."""
-    return bytes(msgpack.packb(value, unicode_errors="surrogateescape"))
+    """Names keep their bytes, whatever those are. A time that 64 bits cannot hold, as in 1601, goes in as digits."""
+    return bytes(msgpack.packb(value, unicode_errors="surrogateescape", default=_as_digits))
+
+
+def _as_digits(number: int) -> msgpack.ExtType:
+    return msgpack.ExtType(0, b"%d" % number)
 
 
 def _entries(data: bytes) -> dict[str, Entry]:
-    return {name: Entry(*row) for name, row in msgpack.unpackb(data, unicode_errors="surrogateescape").items()}
+    rows = msgpack.unpackb(data, unicode_errors="surrogateescape", ext_hook=lambda _, digits: int(digits))
+    return {name: Entry(*row) for name, row in rows.items()}
