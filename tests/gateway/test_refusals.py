@@ -474,3 +474,10 @@ def test_only_openssls_own_variables_take_the_place_of_the_systems_authorities(t
 @pytest.mark.parametrize("variable", trust.VARIABLES)
 def test_an_authority_that_the_person_gave_one_client_is_not_lost(running_site, variable):
     assert running_site.authority.read_text() in trust.bundle({variable: str(running_site.authority)})
+
+
+def test_an_empty_or_unusable_entry_among_the_authorities_adds_none(site, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)
+    (workspace / "planted.0").write_text("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n")
+    for entry in ("", "/" + "x" * 300):  # The first is what SSL_CERT_DIR=$SSL_CERT_DIR:more leaves.
+        assert trust.bundle({"SSL_CERT_DIR": f"{entry}:{site.authority}"}) == site.authority.read_text()

@@ -1,6 +1,7 @@
 """Whom to trust: the person's certificate authorities, for the gateway and for the clients in the sandbox."""
 
 import functools
+import os
 import re
 import ssl
 from collections.abc import Mapping
@@ -48,8 +49,9 @@ def client_context(certificates: str) -> ssl.SSLContext:
 @functools.cache
 def _certificates(places: tuple[str, ...]) -> str:
     found: list[str] = []
-    for place in (Path(each) for listed in places for each in listed.split(":")):
-        for file in sorted(place.glob("*.[0-9]")) if place.is_dir() else [place]:
+    # An empty entry would mean the current folder, where the model can write.
+    for place in (Path(each) for listed in places for each in listed.split(":") if each):
+        for file in sorted(place.glob("*.[0-9]")) if os.path.isdir(place) else [place]:
             try:
                 found += _CERTIFICATE.findall(file.read_text("ascii", "ignore"))
             except OSError:
