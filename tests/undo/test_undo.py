@@ -340,6 +340,14 @@ async def test_a_draft_that_a_snapshot_caught_is_not_brought_back(agent, sh):
     assert sh("ls -A") == ""
 
 
+async def test_the_only_copy_of_what_was_ignored_stays_however_often_it_was_renamed(agent, sh, workspace):
+    sh("printf 'data\\n*.db\\n' > .gitignore; mkdir data; echo rows > data/rows; echo mine > notes.db")
+    await agent.do("mv data first; mv notes.db one", "mv first second; mv one two")
+    reasons = left(await agent.type("/undo"))
+    assert [(workspace / path).read_text() for path in ("second/rows", "two")] == ["rows\n", "mine\n"]
+    assert [reasons[path].rpartition("only copy of ")[2] for path in ("second/rows", "two")] == ["data", "notes.db"]
+
+
 class TestOnTmpfs:
     @pytest.fixture
     def workspace(self):

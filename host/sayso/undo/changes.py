@@ -45,17 +45,10 @@ def changes_of(objects: Objects, spans: Iterable[Span]) -> Changes:
     passed: dict[str, list[Entry | None]] = {}
     for span in spans:
         found = dict(_differences(objects, span.before, span.after, ""))
-        # What was only renamed has no other copy, so deleting it under its new name would lose it.
-        unsaved = {_identity(it.before): path for path, it in found.items() if it.before and it.before.left_out}
-        doubts: dict[str, str] = {}
+        doubts = _only_copies(found, changes)
         for path, (before, after, _) in found.items():
-            doubt = doubts.get(path.rpartition("/")[0], "")
-            if after and not after.left_out and (old := unsaved.get(_identity(after), path)) != path:
-                named = "a file that is not covered" if found[old].left_out == LeftOut.HIDDEN else old
-                doubt = doubts[path] = f"it may be the only copy of {named}"
-            elif doubt:
-                doubts[path] = doubt
-            elif span.until and after and not after.is_folder and after.ctime > span.until:
+            doubt = doubts.get(path, "")
+            if not doubt and span.until and after and not after.is_folder and after.ctime > span.until:
                 doubt = "it changed after the session was cut short"
             change, earlier = Change(before, after, doubt), changes.get(path)
             if earlier and any(same(state, before) for state in passed[path]):
@@ -65,6 +58,28 @@ def changes_of(objects: Objects, spans: Iterable[Span]) -> Changes:
                 changes[path], passed[path] = change, [before, after]
     shown = (it for it in changes.items() if not (same(*it[1][:2]) or _is_hidden(it[1]) or _was_draft(*it)))
     return dict(sorted(shown, key=lambda it: it[0].split("/")))
+
+
+def _only_copies(found: Changes, earlier: Changes) -> dict[str, str]:
+    """The doubt about each path to which something unsaved was renamed, perhaps by way of an `earlier` name.
+
+    That has no other copy, so deleting it under its new name would lose it.
+    """
+    sources: dict[object, tuple[str, str]] = {}
+    for path, change in found.items():
+        if change.before and change.before.left_out:
+            named = "a file that is not covered" if change.left_out == LeftOut.HIDDEN else path
+            sources[_identity(change.before)] = path, f"it may be the only copy of {named}"
+        elif change.before and path in earlier and earlier[path].doubt:
+            sources[_identity(change.before)] = path, earlier[path].doubt
+    doubts: dict[str, str] = {}
+    for path, (_, after, _) in found.items():
+        source, doubt = sources.get(_identity(after), (path, "")) if after and not after.left_out else (path, "")
+        if source != path:
+            doubts[path] = doubt
+        elif (folder := path.rpartition("/")[0]) in doubts:
+            doubts[path] = doubts[folder]
+    return doubts
 
 
 def entries_of(objects: Objects, root: bytes) -> dict[str, Entry]:
