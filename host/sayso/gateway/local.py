@@ -89,7 +89,7 @@ def _ask(flags: int, request: bytes) -> Iterator[bytes]:
                 size, kind, status = struct.unpack_from("IH10xi", data, at)
                 if kind in (_ERROR, _DONE):
                     if status == -errno.ENOENT and flags == _ALL:
-                        message = "the kernel cannot say who listens on this machine"
+                        message = "the kernel cannot say who listens on this machine, for lack of tcp_diag or unix_diag"
                         hint = "Load its modules, as root: modprobe -a tcp_diag unix_diag"
                         raise SaysoError(Code.SANDBOX_UNAVAILABLE, message, hint)
                     if status:
