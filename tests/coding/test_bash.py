@@ -76,8 +76,9 @@ async def test_the_environment_holds_no_secret(call, monkeypatch):
         monkeypatch.setenv(name, "hunter2")
     monkeypatch.setenv("https_proxy", "http://ada:hunter2@127.0.0.1:1")
     monkeypatch.setenv("TZ", "Asia/Tokyo")
+    monkeypatch.setenv("LC_COLLATE", "C")
     text = (await call("bash", command="env", network=True)).text
-    assert "TZ=Asia/Tokyo" in text
+    assert "TZ=Asia/Tokyo" in text and "LC_COLLATE=C\n" in text
     assert "hunter2" not in text
 
 

@@ -22,6 +22,7 @@ LAYOUTS = {
         "super/top",
     ),
 }
+LAYOUTS["a sparse submodule"] = (f"{LAYOUTS['a submodule'][0]}; git -C top sparse-checkout set app", "super/top")
 
 
 @pytest.fixture
@@ -85,6 +86,18 @@ async def test_guarantee_4_a_git_file_opens_no_repository_that_does_not_point_ba
     text = await bash(await open_session(), f"git log; cat {other}/.git/HEAD; touch {tmp_path / named}/new")
     assert "first" not in text and "refs/heads" not in text and not (tmp_path / named / "new").exists()
     assert "does not name that checkout in return" in text
+
+
+@pytest.mark.parametrize("workspace", ["a subfolder"], indirect=True)
+@pytest.mark.parametrize("content", ["", "gitdir: .\n", "gitdir: other\n"])
+async def test_guarantee_4_a_git_file_that_names_no_repository_opens_nothing(
+    content, person, open_session, workspace, bash
+):
+    """People make an empty one to show an editor where a project begins."""
+    person.run(workspace.parent, "rm -rf .git; mkdir other")
+    (workspace.parent / ".git").write_text(content)
+    assert "This is" not in await bash(await open_session(), "cat ../a.txt; touch ../new ../other/new")
+    assert not list(workspace.parent.rglob("new"))
 
 
 async def test_a_separate_git_folder_works_once_it_is_granted(person, open_session, workspace, tmp_path, bash):
@@ -155,6 +168,27 @@ async def test_the_persons_settings_apply_and_their_credentials_do_not(
     assert await bash(session, line) == "second\na.txt: text: set\ntrunk\nada@example.com\n[Exit status 0.]"
     assert "hunter2" not in await bash(session, "git config -l; cat ~/.gitconfig*")
     assert not notices(session)
+
+
+@pytest.mark.parametrize("pattern", ["~/work/", "~/work/ma*/", "{home}/work/main/.git"])
+async def test_an_identity_applies_in_a_folder_that_the_person_reaches_by_a_link(
+    pattern, person, open_session, workspace, bash
+):
+    (person.home / "work").symlink_to(workspace.parent)
+    (person.home / "identity").write_text("[user]\nemail = ada@work.example\n")
+    person.run(workspace, f"git config --global 'includeIf.gitdir:{pattern.format(home=person.home)}.path' identity")
+    assert person.run(workspace, "cd ~/work/main; git config user.email") == "ada@work.example\n"
+    assert (await bash(await open_session(), "git config user.email")).startswith("ada@work.example\n")
+
+
+async def test_an_address_in_the_environment_and_an_alias_for_the_reflog_apply(
+    person, open_session, workspace, bash, monkeypatch
+):
+    monkeypatch.setenv("EMAIL", "ada@home.example")
+    person.run(workspace, "git config --global --unset user.email")
+    person.run(workspace, "git config --global alias.before 'log -1 --format=%s HEAD@{1}'")
+    text = await bash(await open_session(), f"{COMMIT}; git before")
+    assert text == "second by Ada <ada@home.example>\nfirst\n[Exit status 0.]"
 
 
 @pytest.mark.parametrize("where", ["--global", "--local"])

@@ -15,7 +15,8 @@ from sayso.disk.home import private_folder
 from sayso.disk.scratch import remove_tree
 
 _INHERITED = (
-    *("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME"),
+    *("LANG", "LANGUAGE", "LC_ALL", "TZ", "USER", "LOGNAME", "EMAIL"),
+    *("LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME"),
     *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
     *("VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "JAVA_HOME", "GOROOT", "RUSTUP_HOME"),
 )

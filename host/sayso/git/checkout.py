@@ -34,20 +34,21 @@ def find(workspace: Path, configs: Configs, environ: Mapping[str, str]) -> Check
     return None
 
 
-def _at(root: Path, configs: Configs) -> Checkout:
+def _at(root: Path, configs: Configs) -> Checkout | None:
     dot_git = root / ".git"
     folder = _named_in(dot_git, "gitdir: ") or Path(os.path.realpath(dot_git))
-    if folder.is_relative_to(root):
-        return Checkout(root, folder)
+    if folder.is_relative_to(root):  # The shell gets to write it. An empty `.git` file would name all of `root`.
+        return Checkout(root, folder) if folder != root and os.path.lexists(folder / "HEAD") else None
     # The common folder is told by where the worktree's own lies, and not by its `commondir`, which could name any.
     if folder.parent.name == "worktrees":
         common = folder.parent.parent
         confirmed = _named_in(folder / "gitdir") == dot_git and os.path.isdir(common / "objects")
         return Checkout(root, common, unconfirmed=not confirmed)
-    config, worktree = entries.read(str(folder / "config")), None
-    if config and config.kind == "file":
-        with suppress(OSError):
-            worktree = dict(configs.parse(config.data) or ()).get("core.worktree")  # So a submodule points back.
+    worktree = None  # So a submodule points back. A sparse checkout moves that setting to the second file.
+    for name in ("config", "config.worktree"):
+        if (config := entries.read(str(folder / name))) and config.kind == "file":
+            with suppress(OSError):
+                worktree = dict(configs.parse(config.data) or ()).get("core.worktree", worktree)
     return Checkout(root, folder, unconfirmed=not worktree or os.path.realpath(folder / worktree) != str(root))
 
 

@@ -41,7 +41,7 @@ _IN_A_REPOSITORY = {
     remote.*.fetch branch.*.merge branch.*.vscode-merge-base branch.*.gh-merge-base submodule.active
     submodule.*.active submodule.*.branch
     """: _REF,
-    "branch.*.description": _ANY,
+    "branch.*.description branch.*.github-pr-owner-number branch.*.github-pr-base-branch": _ANY,
     "remote.*.tagopt": "--(no-)?tags",
     "submodule.*.update": "checkout|rebase|merge|none",
 }
@@ -55,7 +55,7 @@ _OF_THE_PERSON = {
     grep.patterntype grep.extendedregexp submodule.recurse fetch.recursesubmodules push.recursesubmodules
     fetch.fsckobjects transfer.fsckobjects protocol.version column.ui
     """: _ANY,
-    "alias.*": r"\w[^@]*",  # `!` begins a shell command, and `-c` or an address could bring a credential.
+    "alias.*": r"\w([^@]|@\{)*",  # `!` begins a shell command, and `-c` or an address could bring a credential.
     # Without these, git would commit the large files themselves. They run in the sandbox.
     "filter.lfs.clean filter.lfs.smudge filter.lfs.process": r"git-lfs [\w %-]+",
     "filter.lfs.required": _WORD,

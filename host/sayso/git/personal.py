@@ -4,6 +4,7 @@ Each `includeIf` is copied as it stands, so the confined git decides which apply
 """
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from sayso.sandbox.paths import inside
 
 _FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 """The settings that name a file of patterns, and the file that git takes without them."""
+_PLAIN_START = re.compile(r"(/[^/*?[\\]+(?=/|$))*")
 
 
 class Copier:
@@ -53,13 +55,16 @@ class Copier:
         return [setting] if setting in CARRIED else []
 
     def _condition(self, key: str, file: str) -> str:
-        """`~/` and `./` would mean other folders in the copy."""
-        kind, colon, pattern = key.partition(":")
-        if kind.startswith("includeif.gitdir") and pattern[:2] in ("~/", "./"):
-            start = self._configs.home if pattern[0] == "~" else os.path.dirname(os.path.realpath(file))
-            literal = "".join(f"\\{each}" if each in "*?[\\" else each for each in os.path.realpath(start))
-            pattern = literal.rstrip("/") + pattern[1:]
-        return kind + colon + pattern
+        """`~/` and `./` would mean other folders in the copy, and the shell reaches the workspace through no link."""
+        kind, _, pattern = key.removesuffix(".path").partition(":")
+        if not (kind.startswith("includeif.gitdir") and pattern.startswith(("~/", "./", "/"))):
+            return key
+        start = {"~": self._configs.home, ".": os.path.dirname(os.path.realpath(file))}.get(pattern[0], "")
+        pattern = pattern[pattern.index("/") :]
+        wild = _PLAIN_START.sub("", pattern, count=1)
+        folder = os.path.realpath(start + pattern.removesuffix(wild) or "/")
+        literal = "".join(f"\\{each}" if each in "*?[\\" else each for each in folder)
+        return f"{kind}:{literal.rstrip('/')}{wild}.path"
 
     def _read(self, file: str) -> bytes:
         path = os.path.realpath(file)
