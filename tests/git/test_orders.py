@@ -64,6 +64,18 @@ WAYS = {
     "husky": (HUSKY, 'echo "$PLANT" >> .husky/pre-commit'),
     "a linked hook": (f"{QUIET}; ln -s ../../check.sh .git/hooks/pre-commit", "hook check.sh"),
     "a script in a setting": (f"{QUIET}; git config core.fsmonitor ./check.sh", "hook check.sh"),
+    "one with a space in its path": (
+        f"{QUIET}; mv check.sh 'my check'; git config core.fsmonitor \"'$PWD/my check'\"",
+        "hook './my check'",
+    ),
+    "one that is named from the top": (
+        f"{QUIET}; git config core.fsmonitor '\"$(git rev-parse --show-toplevel)\"/check.sh'",
+        "hook check.sh",
+    ),
+    "one that is named from home": (
+        f"{QUIET}; git config core.fsmonitor \"\\$HOME/'$(realpath --relative-to ~ .)'/check.sh\"",
+        "hook check.sh",
+    ),
     "a folder made read-only": ("", "hook .git/hooks/pre-commit; order .git/config; chmod 500 .git/hooks"),
     "a large hook": (
         "",
@@ -178,6 +190,23 @@ async def test_ordinary_commands_have_nothing_put_back(person, open_session, wor
     assert not notices(session)
     assert person.run(workspace, "git rev-parse --abbrev-ref main@{u} renamed@{u}") == "origin/main\nmain\n"
     assert person.run(workspace, "git -C second status -s; git -C moved log --format=%s") == "first\n"
+
+
+async def test_a_new_worktree_keeps_the_script_that_a_setting_names_if_it_is_the_persons(
+    person, open_session, workspace, bash
+):
+    person.run(person.repository(workspace, "tools/show.py"), "git config diff.x.textconv 'python3 tools/show.py'")
+    session = await open_session()
+    assert await bash(session, "git worktree add -q second") == "[Exit status 0.]"
+    assert person.run(workspace, "git -C second status -s") == ""
+    assert "were put back" in await bash(session, "git worktree add -q third; echo more >> third/tools/show.py")
+    assert not (workspace / "third/tools/show.py").exists()
+
+
+async def test_a_branch_that_an_editor_has_made_notes_on_can_be_deleted(person, open_session, workspace, bash):
+    line = "git branch topic; git config branch.topic.github-pr-owner-number 'ada#shop#7'"
+    person.run(person.repository(workspace), f"{line}; git config branch.topic.github-pr-base-branch 'ada#shop#main'")
+    assert await bash(await open_session(), "git branch -qd topic") == "[Exit status 0.]"
 
 
 async def test_what_the_person_changes_between_turns_is_theirs_and_the_model_cannot_remove_it(

@@ -6,7 +6,9 @@ let alone what is removed.
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +27,8 @@ _RUNS = re.compile(
 )
 """The settings whose commands `git status` and `git commit` run."""
 _FILE_IN_COMMAND = re.compile(r"[\w.~@+-]*/[\w./@+-]+|[\w.-]+\.(?:sh|py|js|pl|rb)\b")
+_TOP = re.compile(r"(\$\(|`)(git rev-parse --show-toplevel|pwd)[)`]|\$PWD\b|\$\{PWD\}")
+_HOME = re.compile(r"\$HOME\b|\$\{HOME\}")
 
 Rule = Callable[[Change], Ruling]
 
@@ -114,8 +118,14 @@ class Survey:
                 if key == "core.hookspath":
                     self._hooks(base, self._configs.expand(value or ""))
                 elif _RUNS.fullmatch(key):
-                    for word in _FILE_IN_COMMAND.findall(value or ""):
-                        self._follow(base, self._configs.expand(word), fixed)
+                    for name in map(self._configs.expand, _files_in(value or "")):
+                        self._follow(base, name, fixed if os.path.isabs(name) else self._rule_for_code(base))
+
+    def _rule_for_code(self, base: str) -> Rule:
+        """A checkout that is new may have copies of the person's hooks and scripts."""
+        paths = (path for each in self._trusted for path in each.files)
+        is_new = inside(base, self._roots) and not any(path.startswith(base + "/") for path in paths)
+        return self._judge.hook if is_new else fixed
 
     def _hooks(self, base: str, name: str) -> None:
         top, _ = self._follow(base, name, fixed)
@@ -126,10 +136,8 @@ class Survey:
             self._hooks(base, os.path.dirname(top))
         # What hooks run often lies beside them. But a folder that holds the whole project is not frozen for that.
         shared = inside(self._judge.workspace, [top]) or (inside(base, [top]) and not os.path.isabs(name))
-        paths = [path for each in self._trusted for path in each.files]
-        had = [path for path in paths if path.startswith(top + "/")]
-        is_new = inside(base, self._roots) and not any(path.startswith(base + "/") for path in paths)
-        ahead = [top]
+        had = [path for each in self._trusted for path in each.files if path.startswith(top + "/")]
+        rule, ahead = self._rule_for_code(base), [top]
         while ahead:
             folder = ahead.pop()
             there = {each.name: each.is_dir(follow_symlinks=False) for each in entries.listing(folder)}
@@ -137,7 +145,7 @@ class Survey:
             for inner, is_folder in sorted((lost | there).items()):
                 if inner.endswith(".sample") or (shared and not _HOOK.fullmatch(inner.lower())):
                     continue
-                path, _ = self._follow(folder, inner, self._judge.hook if is_new else fixed)
+                path, _ = self._follow(folder, inner, rule)
                 if is_folder and not shared and not too_deep(path) and path == os.path.join(folder, inner):
                     ahead.append(path)
 
@@ -180,3 +188,13 @@ class Survey:
         except OSError as error:
             problem = error.strerror
         self.restored.append(Restored(path, ruling.keys, kept, problem))
+
+
+def _files_in(command: str) -> list[str]:
+    """What may be a file in a shell command that git runs at the top of a checkout."""
+    command = _HOME.sub("~", _TOP.sub(".", command))
+    words = [command]  # Some settings hold one path, which no shell sees.
+    with suppress(ValueError):
+        words += shlex.split(command)
+    whole = [word for word in words if "/" in word or _FILE_IN_COMMAND.search(word)]
+    return sorted({*whole, *(part for word in whole for part in _FILE_IN_COMMAND.findall(word))})
