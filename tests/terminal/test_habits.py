@@ -6,6 +6,8 @@ import pytest
 
 from driving import events, extension
 from model_server import call
+from sayso.cli.terminal.composer import Composer
+from sayso.cli.terminal.entries import Entry
 from sayso.extensions.reserved import RESERVED, YIELDING_COMMANDS
 from sayso.session.commands import ALIASES, COMMANDS
 from sayso_approvals.revision import digest
@@ -218,3 +220,12 @@ def test_a_new_session_starts_what_was_pinned_in_the_one_before(sayso, workspace
 
 def test_every_command_is_reserved_or_yields_to_an_extension():
     assert {name.split()[0] for name in (*COMMANDS, *ALIASES)} - {"?"} <= RESERVED.commands | YIELDING_COMMANDS
+
+
+@pytest.mark.parametrize(("queued", "draft"), [([], ""), (["make clean comes later"], ""), ([], "make clean")])
+def test_a_command_that_is_handed_back_does_not_take_in_the_messages_after_it(queued, draft):
+    composer = Composer()
+    composer.buffer.text = draft
+    composer.hand_back([Entry("!ls", command=True), *(Entry(text, command=False) for text in queued)])
+    assert composer.buffer.text.split("\n") == ["!ls", *queued, *filter(None, [draft])]
+    assert ("runs this" in composer.hint()) == (not queued and not draft)

@@ -66,8 +66,9 @@ class Composer:
     def hand_back(self, entries: Iterable[Entry]) -> None:
         """Put what was not delivered before whatever has been typed since."""
         if returned := list(entries):
-            self.buffer.document = Document("\n".join(filter(None, [*(e.text for e in returned), self.buffer.text])))
-            self._untyped = not returned[0].command
+            texts = [*filter(None, [*(e.text for e in returned), self.buffer.text])]
+            self.buffer.document = Document("\n".join(texts))
+            self._untyped = len(texts) > 1 or not returned[0].command  # A command would take in what follows it.
             self._pasted.update(each for e in returned for each in MENTION.findall(e.text) if each not in e.mentions)
 
     def hint(self) -> str:
