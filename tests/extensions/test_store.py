@@ -42,6 +42,23 @@ def test_it_outlasts_revisions_and_sessions_until_the_person_clears_it(sayso, wo
     assert "cannot be an extension id" in sayso.run("extension", "store", "..", "--clear", status=1).stderr
 
 
+async def test_shelve_and_shutil_work_in_a_store_although_no_mode_can_be_set(session, workspace):
+    (workspace / "data").mkdir()
+    (workspace / "data/a").write_text("copied")
+    do = await evaluator(session, store=True, write=["data"])
+    shelf, shutil = "__import__('shelve').open(str(ctx.store / 'shelf'))", "__import__('shutil')"
+    await do(f"(shelf := {shelf}).update(a=1) or shelf.close()")
+    assert await do(f"{shelf}['a']") == 1
+    for folder in ("ctx.store", "ctx.scratch"):
+        assert await do(f"{shutil}.copy('data/a', {folder} / 'a').read_text()") == "copied"
+        assert await do(f"({shutil}.copytree('data', {folder} / 'all') / 'a').read_text()") == "copied"
+
+    await do("(ctx.store / 'link').symlink_to(ctx.workspace / 'data/a')")
+    for path in ("'data/a'", "ctx.store / 'link'"):
+        assert (await failure(do(f"os.chmod({path}, 0o777)"))).code is Code.PERMISSION_DENIED
+    assert "FileNotFoundError" in (await failure(do("os.chmod(ctx.store / 'absent', 0o600)"))).message
+
+
 async def test_guarantee_4_a_store_is_closed_to_other_extensions_workspaces_and_the_models_tools(session, tmp_path):
     do = await evaluator(session, store=True)
     await do(KEEP)

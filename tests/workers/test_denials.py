@@ -78,7 +78,7 @@ async def test_guarantee_4_sockets_and_programs_are_denied_with_the_way_that_wor
             "import smtplib; smtplib.SMTP('mail.test', 587)": 'network = ["tcp://mail.test:587"]',
             "import subprocess; subprocess.run(['true'])": 'run = ["true"]',
             "os.fork()": "ctx.run",
-            "import shutil; open(a := os.environ['TMPDIR'] + '/a', 'w'); shutil.copy(a, a + 'b')": "shutil.copyfile",
+            "import shutil; shutil.copymode('.', '.')": "shutil.copyfile",
         }.items():
             error = await running.error("run", text=text)
             assert (text, error.code) == (text, Code.PERMISSION_DENIED)

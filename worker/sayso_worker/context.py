@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 
+from sayso_worker import metadata
 from sayso_worker.images import Image
 
 TYPE_CHECKING = False
@@ -181,7 +182,9 @@ class Context:
         """A private folder that outlasts restarts, revisions and sessions. Needs `store = true`."""
         from pathlib import Path
 
-        self._store = self._store or self._call.ask("store", {})
+        if not self._store:
+            self._store = self._call.ask("store", {})
+            metadata.pass_over(self._store)
         return Path(self._store)
 
     @property

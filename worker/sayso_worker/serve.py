@@ -7,7 +7,7 @@ import io
 import os
 import sys
 
-from sayso_worker import denials, failures, registry, times, wire
+from sayso_worker import denials, failures, metadata, registry, wire
 from sayso_worker.channel import Call, Channel
 from sayso_worker.confine import begin, confine
 from sayso_worker.context import Context
@@ -125,7 +125,7 @@ class _Server:
         loader = _Source(source)
         vars(self._module).update(__file__=self._filename, __loader__=loader)
         sys.modules[self._module.__name__] = self._module
-        times.pass_over(identity["scratch"])
+        metadata.pass_over(identity["scratch"])
         denials.watch(identity["workspace"], confined=self._confined, has_sockets=self._has_sockets)
         exec(compile(loader.text, self._filename, "exec", dont_inherit=True), vars(self._module))
         return registry.registration
