@@ -121,3 +121,9 @@ async def test_the_audit_tells_who_ran_a_command_how_it_ended_and_who_then_asked
     assert [entry.actor for entry in entries if "used command" in entry.text] == ["person"] * 2
     [request] = [entry for entry in entries if "define requested" in entry.text]
     assert request.details == ("in turn 2, for: (extension c) Write a tool.",)
+
+
+async def test_an_unknown_extension_command_is_not_taken_for_one_that_only_shares_the_first_word(session):
+    assert (await failure(execute(session, "/extension aprove"))).hint == "Did you mean approve?"
+    for verb in ("show", "delete", "list"):
+        assert "inspect, " in (await failure(execute(session, f"/extension {verb}"))).hint

@@ -9,9 +9,10 @@ from pydantic_core import to_jsonable_python
 from sayso.disk.stores import Size
 from sayso.session.controls import Controls
 from sayso.session.extensions import ExtensionView
-from sayso.session.grammar import Command, Outcome, unknown
+from sayso.session.grammar import Command, Outcome
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.next_step import command
+from sayso_approvals.problems import suggest
 from sayso_approvals.receipts import Approved
 from sayso_approvals.record import JsonObject
 from sayso_approvals.review import Review
@@ -192,7 +193,8 @@ COMMANDS: dict[str, Command] = {
 def find(name: str) -> Command:
     """The command `/extension NAME`."""
     if name not in COMMANDS:
-        raise unknown(f"extension {name}", [each.name for each in COMMANDS.values()])
+        hint = suggest(name, list(COMMANDS))  # With the word that they share, any command would seem near.
+        raise SaysoError(Code.UNKNOWN_COMMAND, f"there is no command /extension {name[:80]}", hint)
     return COMMANDS[name]
 
 
