@@ -107,7 +107,8 @@ async def test_over_its_limit_no_call_begins_until_it_is_cleared(session, monkey
 
 async def test_neither_measuring_nor_clearing_follows_a_link(session, workspace, sayso_home):
     (workspace / "mine.txt").write_text("x" * 100_000)
-    folder = await (await evaluator(session, store=True))("os.mkdir(ctx.store / 'closed', 0) or str(ctx.store)")
+    folder = await (await evaluator(session, store=True))("str(ctx.store)")
+    (sayso_home / folder / "closed").mkdir(0)
     await execute(session, "/extension store do --clear")
     (sayso_home / folder / "link").symlink_to(workspace)
     assert (await execute(session, "/extension store do")).data["do"]["bytes"] < 100_000
