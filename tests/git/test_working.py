@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 
 import pytest
 
@@ -130,6 +131,17 @@ async def test_a_new_repository_below_dotfiles_needs_nothing_of_them(person, ope
     session = await open_session()
     assert "has not opened" in await bash(session, "git init -q")
     assert await bash(session, "git status -s") == "?? b.txt\n[Exit status 0.]"
+
+
+async def test_a_worktree_in_the_machines_tmp_is_not_pruned(person, open_session, workspace, bash, namespace):
+    session = await open_session()
+    await bash(session, "true")
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        person.run(workspace, f"git worktree add -q {folder}/gone; rm -r {folder}/gone")
+        person.run(workspace, f"git worktree add -q {folder}/kept; cd {folder}/kept; touch staged; git add staged")
+        await bash(session, f"git worktree prune; git worktree remove {folder}/kept")
+        assert os.listdir(workspace / ".git/worktrees") == ["kept"]
+        assert person.run(f"{folder}/kept", "git status -s") == "A  staged\n"
 
 
 async def test_a_remote_in_a_closed_folder_is_named(person, open_session, workspace, bash):

@@ -17,6 +17,8 @@ class Addition:
     read_only: tuple[Path, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
     remarks: Sequence[str] = ()
+    present: Sequence[Path] = ()
+    """Files that must not seem to be gone, or git would prune their worktrees."""
 
 
 class Checkout(Protocol):

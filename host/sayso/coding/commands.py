@@ -76,6 +76,7 @@ class Command:
         spelled = [use.named for use in granted if use.named]
         try:
             await shell.home.make(spelled)
+            shell.home.mark_in_tmp(addition.present)
             private_folder(shell.output)
             gate = shell.network.gate(request.hosts, self._tally, everything=request.network)
             network = gate.program_variables

@@ -13,6 +13,7 @@ from sayso.config.shell import is_reserved
 from sayso.disk.files import open_folder
 from sayso.disk.home import private_folder
 from sayso.disk.scratch import remove_tree
+from sayso.sandbox.view import TMP
 
 _INHERITED = (
     *("LANG", "LANGUAGE", "LC_ALL", "TZ", "USER", "LOGNAME", "EMAIL"),
@@ -57,6 +58,12 @@ class ShellHome:
         if link := self._short_root:
             with contextlib.suppress(FileExistsError):
                 (self.tmp / link.name).symlink_to(self._root)
+
+    def mark_in_tmp(self, files: Sequence[Path]) -> None:
+        """Give those of these files that lie in the machine's /tmp an empty namesake in the private one."""
+        for path in (file.relative_to(TMP) for file in files if file.is_relative_to(TMP)):
+            with contextlib.suppress(OSError), open_folder(self.tmp / path.parent, create=True) as folder:
+                os.close(os.open(path.name, os.O_CREAT | os.O_EXCL, 0o400, dir_fd=folder))
 
     def _make(self) -> None:
         remove_tree(self._home)  # What a crashed session left may hold links, which the host must not write through.

@@ -34,6 +34,12 @@ def find(workspace: Path, configs: Configs, environ: Mapping[str, str]) -> Check
     return None
 
 
+def worktrees(checkout: Checkout) -> list[Path]:
+    """The `.git` file of each of its linked worktrees that exists."""
+    named = (_named_in(Path(each.path, "gitdir")) for each in entries.listing(str(checkout.folder / "worktrees")))
+    return [file for file in named if file and file.name == ".git" and os.path.isfile(file)]
+
+
 def _at(root: Path, configs: Configs) -> Checkout | None:
     dot_git = root / ".git"
     folder = _named_in(dot_git, "gitdir: ") or Path(os.path.realpath(dot_git))

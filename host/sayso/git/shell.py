@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sayso.coding.checkout import Addition
 from sayso.extensions.scope import Scope
-from sayso.git.checkout import Checkout
+from sayso.git.checkout import Checkout, worktrees
 from sayso.git.config import Configs
 from sayso.git.survey import Survey
 from sayso.ledger import events as e
@@ -59,7 +59,8 @@ class ShellGit:
         for each in [each for each in remarks if each not in self._said]:
             self._said.add(each)
             scope.tell(each)
-        return Addition(read, write, self._hooks([scope.workspace, *write]), variables, remarks)
+        present = await asyncio.to_thread(worktrees, checkout) if checkout and not checkout.unconfirmed else []
+        return Addition(read, write, self._hooks([scope.workspace, *write]), variables, remarks, present)
 
     def _current(self) -> Checkout | None:
         """The checkout, unless the workspace is a folder in it to which `git init` has since given its own."""
