@@ -51,7 +51,7 @@ class Sandbox:
         self.name = self._backend.name
         self.overseer: Overseer = nobody
         """Surrounds the life of each worker and program."""
-        self._spares: list[Supervisor] | None = None
+        self._spares: list[asyncio.Task[Supervisor]] | None = None
 
     def require(self) -> None:
         """Raise unless the sandbox works here, or was turned off."""
@@ -148,15 +148,15 @@ class Sandbox:
                 plan, line, stdin, output, [budget.overrun, *[seen.keep] * hides], wiring, started
             )
         if self._spares == []:
-            with contextlib.suppress(OSError):  # The next program will meet the same error, and report it.
-                self._spares.append(await Supervisor.start())
+            self._spares.append(asyncio.create_task(Supervisor.start()))  # The result need not wait for it.
         return status
 
     async def _take_spare(self) -> Supervisor | None:
-        while self._spares:
-            if (spare := self._spares.pop()).alive:
-                return spare
-            await spare.close()
+        with contextlib.suppress(OSError):  # A new one will meet the same error, and report it.
+            if self._spares:
+                if (spare := await self._spares.pop()).alive:
+                    return spare
+                await spare.close()
         return None
 
     async def keep_spares(self) -> None:
@@ -165,8 +165,8 @@ class Sandbox:
 
     async def drop_spares(self) -> None:
         """Undo `keep_spares`, once no program is running."""
-        spares, self._spares = self._spares or [], None
-        for spare in spares:
+        spare, self._spares = await self._take_spare(), None
+        if spare:
             await spare.close()
 
     def find_program(self, name: str, writable: Sequence[Path], folders: Sequence[str] | None = None) -> Path | None:
