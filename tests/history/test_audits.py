@@ -14,6 +14,7 @@ from ledger.test_upgrade import CLOSED, FIXTURE
 from powers import outcomes
 from sayso.cli import main
 from sayso.history import indexing
+from sayso.history.whereabouts import whereabouts
 from sayso.ledger import events as e
 from sayso.ledger.rows import Filter
 from sayso.providers.scripted import call
@@ -71,7 +72,7 @@ def team(scribe, tmp_path):
 
 def test_one_hash_across_sessions_who_approved_it_where_it_ran_and_what_it_used(team, store, workspace, tmp_path):
     first, second, hash = team
-    [code] = Records(store.home).whereabouts(hash[:8]).found
+    [code] = whereabouts(Records(store.home).audit(Filter(hash=hash[:8]))).found
     assert (code.hash, code.ids) == (hash, ["count", "words"])
     assert {(each.session, each.person) for each in code.approvals} == {(first.id, "ada"), (second.id, "grace")}
     assert {(run.workspace, run.calls) for run in code.runs} == {(str(workspace), 1), (str(tmp_path), 1)}

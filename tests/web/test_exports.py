@@ -8,6 +8,8 @@ from urllib.request import urlopen
 import pytest
 
 from driving import COMMAND, events
+from sayso.history.whereabouts import whereabouts
+from sayso.ledger.rows import Filter
 from sayso.session.exported import opened
 
 
@@ -56,5 +58,5 @@ def test_an_opened_export_answers_for_a_hash_as_a_home_does(scribe, records, sto
     session.chat("Hello.")
     records.export(session.id, tmp_path / "export", receipts_only=True)
     with opened(store.home, tmp_path / "export") as export:
-        [code] = export.whereabouts(target["hash"]).found
-    assert code.runs and [code] == records.whereabouts(target["hash"]).found
+        [code] = whereabouts(export.audit(Filter(hash=target["hash"]))).found
+    assert code.runs and [code] == whereabouts(records.audit(Filter(hash=target["hash"]))).found

@@ -5,6 +5,7 @@ import json
 import pytest
 from pydantic_core import to_json
 
+from driving import events
 from sayso.ledger import events as e
 from sayso.ledger.lines import chain_of, chained
 from sayso.session.records import Records
@@ -100,3 +101,10 @@ def test_an_approval_of_other_paths_than_its_source_declares_is_told_so(api, scr
     approval = session.approve(session.define(), grants=Grants(write=("/a", "/b")))
     found = api(f"sessions/{session.id}/extensions/words/r1?at={approval.seq}")
     assert "binds other paths" in found["problem"] and found["approval"]["grants"]["write"] == ["/a", "/b"]
+
+
+def test_a_stored_source_has_its_hidden_characters_spelled_out(api, scribe):
+    session = scribe()
+    session.define(source=f"{SOURCE}# a\u200bb\n")
+    [stored] = events(session.journal.storage.path, "source/stored")
+    assert api(f"event?citation={session.id}:{stored['seq']}")["source"].endswith("# a<U+200B>b\n")

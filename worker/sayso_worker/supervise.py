@@ -113,7 +113,9 @@ def _become(plan: "dict[str, Any]", supervisor: _socket.socket, descriptors: lis
             _execute(plan["argv"], plan["environ"])
     except (OSError, ValueError) as error:
         status = 127 if isinstance(error, FileNotFoundError) else 126
-        reason = f"{os.fsdecode(error.filename)}: {error.strerror}" if isinstance(error, OSError) else error
+        reason: object = error
+        if isinstance(error, OSError) and error.filename is not None:
+            reason = f"{os.fsdecode(error.filename)}: {error.strerror}"
         os.write(2, os.fsencode(f"sayso: {reason}\n"))
     finally:
         os._exit(status)

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from sayso.history.audits import Findings
     from sayso.history.pi import Imported
     from sayso.history.sending import Record, Sender
-    from sayso.history.whereabouts import Whereabouts
 
 
 class Records:
@@ -95,12 +94,6 @@ class Records:
         from sayso.history.audits import audit
 
         return audit(self._store, wanted, trusted)
-
-    def whereabouts(self, hash: str, trusted: Collection[str] = ()) -> "Whereabouts":
-        """Who approved the code whose hash begins so, where it ran, and which hosts and programs it used."""
-        from sayso.history.whereabouts import whereabouts
-
-        return whereabouts(self.audit(Filter(hash=hash), trusted))
 
     def sender(self, address: str, deliver: "Callable[[Sequence[Record]], None]") -> "Sender":
         """What hands the receipts and seals of all sessions to one collector."""

@@ -11,6 +11,7 @@ from sayso.web.captions import caption
 from sayso.web.shapes import Json
 from sayso_approvals import receipts as r
 from sayso_approvals.manifest import Hook
+from sayso_approvals.review import shown
 
 _WINDOW_CHARACTERS = 2000
 _UNDER_AN_APPROVAL = (r.Approved, r.Launch, e.ToolStarted, e.OfWorker, e.PromptAdded)
@@ -44,6 +45,7 @@ def detail(viewing: Viewing, query: Trace) -> Json:
         "revision": revisions[0]["revision"] if revisions else None,
         "revisions": revisions,
         "copied": copied,
+        "source": shown(found.event.text.encode()) if isinstance(found.event, e.SourceStored) else None,
         "rewritten": _rewritten(viewing, first or found, before or trace),
         "trace": dict(trace) | {"links": told(trace.links)},
         "window": dict(window) | {"events": told(window.events)},

@@ -28,14 +28,14 @@ function value(given) {
   return h("ul.items", given.map((each) => h("li", value(each))));
 }
 
-function content({ record, seqs, session, type }) {
+function content({ record, seqs, session, type, source: code }) {
   // A result's and a reply's own fields say more than the envelope around them.
   const { result: { image, more_images, diff: change, ...result } = {}, message, ...rest } = record;
   const fields = { ...result, ...(Object(message) === message ? message : message && { message }), ...rest };
   for (const name of seqs) fields[name] = lineLink({ session, seq: record[name] });
   if (record.parent) fields.parent = h("span", sessionLink(record.parent.session), " ", lineLink(record.parent));
   if (record.hash && /^(extension|source|packages)\//.test(type)) fields.hash = hashLink(record.hash);
-  if (type === "source/stored") fields.text = source(record.text);
+  if (code != null) fields.text = source(code);
   const shown = Object.entries(fields).filter(([name]) => !IN_THE_HEADING.has(name));
   return shown.length > 0 && section("Content",
     value(Object.fromEntries(shown)),
