@@ -103,9 +103,8 @@ def test_an_approval_of_other_paths_than_its_source_declares_is_told_so(api, scr
     assert "binds other paths" in found["problem"] and found["approval"]["grants"]["write"] == ["/a", "/b"]
 
 
-def test_a_stored_source_has_its_hidden_characters_spelled_out(api, scribe, store):
+def test_a_stored_source_has_its_hidden_characters_spelled_out(api, scribe):
     session = scribe()
     session.define(source=f"{SOURCE}# a\u200bb\n")
-    session.chat("Hello.")
-    [stored] = events(store.path(session.id), "source/stored")
+    [stored] = events(session.save().path, "source/stored")
     assert api(f"event?citation={session.id}:{stored['seq']}")["source"].endswith("# a<U+200B>b\n")
