@@ -115,7 +115,6 @@ async def start_up(workspace: Path) -> AsyncIterator[Row]:
     imports = "importing click, rich, prompt_toolkit and pydantic"
     yield Row("Start to a prompt that takes keys", took["prompt"], imports, took["imports"], 1.2)
     yield Row("Start to an open session, which answers a command", took["session"], imports, took["imports"])
-    yield Row("`sayso sessions list`", took["list"], "start to an open session", took["session"], 1)
-    yield Row("The same", took["list"], "start to a prompt that takes keys", took["prompt"])
+    yield Row("`sayso sessions list`", took["list"], "start to a prompt that takes keys", took["prompt"], 1)
     yield Row("`sayso --version`", took["version"], "importing click", took["click"], 2)
     yield Row("Completing a subcommand", took["completion"], "importing click", took["click"], 2)
