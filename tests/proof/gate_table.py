@@ -954,11 +954,18 @@ GATES = [
         "undo/test_undo.py::test_hidden_files_and_saysos_own_are_never_saved_or_named",
     ),
     Gate(
-        "the .git folder staying out of snapshots",
+        "whatever is named .git staying out of snapshots",
         "host/sayso/undo/scanning.py",
         'if name.lower() == ".git" or ',
         "if ",
-        "undo/test_undo.py::test_git_checkout_and_clean_are_recoverable_and_git_is_untouched",
+        "undo/test_undo.py::test_gits_own_files_are_never_brought_back",
+    ),
+    Gate(
+        "a bare repository staying out of snapshots",
+        "host/sayso/undo/scanning.py",
+        "raise Skipped(LeftOut.GIT)",
+        "pass",
+        "undo/test_undo.py::test_gits_own_files_are_never_brought_back",
     ),
     Gate(
         "the hash check of what undo restores",

@@ -48,14 +48,31 @@ async def test_git_checkout_and_clean_are_recoverable_and_git_is_untouched(agent
     echo '* text eol=lf filter=x' > .gitattributes; git config filter.x.clean 'touch ran; cat'
     git config --unset filter.x.clean""")
     before = picture()
-    await agent.do("git checkout -- . && git clean -fd")
+    await agent.do("git checkout -- . && git clean -fd && git branch later")
     after, git = picture(), picture(workspace / ".git")
     assert "notes/new" not in after and after["forced.log"][1] == after["build/tracked"][1] == b"v1\n"
 
     assert not left(await agent.type("/undo"))
-    assert picture() == before
+    assert picture() == before and picture(workspace / ".git") == git
     await agent.type("/redo")
     assert picture() == after and picture(workspace / ".git") == git
+
+
+@pytest.mark.parametrize(
+    ("made", "path"),
+    [
+        ("git init -q --bare store", "store/description"),
+        ("mkdir -p half/.git; echo mine > half/.git/description", "half/.git/description"),
+        ("mkdir linked; echo 'gitdir: ../gone' > linked/.git", "linked/.git"),
+    ],
+    ids=["by_content", "folder_by_name", "file_by_name"],
+)
+async def test_gits_own_files_are_never_brought_back(agent, sh, workspace, made, path):
+    sh(f"{made}; touch plain")
+    await agent.do(f"rm plain {path}")
+    assert not (workspace / path).exists()
+    await agent.type("/undo")
+    assert (workspace / "plain").exists() and not (workspace / path).exists()
 
 
 @pytest.mark.parametrize("inotify", [True, False])
