@@ -85,3 +85,13 @@ def test_guarantee_8_a_write_is_undoable_or_not_made_wherever_it_is_killed(begun
         if not killed:
             break
     assert step > 5 and os.path.exists(sayso_home / "snapshots")
+
+
+@pytest.mark.parametrize("written", [b"", b'{"step":"2","bef'])
+def test_a_note_that_a_kill_tore_is_removed_and_costs_no_undo(begun, sh, sayso_home, written):
+    sh("echo old > f")
+    typed(session := begun(), "Write.")
+    (folder,) = sayso_home.glob("snapshots/*")
+    (torn := folder / f"{session}.1.open").write_bytes(written)
+    typed(session, "/undo")
+    assert sh("cat f") == "old\n" and not torn.exists()

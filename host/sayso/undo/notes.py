@@ -23,10 +23,13 @@ class Note(Value):
 
     @classmethod
     def left_by(cls, folder: Path, session: str) -> Iterator[tuple[Path, Self]]:
-        """The notes of a session, the oldest first. One that is torn was never relied on."""
+        """The notes of a session, the oldest first. One that is torn was never relied on, and is removed."""
         for path in sorted(folder.glob(f"{session}.*.open")):
-            with suppress(OSError, ValueError):
-                yield path, cls.model_validate_json(path.read_bytes())
+            with suppress(OSError):
+                try:
+                    yield path, cls.model_validate_json(path.read_bytes())
+                except ValueError:
+                    path.unlink()
 
     def write(self, path: Path) -> None:
         with path.open("wb") as file:
