@@ -109,6 +109,8 @@ def _become(plan: "dict[str, Any]", supervisor: _socket.socket, descriptors: lis
         else:
             supervisor.sendmsg([b"ready"], passed, UNSUPERVISED)
             _renumber(descriptors, plan["numbers"])
+            if plan["merged"]:
+                os.dup2(1, 2)
             os.chdir(plan["cwd"])
             _execute(plan["argv"], plan["environ"])
     except (OSError, ValueError) as error:

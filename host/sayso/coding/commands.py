@@ -20,9 +20,6 @@ from sayso.values.tool import Effect, Invocation, Output, Use
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.visible import inert
 
-# One pipe for both streams keeps them in order, and the second shell sees the command exactly as it was written.
-_MERGE_STREAMS = 'exec -a bash "$0" -c "$1" 2>&1'
-
 
 @dataclass(frozen=True)
 class Request:
@@ -108,11 +105,12 @@ class Command:
 
         try:
             return await shell.sandbox.run(
-                [str(bash), "-c", _MERGE_STREAMS, str(bash), request.line],
+                [str(bash), "-c", request.line, "bash"],  # The last is its name in messages.
                 access=self._access,
                 cwd=workspace,
                 environ=self._environ,
                 output=lambda _, chunk: output(masking.feed(chunk)),
+                merged=True,
                 network=gate,
                 started=begin,
             )

@@ -110,6 +110,7 @@ class Sandbox:
         cwd: Path,
         environ: Mapping[str, str],
         output: Callable[[int, bytes], None],
+        merged: bool = False,
         network: bool | Gate = False,
         stdin: bytes = b"",
         budget: Budget = _ORDINARY,
@@ -122,6 +123,7 @@ class Sandbox:
         descendant outlives the call or the host. As in a shell, a program that cannot be started gives 126 or 127.
         One that overruns its `budget` is killed, and this raises LIMIT_EXCEEDED. Its `network` is nothing, everything,
         or what a gate lets through. With `wiring` it has a worker's descriptors, in place of `stdin` and `output`.
+        If `merged`, both streams share pipe 1, which keeps them in order.
         `started` gets the id of its supervisor just before it starts, and can prevent that by raising.
         """
         self.require()
@@ -135,6 +137,7 @@ class Sandbox:
             "environ": {os.fsencode(k): os.fsencode(v) for k, v in {**toolchains.variables(), **environ}.items()},
             "cwd": os.fsencode(wiring.cwd if wiring else cwd),
             "limits": {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": budget.file_bytes},
+            "merged": merged,
             "kernel": kernel,
             "mounts": mounts,
         }
