@@ -116,8 +116,8 @@ GATES = [
     Gate(
         "the withholding of keys from the shell",
         "host/sayso/coding/shell_home.py",
-        "if not is_reserved(name) and",
-        "if",
+        "and not is_reserved(name)",
+        "",
         "coding/test_widening.py::test_guarantee_4_variables_get_in_by_name_and_keys_never",
     ),
     Gate(
@@ -256,8 +256,8 @@ GATES = [
     Gate(
         "the closing of the host's descriptors",
         "host/sayso/workers/process.py",
-        "pass_fds=[socket_end.fileno()],",
-        "close_fds=bool(socket_end.set_inheritable(True)),",
+        "pass_fds=[socket_end.fileno(), *inherited],",
+        "close_fds=any([os.set_inheritable(each, True) for each in (socket_end.fileno(), *inherited)]),",
         "sandbox/test_host_boundary.py::test_the_host_enforces_its_rows[1]",
     ),
     Gate(

@@ -15,7 +15,7 @@ from sayso.values.tool import MAX_SHOWN_BYTES
 from sayso.workers import log, watch
 from sayso_worker.linux import landlock_abi
 
-FIRST_CALL = 5
+FIRST_CALL = 4
 """The number of a worker's first request after the four of its start, if it has programs."""
 DESCRIPTOR = 200
 READ_DESCRIPTOR = f"cat <&{DESCRIPTOR}"

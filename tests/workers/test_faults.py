@@ -12,7 +12,7 @@ HOSTILE = """
     import threading
     wire = sys.modules["sayso_worker.wire"]
     channel = sys._getframe(1).f_locals["self"]._channel
-    CALL = 4  # The number of the first request after the three of the start.
+    CALL = 3  # The number of the first request after the two of the start.
     REPORT = {"code": "EXTENSION_HANDLER_FAILED", "message": "m", "hint": "", "line": 1, "missing": None}
 
     def write(data):
@@ -123,7 +123,7 @@ async def test_a_second_result_is_a_fault_after_the_call(rig):
 
 @pytest.mark.parametrize("frame", ["wire.ASK, ['secret', {'name': 'A'}]", "wire.RESULT, [1]", "wire.FAILURE, 1"])
 async def test_a_worker_cannot_ask_or_lie_while_it_starts(rig, frame):
-    plan = rig.plan(f"{HOSTILE}\n    send({frame}, request=3); time.sleep(60)")
+    plan = rig.plan(f"{HOSTILE}\n    send({frame}, request=2); time.sleep(60)")
     assert (await rig.refusal(plan)).code is Code.PROTOCOL_ERROR
 
 

@@ -116,7 +116,8 @@ async def test_guarantee_4_nothing_runs_without_a_sandbox(rig):
 
 
 async def test_guarantee_4_a_worker_that_cannot_confine_itself_gets_no_source(rig, monkeypatch):
-    monkeypatch.setattr(pool.Sandbox, "confinement", lambda *_, **__: {"limits": {"RLIMIT_UNKNOWN": 1}})
+    real, unknown = pool.Sandbox.confinement, {"limits": {"RLIMIT_UNKNOWN": 1}}
+    monkeypatch.setattr(pool.Sandbox, "confinement", lambda *values, **options: real(*values, **options) | unknown)
     assert (await rig.refusal(rig.plan("print('ran', 'it')"))).code is Code.SANDBOX_UNAVAILABLE
     assert "ran it" not in rig.log.text()
 

@@ -4,12 +4,14 @@ The folders hold this package and msgpack. They are on the path only until those
 finds nothing else that is installed beside them.
 """
 
+import gc
 import sys
 
 
 def main() -> None:
     """Serve the host."""
     descriptor, host, *folders = sys.argv[1:]
+    gc.disable()  # Nothing that the imports make is garbage.
     standard = sys.path[:]
     sys.path += folders
     # msgpack imports datetime, of which Python 3.11 defines all in Python, only to replace it with this.
@@ -25,6 +27,8 @@ def main() -> None:
     del sys.modules["datetime"]
     for name in [name for name in sys.modules if name.partition(".")[0] == "msgpack"]:
         del sys.modules[name]  # An extension that depends on msgpack gets the version that it locked.
+    gc.freeze()
+    gc.enable()
     serve(int(descriptor))
 
 

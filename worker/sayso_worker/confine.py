@@ -44,18 +44,7 @@ def lower_limits(limits: dict[str, int]) -> None:
         resource.setrlimit(limit, (lowered, lowered))
 
 
-def begin(abi: int, rules: list[tuple[bytes, int]]) -> linux.Ruleset | None:
-    """Gather the rules that every worker has, while this one is a spare. They grant nothing until `confine`."""
-    ruleset = linux.Ruleset(abi)
-    try:
-        ruleset.add(rules)
-    except OSError:  # `confine` will meet the same error, and report it.
-        os.close(ruleset.descriptor)
-        return None
-    return ruleset
-
-
-def confine(plan: "dict[str, Any]", begun: linux.Ruleset | None = None) -> int | None:
+def confine(plan: "dict[str, Any]") -> int | None:
     """Apply `plan` to this process for good. If this raises, the process must not go on.
 
     Where the plan has sockets and the kernel can supervise them, this returns the listener for those calls. Whoever
@@ -71,7 +60,7 @@ def confine(plan: "dict[str, Any]", begun: linux.Ruleset | None = None) -> int |
 
         mounts.enter(plan["mounts"])
     linux.drop_privileges()
-    linux.restrict_files(kernel["abi"], kernel["rules"] + _kept_open(kernel.get("in_proc", [])), begun)
+    restrict_files(kernel)
     if with_sockets := kernel.get("with_sockets"):
         try:
             return linux.restrict_calls(_for_this_process(with_sockets), linux.listener_flags(kernel["abi"]))
@@ -82,17 +71,15 @@ def confine(plan: "dict[str, Any]", begun: linux.Ruleset | None = None) -> int |
     return None
 
 
-def _kept_open(rules: list[tuple[bytes, int]]) -> list[tuple[bytes, int]]:
-    """Rules for files in /proc. A rule holds for one inode, and there a file gets a new one unless it stays in use."""
-    kept = []
-    for path, rights in rules:
-        own = path.replace(b"/self/", b"/%d/" % os.getpid())
-        try:
-            linux.open_path(own)
-        except (FileNotFoundError, PermissionError):
-            continue
-        kept.append((own, rights))
-    return kept
+def restrict_files(kernel: "dict[str, Any]") -> None:
+    """Apply a plan's Landlock rules, together with those that the host has already put in its `ruleset`."""
+    abi = kernel["abi"]
+    ruleset = kernel["ruleset"] if "ruleset" in kernel else linux.new_ruleset(abi)
+    linux.allow(ruleset, abi, kernel["rules"])
+    # A rule holds for one inode, and in /proc a file gets a new one unless it stays in use.
+    in_proc = [(path.replace(b"/self/", b"/%d/" % os.getpid()), rights) for path, rights in kernel.get("in_proc", ())]
+    linux.allow(ruleset, abi, in_proc, keep_open=True)
+    linux.restrict_files(ruleset)
 
 
 def _for_this_process(program: bytes) -> bytes:

@@ -135,46 +135,37 @@ def landlock_abi() -> int:
     return _syscall(_CREATE_RULESET, None, 0, 1)
 
 
-class Ruleset:
-    """Rights over files, gathered for this process, with no more of Landlock than version `abi` has."""
-
-    def __init__(self, abi: int) -> None:
-        self.abi = abi
-        self.rules: list[tuple[bytes, int]] = []
-        self._handled = sum(rights for since, rights in _RIGHTS_SINCE_ABI.items() if since <= abi)
-        attributes = struct.pack("QQQ", self._handled, 0, _SCOPE_SOCKETS_AND_SIGNALS if abi >= SIGNAL_ABI else 0)
-        self.descriptor = _syscall(_CREATE_RULESET, attributes, len(attributes), 0)
-
-    def add(self, rules: list[tuple[bytes, int]]) -> None:
-        """Gather these too."""
-        self.rules += rules
-        for path, rights in rules:
-            _allow(self.descriptor, path, rights & self._handled)
+def new_ruleset(abi: int) -> int:
+    """The descriptor of an empty set of rights over files, with no more of Landlock than version `abi` has."""
+    attributes = struct.pack("QQQ", _handled(abi), 0, _SCOPE_SOCKETS_AND_SIGNALS if abi >= SIGNAL_ABI else 0)
+    return _syscall(_CREATE_RULESET, attributes, len(attributes), 0)
 
 
-def restrict_files(abi: int, rules: list[tuple[bytes, int]], begun: Ruleset | None = None) -> None:
-    """Leave this process only the rights in `rules`. One that was `begun` saves time if it holds just the first."""
-    if begun and (begun.abi, begun.rules) != (abi, rules[: len(begun.rules)]):
-        os.close(begun.descriptor)
-        begun = None
-    ruleset = begun or Ruleset(abi)
-    try:
-        ruleset.add(rules[len(ruleset.rules) :])
-        _syscall(_RESTRICT_SELF, ruleset.descriptor, 0)
-    finally:
-        os.close(ruleset.descriptor)
+def allow(ruleset: int, abi: int, rules: list[tuple[bytes, int]], *, keep_open: bool = False) -> None:
+    """Add rights to a ruleset. That changes nothing for a process that has already applied it."""
+    handled = _handled(abi)
+    for path, rights in rules:
+        if (target := open_granted(path)) is None:
+            continue  # What cannot be reached needs no rule.
+        try:
+            fitting = rights & handled
+            if fitting & ~ON_FILES and not os.path.isdir(target):
+                fitting &= ON_FILES
+            if fitting:
+                _checked(_libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", fitting, target), 0))
+        finally:
+            if not keep_open:
+                os.close(target)
 
 
-def _allow(ruleset: int, path: bytes, rights: int) -> None:
-    if (target := open_granted(path)) is None:
-        return  # What cannot be reached needs no rule.
-    try:
-        if rights & ~ON_FILES and not os.path.isdir(target):
-            rights &= ON_FILES
-        if rights:
-            _checked(_libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, target), 0))
-    finally:
-        os.close(target)
+def restrict_files(ruleset: int) -> None:
+    """Leave this process only the rights in a ruleset, and close that."""
+    _syscall(_RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+def _handled(abi: int) -> int:
+    return sum(rights for since, rights in _RIGHTS_SINCE_ABI.items() if since <= abi)
 
 
 def probe_seccomp() -> None:

@@ -9,7 +9,7 @@ import sys
 
 from sayso_worker import denials, failures, metadata, registry, wire
 from sayso_worker.channel import Call, Channel
-from sayso_worker.confine import begin, confine
+from sayso_worker.confine import confine
 from sayso_worker.context import Context
 from sayso_worker.images import without_images
 from sayso_worker.values import NotJson, plain
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable
     from typing import Any
 
-    from sayso_worker.linux import Ruleset
-
 
 def serve(descriptor: int) -> None:
     """Answer the host until it hangs up."""
@@ -29,14 +27,11 @@ def serve(descriptor: int) -> None:
     wire.reuse_large_buffers()
     channel = Channel(descriptor)
     server = _Server(channel)
-    steps = {wire.HELLO: server.hello, wire.CONFINE: server.confine, wire.LOAD: server.load, wire.CALL: server.call}
-    steps[wire.PROGRAMS] = server.programs
+    steps = {wire.HELLO: server.hello, wire.PROGRAMS: server.programs, wire.LOAD: server.load, wire.CALL: server.call}
     try:
         while True:
             kind, request, value = channel.receive()
-            if kind == wire.PREPARE:
-                server.begun = begin(**value)
-            elif kind != wire.CANCEL:  # One that the call never looked for, or that crossed with its result.
+            if kind != wire.CANCEL:  # One that the call never looked for, or that crossed with its result.
                 channel.send(server.reply(steps[kind], request, value))
             del value
     except (EOFError, ConnectionError):
@@ -58,7 +53,6 @@ class _Source:
 
 class _Server:
     def __init__(self, channel: Channel) -> None:
-        self.begun: Ruleset | None = None
         self._channel = channel
         self._module = type(sys)("sayso_extension")
         self._filename = ""
@@ -92,11 +86,13 @@ class _Server:
             self._flush()
         return wire.frame(wire.FAILURE, request, failure)
 
-    def hello(self, request: int) -> int:
+    def hello(self, request: int, version: int = 1, **plan: Any) -> int:
+        if version == wire.VERSION:
+            self._confine(**plan)
         return wire.VERSION
 
-    def confine(self, request: int, confinement: dict[str, Any]) -> None:
-        if (listener := confine(confinement, self.begun)) is not None:
+    def _confine(self, confinement: dict[str, Any]) -> None:
+        if (listener := confine(confinement)) is not None:
             self._channel.hand_over(listener)
         self._confined, self._has_sockets = confinement["kernel"] is not None, listener is not None
 

@@ -20,7 +20,7 @@ import sys
 
 from sayso_worker import descendants, linux, mounts
 from sayso_worker.broker import Broker
-from sayso_worker.confine import lower_limits
+from sayso_worker.confine import lower_limits, restrict_files
 from sayso_worker.line import UNSUPERVISED, rights
 
 TYPE_CHECKING = False
@@ -141,7 +141,7 @@ def _confine(limits: dict[str, int], kernel: "dict[str, Any] | None") -> list[tu
         linux.signal_on_parent_death(signal.SIGKILL)
     if kernel is None:
         return []
-    linux.restrict_files(kernel["abi"], kernel["rules"])
+    restrict_files(kernel)
     return rights(linux.restrict_calls(kernel["filter"], linux.listener_flags(kernel["abi"])))
 
 

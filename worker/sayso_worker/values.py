@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from sayso_worker.wire import MAX_DEPTH, MAX_VALUES, OverLimit, check_integer, check_size
 
 _CONSTANTS = {None: "null", True: "true", False: "false"}
@@ -43,7 +41,7 @@ class _Copier:
         if isinstance(value, int):
             return check_integer(value)
         if isinstance(value, float):
-            if not math.isfinite(value):
+            if not abs(value) < float("inf"):  # Importing math would slow every start.
                 raise NotJson(f"is the float {float(value)}", self._name)
             return value
         if isinstance(value, (dict, list, tuple)):

@@ -3,16 +3,15 @@
 A frame is a header (the size of the body, a kind, the number of a request) and one msgpack value. The host opens one
 request at a time, and the worker closes it with RESULT or FAILURE:
 
-    HELLO    -> RESULT, the protocol's version
-    CONFINE  -> for a worker with sockets, one byte that carries its seccomp listener; then RESULT
+    HELLO    -> for a worker with sockets, one byte that carries its seccomp listener; then RESULT, its version
     PROGRAMS -> for a worker with programs, one byte that carries the line on which it asks for them; then RESULT
     LOAD     -> RESULT, the registration
     CALL     -> any number of ASK, each awaiting its ANSWER or REFUSAL; then RESULT
 
+HELLO holds the host's version and a confinement, which the worker applies only if it has that version too.
+
 An ASK of a TICKETED name adds a ticket, a number above 0, and others may follow before its answer. An answer has that
 ticket, or 0, in place of the request's number.
-
-PREPARE may come first of all, to a spare, and has no reply.
 
 CANCEL may follow a CALL at any time, and takes the place of an awaited answer. End of input tells the worker to exit.
 """
@@ -21,11 +20,11 @@ import struct
 
 import msgpack
 
-VERSION = 1
+VERSION = 2
 HEADER = struct.Struct("!IBQ")
 
 # Plain integers, since importing enum would cost every worker more than this package does.
-HELLO, CONFINE, LOAD, CALL, CANCEL, ANSWER, REFUSAL, PROGRAMS, PREPARE = range(1, 10)
+HELLO, PROGRAMS, LOAD, CALL, CANCEL, ANSWER, REFUSAL = range(1, 8)
 RESULT, FAILURE, ASK = range(16, 19)
 
 TICKETED = ("complete",)

@@ -47,7 +47,7 @@ class ShellCaches:
     def places(self, granted: Sequence[Path]) -> dict[str, str]:
         """Where each cache lies. One is left to `~` if the person has `granted` part of theirs, named from there."""
         return {
-            name: str(self.folder / usual)
+            name: f"{self.folder}/{usual}"
             for name, usual in PLACES.items()
             if not any(path.is_relative_to(usual) for path in granted)
         }

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import secrets
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -115,21 +115,24 @@ class Variables:
 
     def grantable(self) -> dict[str, str]:
         """All that `env` could let in."""
+        return self._among(self._environ)
+
+    def _among(self, names: Iterable[str]) -> dict[str, str]:
         return {
             name: value
-            for name, value in self._environ.items()
-            if not is_reserved(name) and not any(key in value for key in self._keys)
+            for name in names
+            if (value := self._environ.get(name)) is not None
+            and not is_reserved(name)
+            and not any(key in value for key in self._keys)
         }
 
     def over(self, defaults: Mapping[str, str], *, network: bool) -> dict[str, str]:
         """Those that are passed on, with `defaults`, which give way only to a variable that is named in full."""
-        own = self.grantable()
-        passed = {name: own[name] for name in own if any(fnmatchcase(name, each) for each in self._granted)}
-        passed |= {name: own[name] for name in _INHERITED if name in own}
+        passed = self._among(name for each in self._granted for name in self._environ if fnmatchcase(name, each))
+        passed |= self._among(_INHERITED)
         if network:  # An address with "@" in it carries a password.
-            passed |= {name: own[name] for name in _PROXIES if "@" not in own.get(name, "@")}
-        named = {name: own[name] for name in self._granted if name in own}
-        return {"LANG": "C.UTF-8", **passed, **defaults, **named}
+            passed |= {name: value for name, value in self._among(_PROXIES).items() if "@" not in value}
+        return {"LANG": "C.UTF-8", **passed, **defaults, **self._among(self._granted)}
 
 
 def _from_home(paths: Sequence[Path]) -> list[Path]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from sayso.sandbox.boundary import Access
+from sayso.sandbox.fixed_rules import FixedRules
 from sayso.sandbox.network import Gate
 from sayso.sandbox.paths import Rule
 from sayso_worker import linux
@@ -28,8 +29,8 @@ class Backend(Protocol):
     def describe(self) -> list[str]:
         """What it does and does not enforce, for a person who reviews a revision."""
 
-    def for_spare(self) -> KernelPlan:
-        """The part of every worker's plan that a spare can get ready."""
+    def begin(self, *, program: bool) -> FixedRules | None:
+        """The part of a worker's or a program's plan that can be got ready before its grants are known."""
 
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         """The plan for a worker."""
@@ -56,7 +57,7 @@ class Unconfined:
             "Only its separate process, its deadlines and its resource limits are enforced.",
         ]
 
-    def for_spare(self) -> KernelPlan:
+    def begin(self, *, program: bool) -> None:
         return None
 
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:

@@ -12,6 +12,7 @@ from pathlib import Path
 from sayso.sandbox import own_process, toolchains
 from sayso.sandbox.backend import KernelPlan
 from sayso.sandbox.boundary import KERNEL, Access, Boundary
+from sayso.sandbox.fixed_rules import FixedRules
 from sayso.sandbox.interpreter import interpreter_rules
 from sayso.sandbox.kept_open import keep_open
 from sayso.sandbox.network import Gate, Network
@@ -35,11 +36,10 @@ class Landlock:
             "A granted folder is granted whole, including files such as .env. Disk space is limited only file by file.",
         ]
 
-    def for_spare(self) -> KernelPlan:
+    def begin(self, *, program: bool) -> FixedRules | None:
         if not self._abi:
             return None
-        keep_open(self._interpreter_rules)
-        return {"abi": self._abi, "rules": self._interpreter_rules}
+        return FixedRules(self._abi, self._system_rules if program else self._interpreter_rules)
 
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         from sayso.sandbox import filters

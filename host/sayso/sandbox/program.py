@@ -7,11 +7,12 @@ import os
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
 import sayso_worker
+from sayso.sandbox.fixed_rules import FixedRules
 from sayso_approvals.errors import Code, SaysoError
 from sayso_worker.line import rights
 
@@ -49,28 +50,33 @@ class Wiring:
 class Supervisor(asyncio.SubprocessProtocol):
     """One process of `sayso_worker.supervise`. It waits for one plan, so it can be started ahead of time."""
 
-    def __init__(self, lifeline: socket.socket) -> None:
+    def __init__(self, lifeline: socket.socket, fixed: FixedRules | None) -> None:
         self._lifeline = lifeline
+        self._fixed = fixed
         self._output: Callable[[int, bytes], None] | None = None
         self._failure: Exception | None = None
         self._closed = asyncio.Event()
 
     @classmethod
-    async def start(cls, *, piped: bool = False) -> Self:
+    async def start(cls, fixed: FixedRules | None, *, piped: bool = False) -> Self:
         """Start one. Its program's standard input is at its end, unless it is `piped`."""
-        lifeline, theirs = socket.socketpair()
-        with theirs, ExitStack() as on_failure:
+        with ExitStack() as on_failure, ExitStack() as afterwards:
+            inherited = [on_failure.enter_context(closing(fixed)).descriptor] if fixed else []
+            lifeline, theirs = socket.socketpair()
+            afterwards.enter_context(theirs)
             on_failure.enter_context(lifeline).setblocking(False)
             _, supervisor = await asyncio.get_running_loop().subprocess_exec(
-                lambda: cls(lifeline),
+                lambda: cls(lifeline, fixed),
                 *(*LAUNCH, str(theirs.fileno())),
                 stdin=asyncio.subprocess.PIPE if piped else asyncio.subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *inherited],
                 start_new_session=True,
                 cwd="/",
                 env={},
             )
             on_failure.pop_all()
+        if fixed:
+            fixed.gather()
         return supervisor
 
     @property
@@ -97,6 +103,8 @@ class Supervisor(asyncio.SubprocessProtocol):
         self._output = output
         watching = []
         try:
+            if self._fixed:
+                plan = plan | {"kernel": self._fixed.rest_of(plan["kernel"])}
             started(self.pid)
             if stdin:
                 pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
@@ -125,6 +133,8 @@ class Supervisor(asyncio.SubprocessProtocol):
 
     async def close(self) -> None:
         """Hang up, and wait until it has ended everything, and then itself."""
+        if self._fixed:
+            self._fixed.close()
         self._lifeline.close()
         await self._closed.wait()
 

@@ -7,6 +7,7 @@ import shutil
 import socket
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from sayso.sandbox import toolchains, view
 from sayso.sandbox.backend import Backend, KernelPlan, Unconfined
 from sayso.sandbox.boundary import Access, Boundary
 from sayso.sandbox.budget import Budget
+from sayso.sandbox.fixed_rules import FixedRules
 from sayso.sandbox.landlock import Landlock
 from sayso.sandbox.network import Gate
 from sayso.sandbox.paths import inside
@@ -51,6 +53,7 @@ class Sandbox:
         self.name = self._backend.name
         self.overseer: Overseer = nobody
         """Surrounds the life of each worker and program."""
+        self._search_paths = lru_cache(maxsize=4)(self._search_path)
         self._spares: list[asyncio.Task[Supervisor]] | None = None
 
     def require(self) -> None:
@@ -83,9 +86,9 @@ class Sandbox:
         kernel = self._backend.for_worker(access, sockets, programs)
         return {"limits": limits, "kernel": kernel, "mounts": self._view(access, kernel).plan()}
 
-    def preparation(self) -> KernelPlan:
-        """What a spare worker passes to `sayso_worker.confine.begin`, if anything."""
-        return self._backend.for_spare()
+    def begin_worker(self) -> FixedRules | None:
+        """What a new worker's process can be given of its confinement, before its revision is known."""
+        return self._backend.begin(program=False)
 
     def shows_hidden(self, pid: int, access: Access, confinement: Mapping[str, Any]) -> bool:
         """Whether a worker can see a file that the person hides, as it can if that is newer than the worker."""
@@ -145,14 +148,17 @@ class Sandbox:
         writer = Writer(access.write, descendants=True)
         async with self.overseer(writer), gate.line(drain=True) if gate else contextlib.nullcontext() as line:
             spare = None if stdin else await self._take_spare()
-            supervisor = spare or await Supervisor.start(piped=bool(stdin))
+            supervisor = spare or await self._start_supervisor(piped=bool(stdin))
             writer.pid = supervisor.pid
             status = await supervisor.run(
                 plan, line, stdin, output, [budget.overrun, *[seen.keep] * hides], wiring, started
             )
         if self._spares == []:
-            self._spares.append(asyncio.create_task(Supervisor.start()))  # The result need not wait for it.
+            self._spares.append(asyncio.create_task(self._start_supervisor()))  # The result need not wait for it.
         return status
+
+    async def _start_supervisor(self, *, piped: bool = False) -> Supervisor:
+        return await Supervisor.start(self._backend.begin(program=True), piped=piped)
 
     async def _take_spare(self) -> Supervisor | None:
         with contextlib.suppress(OSError):  # A new one will meet the same error, and report it.
@@ -187,8 +193,11 @@ class Sandbox:
 
     def search_path(self, workspace: Path) -> str:
         """The PATH for confined programs: the host's, keeping a relative entry only if it is below `workspace`."""
-        top, entries = str(workspace), [entry for entry in os.get_exec_path() if entry not in ("", ".")]
+        return self._search_paths(toolchains.host_path(), str(workspace))
+
+    def _search_path(self, path: str, top: str) -> str:
+        entries = [entry for entry in path.split(os.pathsep) if entry not in ("", ".")]
         folders = (os.path.normpath(os.path.join(top, entry)) for entry in entries)
-        absolute = toolchains.path_folders()
+        absolute = toolchains.path_folders(entries)
         usable = [path for path in folders if path in absolute or inside(path, [top])]
         return os.pathsep.join(dict.fromkeys(path for path in usable if not self.boundary.private(path))) or os.defpath

@@ -51,9 +51,7 @@ class Workers:
         """Start a spare if there is none. Call this on the event loop."""
         if not self._spare and not self._closed:
             with contextlib.suppress(OSError):  # The next start will meet the same error, and report it.
-                preparation = self._sandbox.preparation()
-                first = b"".join(wire.frame(wire.PREPARE, 0, preparation)) if preparation else b""
-                self._spare = Process(private_folder(self._home.scratch), first)
+                self._spare = self._new_process()
 
     async def start(self, plan: Plan, log: Log) -> Worker:
         """Start a revision and check it against its manifest. If that fails or is cancelled, nothing is left."""
@@ -98,7 +96,7 @@ class Workers:
             supervise = partial(self._sandbox.supervise, line) if line else None
             programs = plan.programs if self._sandbox.enabled else None  # Without a sandbox it starts its own.
             listen = await network.enter_async_context(programs.serving(scratch)) if programs else None
-            await _activate(plan, scratch, confinement, connection, failures, supervise, listen)
+            await _activate(plan, scratch, process.rest_of(confinement), connection, failures, supervise, listen)
         except BaseException:
             await connection.stop(grace=0)
             await network.aclose()  # What was entered after an early death.
@@ -115,9 +113,12 @@ class Workers:
         stops = [connection.stop() for connection in self._connections.values()]
         await asyncio.gather(*stops, *([spare.close()] if spare else []))
 
+    def _new_process(self) -> Process:
+        return Process(private_folder(self._home.scratch), self._sandbox.begin_worker())
+
     def _prepare(self, plan: Plan) -> tuple[Process, Path, dict[str, Any]]:
+        process = self._spare = self._spare or self._new_process()  # First, so that it starts up meanwhile.
         folder = private_folder(self._home.scratch)
-        process = self._spare = self._spare or Process(folder)  # First, so that a new one starts up meanwhile.
         scratch = Path(tempfile.mkdtemp(prefix=f"{plan.target.session}.{plan.target.extension}-", dir=folder))
         try:
             access = Access(
@@ -175,11 +176,11 @@ async def _activate(
         return reply.value
 
     try:
-        if await step(wire.HELLO, {}, Code.PROTOCOL_ERROR, "failed its handshake") != wire.VERSION:
+        supervised = connection.expect_descriptor(supervise) if supervise else None
+        hello = {"version": wire.VERSION, "confinement": confinement}
+        if await step(wire.HELLO, hello, Code.SANDBOX_UNAVAILABLE, "could not be confined") != wire.VERSION:
             message = "The worker speaks another version of the protocol"
             raise SaysoError(Code.PROTOCOL_ERROR, message, "sayso was upgraded while it ran. Start it again.")
-        supervised = connection.expect_descriptor(supervise) if supervise else None
-        await step(wire.CONFINE, {"confinement": confinement}, Code.SANDBOX_UNAVAILABLE, "could not be confined")
         if plan.gate and supervised and not supervised.is_set():
             plan.gate.tally.setback(_no_sockets())
         if listen:

@@ -8,10 +8,12 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import msgpack
 
 import sayso_worker
+from sayso.sandbox.fixed_rules import FixedRules
 from sayso.workers.log import Log
 
 _PIPE_BYTES = 64 * 1024
@@ -20,17 +22,18 @@ _SEND_BUFFER_BYTES = 2 * 1024 * 1024
 
 
 class Process:
-    """An interpreter that waits to be told what to run. It finds the `first` bytes waiting on its socket.
+    """An interpreter that waits to be told what to run.
 
     Create it on the event loop's thread: the kernel kills it when the thread that spawned it ends.
     """
 
-    def __init__(self, folder: Path, first: bytes = b"") -> None:
+    def __init__(self, folder: Path, fixed: FixedRules | None) -> None:
         self._loop = asyncio.get_running_loop()
         self._log = Log()
         self._resting: asyncio.TimerHandle | None = None
         package = Path(sayso_worker.__file__).parent
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as theirs:
+            inherited = [on_failure.enter_context(contextlib.closing(fixed)).descriptor] if fixed else []
             self.socket, socket_end = socket.socketpair()
             on_failure.enter_context(self.socket)
             theirs.enter_context(socket_end)
@@ -40,7 +43,6 @@ class Process:
             for end in (self.socket, socket_end):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
             self.socket.setblocking(False)
-            self.socket.sendall(first)
             boot = [
                 package / "boot.py",
                 socket_end.fileno(),
@@ -53,7 +55,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=output_end,
                 stderr=output_end,
-                pass_fds=[socket_end.fileno()],
+                pass_fds=[socket_end.fileno(), *inherited],
                 cwd=folder,
                 env={"MALLOC_ARENA_MAX": "1"},  # Each further arena would reserve 64 MiB of the memory limit.
                 start_new_session=True,
@@ -61,6 +63,13 @@ class Process:
             on_failure.pop_all()
         self.pid = self._child.pid
         os.set_blocking(self._output, False)
+        self._fixed = fixed
+        if fixed:
+            fixed.gather()
+
+    def rest_of(self, confinement: dict[str, Any]) -> dict[str, Any]:
+        """What it has yet to be told of its confinement."""
+        return confinement | {"kernel": self._fixed.rest_of(confinement["kernel"])} if self._fixed else confinement
 
     @property
     def exited(self) -> bool:
@@ -93,6 +102,8 @@ class Process:
     async def close(self) -> int:
         """Kill it, release everything, and return its exit status. Call this once."""
         self.kill()
+        if self._fixed:
+            self._fixed.close()
         delay = 0.0005
         while (status := self._child.poll()) is None:
             await asyncio.sleep(delay)
