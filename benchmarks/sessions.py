@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -70,17 +72,28 @@ async def resume(workspace: Path) -> AsyncIterator[Row]:
 
 
 async def search(workspace: Path) -> AsyncIterator[Row]:
-    def find() -> None:
+    def find(text: str = "needle") -> None:
         history = History(store, workspace)
-        assert len(history.search(Search(text="needle", limit=100)).hits) == 100
+        assert len(history.search(Search(text=text, limit=100)).hits) == 100
         history.close()
+
+    def build() -> None:
+        history = History(store, workspace)
+        history.search(Search(text="needle"))
+        history.finish_indexing()
 
     store = Store(load_settings(os.environ).home)
     ledgers = [write_session(store, workspace, 1000) for _ in range(100)]
-    building = await timed(find)
+    forget = partial(shutil.rmtree, store.home.index)
+    first, _, common, _, parsing = await alternating(
+        find, forget, partial(find, "read"), forget, lambda: parse_all(*ledgers), rounds=5
+    )
+    building = await timed(build)
     ours, theirs = await alternating(find, lambda: parse_all(*ledgers), rounds=15)
     yield Row("Search 100 sessions of 1,000 events, 100 hits", ours, "reading and parsing them all", theirs, 1 / 30)
-    yield Row("The first search, which builds the index", [building], "the same", theirs, 3)
+    yield Row("The first search, with no index", first, "the same", parsing, 3)
+    yield Row("The same, for a word in 30% of the events", common, "the same", parsing)
+    yield Row("The first search, and building the index after it", [building], "the same", parsing)
 
 
 async def start_up(workspace: Path) -> AsyncIterator[Row]:

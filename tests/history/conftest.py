@@ -1,12 +1,29 @@
 import pytest
 
-from sayso.history import History
+from sayso.history import History, background, service
 from sayso.history.queries import Search
 
 
 @pytest.fixture
 def history(store, workspace):
     return History(store, workspace)
+
+
+@pytest.fixture
+def no_index(monkeypatch):
+    """After this is called, every search reads the ledgers that the index lacks, and the index never grows."""
+
+    def switch():
+        monkeypatch.setattr(service, "_MOST_INDEXED_FIRST", -1)
+        monkeypatch.setattr(background.Background, "start", lambda self: None)
+
+    return switch
+
+
+@pytest.fixture(params=["indexed", "skimmed"])
+def with_and_without_an_index(request, no_index):
+    if request.param == "skimmed":
+        no_index()
 
 
 @pytest.fixture

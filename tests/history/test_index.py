@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sayso.history import History, indexing
+from sayso.history import History, passes
 from sayso.history.queries import Search, Window
 from sayso.ledger.lines import chain_of, encode, read
 from sayso_approvals.errors import Code, SaysoError
@@ -36,8 +36,8 @@ def test_constructing_history_touches_no_disk(store, workspace):
 
 
 def test_only_new_events_are_parsed(pair, cited, monkeypatch):
-    parsed, parse = [], indexing.parse
-    monkeypatch.setattr(indexing, "parse", lambda line, seq: parsed.append(seq) or parse(line, seq))
+    parsed, parse = [], passes.parse
+    monkeypatch.setattr(passes, "parse", lambda line, seq: parsed.append(seq) or parse(line, seq))
     first = pair[0].journal.next_seq
     pair[0].chat("needle live")
     assert len(cited("needle")) == 5
@@ -45,7 +45,7 @@ def test_only_new_events_are_parsed(pair, cited, monkeypatch):
 
 
 def test_a_long_ledger_is_indexed_in_batches(scribe, search, history, monkeypatch):
-    monkeypatch.setattr(indexing, "_BATCH_BYTES", 700)
+    monkeypatch.setattr(passes, "_BATCH_BYTES", 700)
     session = scribe()
     for _ in range(20):
         session.chat("needle")
@@ -55,6 +55,7 @@ def test_a_long_ledger_is_indexed_in_batches(scribe, search, history, monkeypatc
 
 
 @pytest.mark.parametrize(("cut", "found"), [(1, 1), (40, 0)])
+@pytest.mark.usefixtures("with_and_without_an_index")
 def test_a_torn_last_line_is_no_damage_and_is_not_repaired(scribe, search, cut, found):
     session = scribe().save()
     session.begin("needle 日本語")
@@ -67,6 +68,7 @@ def test_a_torn_last_line_is_no_damage_and_is_not_repaired(scribe, search, cut, 
     assert search("needle").total == 2
 
 
+@pytest.mark.usefixtures("with_and_without_an_index")
 def test_an_edit_that_keeps_size_and_mtime_is_reported_and_hides_no_other_session(pair, search, history):
     path, before = pair[0].path, pair[0].path.stat()
     intact = path.read_bytes()
@@ -84,6 +86,7 @@ def test_an_edit_that_keeps_size_and_mtime_is_reported_and_hides_no_other_sessio
     assert (search("needle").total, search("needle").complete) == (4, True)
 
 
+@pytest.mark.usefixtures("with_and_without_an_index")
 def test_a_cut_before_the_seal_is_reported(pair, search):
     pair[0].path.write_bytes(b"".join(pair[0].path.read_bytes().splitlines(keepends=True)[:7]))
     found = search("needle")
@@ -91,6 +94,7 @@ def test_a_cut_before_the_seal_is_reported(pair, search):
     assert "was cut" in found.damaged[0].problem
 
 
+@pytest.mark.usefixtures("with_and_without_an_index")
 def test_a_rewrite_with_a_new_chain_is_reported(pair, search):
     lines = [b""]
     for event, _ in read(pair[0].path.read_bytes().splitlines(keepends=True)):
@@ -110,6 +114,7 @@ def test_a_deleted_session_leaves_the_index(pair, search, store):
 
 
 @pytest.mark.parametrize("kind", ["link", "copy", "empty", "junk", "newer"])
+@pytest.mark.usefixtures("with_and_without_an_index")
 def test_a_file_that_is_no_ledger_of_its_own_is_reported_and_not_read(pair, search, store, kind):
     path = store.home.sessions / "stray.jsonl"
     if kind == "link":
@@ -146,11 +151,11 @@ def test_an_unusable_index_folder_is_named(pair, search, store):
 
 _SEARCHER = """
 import sys
-from sayso.history import History, indexing
+from sayso.history import History, passes
 from sayso.history.queries import Search
 from sayso.disk.home import Home
 from sayso.ledger.store import Store
-indexing._BATCH_BYTES = 3000
+passes._BATCH_BYTES = 3000
 print(flush=True)
 input()
 print(History(Store(Home.locate(sys.argv[1]))).search(Search(text="needle")).total)

@@ -6,6 +6,8 @@ from sayso.ledger import events as e
 from sayso.values.messages import Thinking, ToolCall
 from sayso_approvals.errors import Code, SaysoError
 
+pytestmark = pytest.mark.usefixtures("with_and_without_an_index")
+
 
 @pytest.mark.parametrize(
     ("recorded", "sought", "marked"),

@@ -1,5 +1,6 @@
 """`sayso sessions`: list, search, import and delete."""
 
+import contextlib
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -78,6 +79,11 @@ def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> 
         _note(f"{len(found.hits)} of {found.total} hits. Raise --limit, or go on with --cursor {found.cursor}")
     elif not found.hits:
         _note("Nothing was found.")
+    if history.indexing:
+        _note("Building the index for later searches. Ctrl-C stops that, and keeps what is done.")
+        with contextlib.suppress(KeyboardInterrupt):
+            history.finish_indexing()
+    history.close()
 
 
 @sessions.command("import")

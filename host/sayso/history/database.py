@@ -69,7 +69,8 @@ class Database:
         """Do `work`, which is begun again if another process is writing, and once more if the index is damaged."""
         deadline, rebuilt = time.monotonic() + _PATIENCE_SECONDS, False
         try:
-            while not self._closed.is_set():
+            while True:
+                self.require_open()
                 try:
                     return self._attempt(work)
                 except (sqlite3.DatabaseError, Damage) as error:  # Damage: a line is not where the index has it.
@@ -84,7 +85,11 @@ class Database:
         except (sqlite3.DatabaseError, OSError) as error:
             hint = "Check that the disk has room. The folder is only a cache, and can be deleted."
             raise SaysoError(Code.FILE_UNREADABLE, f"cannot use the index in {self._folder}: {error}", hint) from None
-        raise SaysoError(Code.SESSION_CLOSED, "history is closed")
+
+    def require_open(self) -> None:
+        """Raise once it has been closed."""
+        if self._closed.is_set():
+            raise SaysoError(Code.SESSION_CLOSED, "history is closed")
 
     def close(self) -> None:
         """End the queries in progress. What they have indexed so far stays."""

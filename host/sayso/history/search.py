@@ -20,12 +20,18 @@ _MAX_TERMS = 32
 _BEFORE, _AFTER = 70, 170
 
 
-def search(snapshot: Snapshot, query: Search) -> Hits:
-    """One page of hits: the best first, and among equals the latest."""
+def sought(query: Search) -> list[str]:
+    """The words that each hit holds."""
     terms = terms_of(query.text)
     if not 0 < len(terms) <= _MAX_TERMS:
         message = f"the search text has {len(terms)} words"
         raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message, f"Give from 1 to {_MAX_TERMS}.")
+    return terms
+
+
+def search(snapshot: Snapshot, query: Search) -> Hits:
+    """One page of hits: the best first, and among equals the latest."""
+    terms = sought(query)
     phrase, limit = " ".join(fold(query.text).split()), min(query.limit, SPAN)
     selection = snapshot.select(query, terms)
     fingerprint = blake3(query.model_dump_json(exclude={"limit", "cursor"}).encode()).hexdigest(6)
@@ -73,8 +79,8 @@ def _resume(snapshot: Snapshot, cursor: str, fingerprint: str) -> dict[str, int 
 def _hit(found: Found, phrase: str, anywhere: re.Pattern[str]) -> Hit:
     text = words(found.event, echoes=False)
     folded = fold(text)
-    sought = phrase if phrase in folded else max(anywhere.findall(folded), key=len, default="")
-    first, last = _unfolded(text, folded.find(sought), len(sought))
+    shown = phrase if phrase in folded else max(anywhere.findall(folded), key=len, default="")
+    first, last = _unfolded(text, folded.find(shown), len(shown))
     start, end = max(first - _BEFORE, 0), min(last, first + _AFTER) + _AFTER
     lead, body, tail = "…" if start else "", " ".join(text[start:end].split()), "…" if end < len(text) else ""
     spans = (_unfolded(body, each.start(), len(each[0])) for each in anywhere.finditer(fold(body)))

@@ -3,18 +3,19 @@
 import asyncio
 import json
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from sayso.history import browsing
 from sayso.history.answers import Family, Hits, Links, Overview, Surroundings
+from sayso.history.background import Background
 from sayso.history.database import Database
 from sayso.history.indexing import Indexer
 from sayso.history.lineage import lineage
 from sayso.history.queries import Citation, Lineage, Listing, Query, Search, Trace, Window
-from sayso.history.search import search
+from sayso.history.search import search, sought
 from sayso.history.snapshot import Found, Snapshot
 from sayso.history.trace import trace
 from sayso.history.wording import TOOL_NAMES
@@ -32,6 +33,8 @@ _CHARACTERS = 16_000
 _LINKS = 20
 _RELATIVES = 1000
 _WORKER_BYTES = 4 << 20
+_MOST_INDEXED_FIRST = 2 << 20
+"""The bytes of ledgers that a search waits to have indexed. Reading more of them is quicker than that."""
 _UNTOLD: dict[str, Any] = {"hits": {"__all__": {"marks"}}}
 
 
@@ -44,10 +47,11 @@ class History:
         self._gaps = gaps
         self._database = Database(store.home.index)
         self._indexer = Indexer(store, self._workspace, gaps=gaps)
+        self._background = Background(self._database, self._indexer)
 
     def search(self, query: Search) -> Hits:
         """A page of the events that hold some text."""
-        return self._ask(query.session, lambda snapshot: search(snapshot, query))
+        return self._ask(query.session, lambda snapshot: search(snapshot, query), sought(query))
 
     def window(self, query: Window, characters: int = _CHARACTERS) -> Surroundings:
         """An event among its neighbours."""
@@ -87,17 +91,33 @@ class History:
             raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message)
         return (await asyncio.to_thread(self._fitted, _QUERIES[query].read(arguments), session, _WORKER_BYTES)).value
 
-    def close(self) -> None:
-        """End the queries that are still running."""
-        self._database.close()
+    @property
+    def indexing(self) -> bool:
+        """Whether the index is being finished in the background, after a search that found much of it missing."""
+        return self._background.running
 
-    def _ask(self, session: str | None, question: Callable[[Snapshot], T]) -> T:
+    def finish_indexing(self) -> None:
+        """Wait for that."""
+        self._background.wait()
+
+    def close(self) -> None:
+        """End the queries that are still running, and the indexing."""
+        self._database.close()
+        self._background.wait()
+
+    def _ask(self, session: str | None, question: Callable[[Snapshot], T], terms: Sequence[str] = ()) -> T:
         def work(db: sqlite3.Connection) -> T:
-            self._indexer.catch_up(db, session)
+            behind = self._indexer.behind(db, session)
+            if terms and sum(each.unread for each in behind) > _MOST_INDEXED_FIRST:
+                self._indexer.skim(db, behind, terms, self._database.require_open)
+                self._background.start()
+            else:
+                self._indexer.catch_up(db, behind)
             with Snapshot(db, self._store, self._workspace, gaps=self._gaps) as snapshot:
                 return question(snapshot)
 
-        return self._database.run(work)
+        with self._background.query():
+            return self._database.run(work)
 
     def _plan(self, kind: type[Query], session: str, arguments: JsonObject) -> Action:
         query = kind.read(arguments)

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from sayso.history.answers import Cited, Damaged, Excerpt
 from sayso.history.database import SPAN
-from sayso.history.indexing import CALL_MARK, Indexed, line_at, load
+from sayso.history.passes import CALL_MARK, Indexed, line_at, load
 from sayso.history.queries import Citation, Filters
 from sayso.history.wording import fold, words
 from sayso.ledger.lines import parse
@@ -54,7 +54,7 @@ def no_session(session: str) -> SaysoError:
 
 
 class Snapshot(contextlib.ExitStack):
-    """The sessions of one workspace, or of all, while the `with` block lasts."""
+    """The sessions of one workspace, or of all, while the `with` block lasts. It can follow `Indexer.skim`."""
 
     def __init__(self, db: sqlite3.Connection, store: Store, workspace: str | None, *, gaps: bool) -> None:
         super().__init__()
@@ -63,7 +63,8 @@ class Snapshot(contextlib.ExitStack):
         self._store = store
         self._workspace = workspace
         self._open: tuple[str, BinaryIO] | None = None
-        db.execute("BEGIN")
+        self._skimmed = db.in_transaction
+        db.execute("SAVEPOINT snapshot")
 
     def session(self, session: str) -> Indexed:
         """A session that may be seen from here. One without a header has no workspace, and no events either."""
@@ -103,7 +104,7 @@ class Snapshot(contextlib.ExitStack):
         values = dict(filters) | {"workspace": self._workspace, "base": base, "mark": CALL_MARK}
         # The trigrams only narrow the field, and `instr` decides. So a word of two letters needs no rule of its own.
         grams = list(dict.fromkeys(term[at : at + 3] for term in terms for at in range(len(term) - 2)))
-        grams = grams[:: len(grams) // _MAX_TRIGRAMS + 1]
+        grams = [] if self._skimmed else grams[:: len(grams) // _MAX_TRIGRAMS + 1]
         key = "trigrams.rowid" if grams else "e.id"
         conditions = {
             "workspace": "s.workspace = :workspace",

@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from sayso.history.queries import Role
 from sayso.ledger import events as e
@@ -26,6 +26,16 @@ _ROLES: dict[type[Event], Role] = {
     e.ToolStarted: "tool",
     e.ToolFinished: "tool",
 }
+_WORDLESS = frozenset([e.TurnStarted, e.Seal])
+_IN_ONE_FIELD: dict[type[Event], str] = {
+    **dict.fromkeys((e.Prompted, e.Briefed, e.Queued, e.PromptStored, e.PromptAdded, e.SourceStored), "text"),
+    e.Compacted: "summary",
+    e.Titled: "title",
+    e.FileSeen: "path",
+    e.Requested: "model",
+    e.ConstraintRevoked: "id",
+    e.KeyChanged: "key",
+}
 
 
 def role_of(event: Event) -> Role:
@@ -43,11 +53,12 @@ def words(event: Event, *, echoes: bool = True) -> str:
 
     They are left out of the index, or each search would find itself, and then all that earlier searches found.
     """
+    kind = type(event)
+    if kind in _WORDLESS:
+        return ""
+    if field := _IN_ONE_FIELD.get(kind):
+        return cast(str, getattr(event, field))
     match event:
-        case e.Prompted() | e.Briefed() | e.Queued():
-            return event.text
-        case e.PromptStored() | e.PromptAdded() | e.SourceStored():
-            return event.text
         case e.Replied():
             parts = event.message.parts
             return "\n".join(_call(part, echoes) if isinstance(part, ToolCall) else part.text for part in parts)
@@ -55,15 +66,15 @@ def words(event: Event, *, echoes: bool = True) -> str:
             shown = echoes or result.name not in TOOL_NAMES.values()
             code = "" if not result.code or result.code in result.text else f" ({result.code})"
             return f"{result.name}{code}: {result.text if shown else ''}" + (f"\n{result.diff}" if result.diff else "")
-        case e.PowerUsed(power=power) if not echoes and power.startswith("history."):
-            return f"{event.extension} {event.revision} used {power}"
         case e.ToolStarted():
             owner = f" of {event.extension} {event.revision}" if event.extension else ""
             return " ".join([event.tool + owner, *_spelled(event.arguments or {})])
+        case e.TurnEnded(code=None):
+            return ""
+        case e.PowerUsed(power=power) if not echoes and power.startswith("history."):
+            return f"{event.extension} {event.revision} used {power}"
         case r.Receipt():
             return f"{event.subject} {event.outcome()}" + (f"\n{event.hash}" if event.hash else "")
-        case e.Compacted():
-            return event.summary
         case e.ToolsStored():
             return "\n".join(f"{tool.name}: {tool.description}" for tool in event.tools)
     return _bookkeeping(event)
@@ -74,14 +85,8 @@ def _bookkeeping(event: Event) -> str:
         case e.Header():
             origin = f", forked from {event.parent.session}" if event.parent else ""
             return event.workspace + origin + (f", imported from {event.imported_from}" if event.imported_from else "")
-        case e.Titled():
-            return event.title
         case e.ModelChosen():
             return " ".join(filter(None, (event.model, event.address, event.effort and f"effort {event.effort}")))
-        case e.FileSeen():
-            return event.path
-        case e.Requested():
-            return event.model
         case e.RequestFailed() | e.TurnEnded(code=str()):
             return f"{event.code}: {event.message or ''}"
         case e.Decided():
@@ -105,14 +110,10 @@ def _bookkeeping(event: Event) -> str:
             return f"{' '.join([event.path, *event.keys])} {outcome}"
         case e.ConstraintAdded():
             return f"{event.id}: {event.text}"
-        case e.ConstraintRevoked():
-            return event.id
         case e.Resolved():
             return f"{event.extension} {event.revision}\n{event.lock}"
         case e.Upgraded():
             return f"format {event.format}"
-        case e.KeyChanged():
-            return event.key
         case e.Repaired():
             return f"{event.dropped} bytes of a torn line dropped, {event.unsealed} lines found unsealed"
     return ""

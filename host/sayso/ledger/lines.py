@@ -136,7 +136,7 @@ def parse(line: bytes, seq: int) -> Event:
         if error["type"] == "extra_forbidden":
             raise _too_new(f"line {seq + 1} has the unknown field {place[:80]!r}") from None
         raise Damage(seq + 1, f"it is not a valid event: {place}: {error['msg']}") from None
-    if isinstance(event, Upgraded) and event.format > FORMAT:
+    if type(event) is Upgraded and event.format > FORMAT:
         raise _too_new(f"from line {seq + 1} on, the ledger has format {event.format}")
     if event.seq != seq:
         raise Damage(seq + 1, f"its seq is {event.seq}, not {seq}")

@@ -50,6 +50,7 @@ class Store:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.keys = Keys(home)
+        self._sessions = home.sessions
 
     @cached_property
     def signer(self) -> Signer:
@@ -71,7 +72,7 @@ class Store:
                 yield from Verifier(None, None).run(file, quick=True).state.keys.values()
 
     def __contains__(self, session: str) -> bool:
-        return bool(_ID.fullmatch(session)) and os.path.lexists(self.home.sessions / f"{session}.jsonl")
+        return bool(_ID.fullmatch(session)) and os.path.lexists(f"{self._sessions}/{session}.jsonl")
 
     def path(self, session: str) -> Path:
         """The ledger of an existing session."""
@@ -79,7 +80,7 @@ class Store:
             raise SaysoError(
                 Code.SESSION_NOT_FOUND, f"there is no session {session[:80]!r}", "See: sayso sessions list"
             )
-        return self.home.sessions / f"{session}.jsonl"
+        return self._sessions / f"{session}.jsonl"
 
     def ids(self) -> list[str]:
         """The ids of all sessions."""

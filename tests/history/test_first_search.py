@@ -1,0 +1,115 @@
+import shutil
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from sayso.history import History, passes, service
+from sayso.history.queries import Search, Window
+from sayso.history.wording import words
+from sayso.ledger import events as e
+from sayso_approvals.errors import Code
+from stories import eventful, forked
+
+
+def indexed(store):
+    with closing(sqlite3.connect(next(store.home.index.glob("*.sqlite")))) as db:
+        return db.execute("SELECT count(*) FROM texts WHERE text = 'needle'").fetchone()[0]
+
+
+@pytest.fixture
+def backlog(scribe, history, monkeypatch):
+    """Three sessions, which count as too long to index before a search."""
+    monkeypatch.setattr(service, "_MOST_INDEXED_FIRST", 100)
+    monkeypatch.setattr(passes, "_BATCH_BYTES", 700)
+    sessions = [scribe() for _ in range(3)]
+    for session in sessions:
+        for _ in range(10):
+            session.chat("needle")
+        session.save()
+    yield sessions
+    history.close()
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """Holds each pass of one kind in its first batch. Returns the events for "it is there" and "go on"."""
+
+    def hold(kind):
+        there, go, step = threading.Event(), threading.Event(), passes.Pass.step
+
+        def slowly(self, stamp):
+            if type(self) is kind and not there.is_set():
+                there.set()
+                go.wait(30)
+            return step(self, stamp)
+
+        monkeypatch.setattr(passes.Pass, "step", slowly)
+        return there, go
+
+    return hold
+
+
+@pytest.mark.parametrize("half_indexed", [False, True])
+def test_every_search_has_the_same_answer_without_the_index(scribe, store, workspace, no_index, half_indexed):
+    eventful(session := scribe())
+    forked(session)
+    taken_back = session.begin("too long")
+    History(store, workspace).overview(session.id)
+    shutil.copytree(store.home.index, half := workspace / "half")
+    session.add(e.Withdrawn(turn=3, withdrawn=taken_back.seq))
+    session.end()
+    session.compact("the report again", session.chat("a later report")[0])
+    session.journal.seal()
+    texts = sorted({word[:40] for event in store.events(session.id) for word in words(event).split()[:3]})
+    filters = [{}, {"extension": "words"}, {"surface": "log-only"}, {"surface": "shadowed"}]
+    queries = [Search(text=text, **each) for text in texts for each in filters]
+    expected = [History(store, workspace).search(query) for query in queries]
+    assert all(any(each.hits for each in expected[at :: len(filters)]) for at in range(len(filters)))
+
+    shutil.rmtree(store.home.index)
+    if half_indexed:
+        half.rename(store.home.index)
+    no_index()
+    assert [History(store, workspace).search(query) for query in queries] == expected
+
+
+def test_the_index_is_built_after_the_answer(backlog, history, search, store, held):
+    there, go = held(passes.Pass)
+    assert search("needle").total == 30
+    assert there.wait(30)
+    assert (history.indexing, indexed(store)) == (True, 0)
+    go.set()
+    history.finish_indexing()
+    assert (indexed(store), search("needle").total, history.indexing) == (30, 30, False)
+
+
+def test_questions_are_answered_while_the_index_is_built(backlog, history, search, store):
+    for session in backlog * 3:
+        assert search("needle").total == 30
+        assert history.window(Window(citation=f"{session.id}:2")).events
+    history.finish_indexing()
+    assert indexed(store) == 30
+
+
+def test_an_index_that_is_damaged_while_it_is_built_is_built_again(backlog, history, search, store, held):
+    there, go = held(passes.Pass)
+    search("needle")
+    assert there.wait(30)
+    go.set()
+    with closing(sqlite3.connect(next(store.home.index.glob("*.sqlite")), timeout=30)) as db:
+        db.executescript("DROP TABLE texts")
+    assert search("needle").total == 30
+
+
+def test_closing_ends_a_first_search_and_leaves_nothing_of_it(backlog, history, search, store, held):
+    there, go = held(passes.Skim)
+    with ThreadPoolExecutor(1) as pool:
+        searching = pool.submit(search, "needle")
+        assert there.wait(30)
+        history.close()
+        go.set()
+        assert searching.exception().code is Code.SESSION_CLOSED
+    assert (history.indexing, indexed(store)) == (False, 0)
