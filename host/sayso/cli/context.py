@@ -1,6 +1,5 @@
 """What every subcommand needs: the settings, a session's id, and an event loop that ends in order on a signal."""
 
-import asyncio
 import os
 import shlex
 import signal
@@ -70,6 +69,8 @@ def run(work: Coroutine[Any, Any, T], signals: Iterable[int] = (signal.SIGINT, s
 
     A later one cuts short what the closing waits for. Not one that comes at once: signals often arrive in pairs.
     """
+    import asyncio  # Many subcommands need no event loop.
+
     caught: list[int] = []
     latest = float("-inf")
 

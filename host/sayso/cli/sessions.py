@@ -1,22 +1,26 @@
 """`sayso sessions`: list, search, import and delete."""
 
 import contextlib
+import os
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from sayso.cli import context
 from sayso.cli.arguments import PATH, session_ids
 from sayso.cli.output import json_line
-from sayso.history.answers import Hit
-from sayso.history.queries import Role, Search, Surface
+from sayso.config.files import find_home
 from sayso.ledger.listing import is_too_new
 from sayso.session.records import Records
+from sayso.values.messages import Role, Surface
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.visible import inert
+
+if TYPE_CHECKING:  # A listing needs neither history nor the settings.
+    from sayso.history.answers import Hit
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 _here = click.option("--here", is_flag=True, help="Only the sessions of the current folder.")
@@ -32,7 +36,7 @@ def sessions() -> None:
 @_as_json
 def list_sessions(here: bool, as_json: bool) -> None:
     """List the sessions, the latest first."""
-    summaries = context.records().summaries(context.here() if here else None)
+    summaries = Records(find_home(None, os.environ)).summaries(context.here() if here else None)
     for each in summaries:
         if as_json:
             json_line(asdict(each) | {"ledger": str(each.ledger)})
@@ -60,6 +64,8 @@ def list_sessions(here: bool, as_json: bool) -> None:
 @_as_json
 def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> None:
     """Find the events that hold every word of TEXT, the best first."""
+    from sayso.history.queries import Search
+
     try:
         history = context.records().history(context.here() if here else None)
         found = history.search(Search.read(filters | {"text": " ".join(text)}))
@@ -142,7 +148,7 @@ def _line(text: str) -> str:
     return inert(text).replace("\n", " ")
 
 
-def _marked(hit: Hit) -> str:
+def _marked(hit: "Hit") -> str:
     pieces, done = [], 0
     for start, end in hit.marks:
         pieces += [_line(hit.snippet[done:start]), click.style(_line(hit.snippet[max(start, done) : end]), bold=True)]

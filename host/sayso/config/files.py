@@ -1,9 +1,11 @@
 """Read a file of settings, and say where in it a mistake is."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from sayso.disk.home import Home
 from sayso_approvals.errors import Code, SaysoError
 
 _MAX_FILE_BYTES = 1024 * 1024
@@ -50,3 +52,15 @@ def _named(place: Sequence[int | str]) -> str:
     if place[0] in ("shell", "workspaces", "trust", "storage"):
         return ".".join(part for part in place if isinstance(part, str) and part != "[key]")
     return f"{place[2]} in [[{place[0]}]]" if len(place) > 2 else f"[[{place[0]}]]"
+
+
+def find_home(flag: Home | Path | str | None, environ: Mapping[str, str]) -> Home:
+    """The folders that a flag names, or else the environment."""
+    source = "--home" if flag else "SAYSO_HOME"
+    try:
+        home = flag if isinstance(flag, Home) else Home.locate(flag or environ.get("SAYSO_HOME"))
+    except (OSError, RuntimeError, ValueError) as error:
+        raise invalid(f"sayso's folder cannot be found: {error}", f"Set {source} to an absolute path.") from None
+    if os.path.isfile(home.state):
+        raise invalid(f"{home.state} is a file, where sayso needs a folder", f"Set {source} to a folder.")
+    return home

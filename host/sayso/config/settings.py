@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import ConfigDict, Field, PrivateAttr, SkipValidation, ValidationError
 
 from sayso.config.env_file import read_env_file, steers
-from sayso.config.files import invalid, locate, read_text
+from sayso.config.files import find_home, invalid, locate, read_text
 from sayso.config.masking import SHORTEST_KEY
 from sayso.config.policy import Rule
 from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS, Effort
@@ -108,7 +108,7 @@ def load_settings(
         **{name: value for name, value in supplied.items() if not (steers(name) or environ.get(name))},
     }
     flags = {key: value for key, value in flags.items() if value is not None}
-    home = _home(flags.pop("home", None), environ)
+    home = find_home(flags.pop("home", None), environ)
     from_file = _read_config(home, _config_text(home))
     from_variables = _checked(home, _variables(environ), lambda place: f"SAYSO_{place[0]}".upper())
     from_flags = _checked(home, flags, lambda place: f"--{place[0]}".replace("_", "-"))
@@ -198,17 +198,6 @@ def edit_config(home: Home) -> Iterator["TOMLDocument"]:
                 replace_file(home.config.resolve(), after.encode())  # It may be a link into the person's dotfiles.
     except OSError as error:
         raise invalid(f"{home.config} cannot be written: {error.strerror}", "Fix that, or edit it by hand.") from None
-
-
-def _home(flag: Home | Path | str | None, environ: Mapping[str, str]) -> Home:
-    source = "--home" if flag else "SAYSO_HOME"
-    try:
-        home = flag if isinstance(flag, Home) else Home.locate(flag or environ.get("SAYSO_HOME"))
-    except (OSError, RuntimeError, ValueError) as error:
-        raise invalid(f"sayso's folder cannot be found: {error}", f"Set {source} to an absolute path.") from None
-    if os.path.isfile(home.state):
-        raise invalid(f"{home.state} is a file, where sayso needs a folder", f"Set {source} to a folder.")
-    return home
 
 
 def _variables(environ: Mapping[str, str]) -> JsonObject:

@@ -1,7 +1,6 @@
 """What history answers with."""
 
-from sayso.history.queries import Role, Surface
-from sayso.values.messages import Usage
+from sayso.values.messages import Role, Surface, Usage
 from sayso_approvals.record import Value
 
 

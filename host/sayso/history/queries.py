@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sayso.ledger.events import TYPES
+from sayso.values.messages import Role, Surface
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Value
 from sayso_approvals.visible import well_formed
 
-Role = Literal["user", "assistant", "tool", "system"]
-Surface = Literal["current", "shadowed", "log-only"]
 FAMILIES = sorted({name.partition("/")[0] for name in TYPES})
 """The first halves of the event types. A filter takes one in place of a whole type."""
 

@@ -5,11 +5,10 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, cast
 
-from sayso.history.queries import Role
 from sayso.ledger import events as e
 from sayso.ledger.audit import network, spending
 from sayso.ledger.steps import describe
-from sayso.values.messages import ToolCall
+from sayso.values.messages import Role, ToolCall
 from sayso_approvals import receipts as r
 from sayso_approvals.record import Event
 

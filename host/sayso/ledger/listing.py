@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sayso.ledger import events as e
+from sayso.ledger.files import LedgerFiles
 from sayso.ledger.lines import kind_of, parse, read, scan
-from sayso.ledger.store import Store
 from sayso_approvals.errors import Code, SaysoError
 
 _GLANCE = 256 * 1024
@@ -46,7 +46,7 @@ def is_too_new(problem: str) -> bool:
     return problem.endswith(f"({Code.LEDGER_TOO_NEW})")
 
 
-def summaries(store: Store, workspace: Path | None = None) -> list[Summary]:
+def summaries(store: LedgerFiles, workspace: Path | None = None) -> list[Summary]:
     """The sessions, of one workspace or of all, the latest first."""
     found = []
     for session in store.ids():
@@ -56,7 +56,7 @@ def summaries(store: Store, workspace: Path | None = None) -> list[Summary]:
     return sorted(mine, key=lambda each: each.updated, reverse=True)
 
 
-def summary(store: Store, session: str) -> Summary:
+def summary(store: LedgerFiles, session: str) -> Summary:
     """What the beginning of a ledger says about its session."""
     path = store.path(session)
     updated = datetime.fromtimestamp(path.lstat().st_mtime, UTC).isoformat(timespec="microseconds")[:-6] + "Z"
@@ -82,7 +82,7 @@ def summary(store: Store, session: str) -> Summary:
     return Summary(session, path, updated, header.workspace, header.time, title, parent, empty, problem)
 
 
-def _first_problem(store: Store, session: str) -> str | None:
+def _first_problem(store: LedgerFiles, session: str) -> str | None:
     """A glance parses few lines, and one that it skipped may have begun a newer format."""
     try:
         with store.reader(session) as file:
@@ -92,7 +92,7 @@ def _first_problem(store: Store, session: str) -> str | None:
     return None
 
 
-def latest(store: Store, workspace: Path) -> str:
+def latest(store: LedgerFiles, workspace: Path) -> str:
     """The session of this workspace in which something last happened."""
     if found := sorted(filter(lambda each: each.may_be_in(workspace), summaries(store)), key=lambda each: each.empty):
         if found[0].workspace is None and not is_too_new(found[0].problem or ""):

@@ -2,11 +2,9 @@
 
 import contextlib
 import fcntl
-import glob
 import io
 import os
 import re
-import stat
 import time
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -18,6 +16,7 @@ from typing import BinaryIO
 from sayso.disk.files import publish
 from sayso.disk.home import Home
 from sayso.ledger import events as e
+from sayso.ledger.files import LedgerFiles, reporting
 from sayso.ledger.journal import Journal, stamp
 from sayso.ledger.keys import Keys
 from sayso.ledger.lines import START, Damage, chain_of, encode
@@ -27,8 +26,6 @@ from sayso.ledger.verify import Anchor, UnknownKey, Verifier
 from sayso_approvals.approval import PublicKey, Signer
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.record import Event
-
-_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
 def draft(
@@ -44,18 +41,17 @@ def draft(
     return Journal(MemoryStorage(line), signer, State(header, line), START.after(line))
 
 
-class Store:
+class Store(LedgerFiles):
     """The ledgers in one home, and the key that signs them."""
 
     def __init__(self, home: Home) -> None:
-        self.home = home
+        super().__init__(home)
         self.keys = Keys(home)
-        self._sessions = home.sessions
 
     @cached_property
     def signer(self) -> Signer:
         """The key with which to write. Whoever only reads must not ask for it, because it is made on first use."""
-        with _reporting(self.home.key):
+        with reporting(self.home.key):
             return self.keys.for_writing(self._keys_in_ledgers)
 
     def trust(self, fingerprint: str) -> None:
@@ -63,40 +59,13 @@ class Store:
         if not (key := next((each for each in self._keys_in_ledgers() if each.fingerprint == fingerprint), None)):
             message = f"no intact session here was signed by the key {fingerprint[:80]}"
             raise SaysoError(Code.USAGE, message, "Give the fingerprint that `sayso audit verify SESSION` names.")
-        with _reporting(self.home.known_keys):
+        with reporting(self.home.known_keys):
             self.keys.remember(key)
 
     def _keys_in_ledgers(self) -> Iterator[PublicKey]:
         for session in self.ids():
             with contextlib.suppress(SaysoError), self.reader(session) as file:
                 yield from Verifier(None, None).run(file, quick=True).state.keys.values()
-
-    def __contains__(self, session: str) -> bool:
-        return bool(_ID.fullmatch(session)) and os.path.lexists(f"{self._sessions}/{session}.jsonl")
-
-    def path(self, session: str) -> Path:
-        """The ledger of an existing session."""
-        if session not in self:
-            raise SaysoError(
-                Code.SESSION_NOT_FOUND, f"there is no session {session[:80]!r}", "See: sayso sessions list"
-            )
-        return self._sessions / f"{session}.jsonl"
-
-    def ids(self) -> list[str]:
-        """The ids of all sessions."""
-        names = (name.removesuffix(".jsonl") for name in glob.iglob("*.jsonl", root_dir=self.home.sessions))
-        return sorted(filter(_ID.fullmatch, names))
-
-    def reader(self, session: str) -> BinaryIO:
-        """A ledger, open for reading without a lock."""
-        return os.fdopen(self._open(session, os.O_RDONLY), "rb", buffering=1 << 16)
-
-    def _open(self, session: str, mode: int) -> int:
-        path = self.path(session)
-        with _reporting(path):
-            if not stat.S_ISREG(path.lstat().st_mode):
-                raise SaysoError(Code.LEDGER_DAMAGED, f"{path} is not a regular file", "A ledger is never a link.")
-            return os.open(path, mode | os.O_NOFOLLOW | os.O_NONBLOCK)
 
     def anchor(self, session: str) -> Anchor | None:
         """The latest seal as it was kept outside the ledger. Read it first: a live ledger only grows."""
@@ -123,7 +92,7 @@ class Store:
         """Put a draft on disk, whole or not at all, and return its journal there."""
         journal.seal()
         path, anchor = self.home.sessions / f"{journal.session}.jsonl", self.home.seals / journal.session
-        with _reporting(path, Code.LEDGER_WRITE_FAILED), contextlib.ExitStack() as undo:
+        with reporting(path, Code.LEDGER_WRITE_FAILED), contextlib.ExitStack() as undo:
             undo.callback(os.close, seals := publish(anchor, []))
             storage = FileStorage(path, publish(path, journal.lines()), seals)
             undo.pop_all()
@@ -133,7 +102,7 @@ class Store:
     def resume(self, session: str) -> tuple[Journal, int]:
         """Verify a session and become its writer. Also return how many bytes of a torn last line were dropped."""
         path = self.path(session)
-        with _reporting(path), contextlib.ExitStack() as undo:
+        with reporting(path), contextlib.ExitStack() as undo:
             undo.callback(os.close, ledger := self._open(session, os.O_RDWR))
             if not _lock(ledger, fcntl.LOCK_EX, tries=10):
                 message = f"session {session} is open in another process"
@@ -242,12 +211,3 @@ def _lock(descriptor: int, kind: int, *, tries: int) -> bool:
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
             return True
     return False
-
-
-@contextlib.contextmanager
-def _reporting(path: Path, code: Code = Code.FILE_UNREADABLE) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        hint = "Check that the folder is yours and the disk has room, or set SAYSO_HOME to another."
-        raise SaysoError(code, f"cannot use {path}: {error.strerror}", hint) from None

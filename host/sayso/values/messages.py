@@ -8,6 +8,10 @@ from pydantic import Field
 
 from sayso_approvals.record import JsonObject, Value
 
+Role = Literal["user", "assistant", "tool", "system"]
+Surface = Literal["current", "shadowed", "log-only"]
+"""Whether the model still sees an event, saw it before a compaction, or never did."""
+
 
 class Text(Value):
     """Text for the person: a whole part of a reply, or a piece of one while it streams."""

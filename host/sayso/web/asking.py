@@ -5,7 +5,8 @@ from typing import TypeVar, get_args
 
 from pydantic import ValidationError
 
-from sayso.history.queries import FAMILIES, Query, Role, Surface
+from sayso.history.queries import FAMILIES, Query
+from sayso.values.messages import Role, Surface
 from sayso_approvals.errors import Code, SaysoError
 
 Q = TypeVar("Q", bound=Query)
