@@ -50,6 +50,13 @@ def test_plain_arguments_are_judged_as_the_standard_validator_judges_them(kind, 
     assert (Schema(schema).problem(arguments) is None) == Draft202012Validator(schema).is_valid(arguments)
 
 
+@pytest.mark.parametrize("least", [0, 1, 2])
+@pytest.mark.parametrize("text", ["", "a", "ab"])
+def test_a_text_is_held_to_its_least_length(least, text):
+    problem = Schema(of({"type": "string", "minLength": least})).problem({"value": text})
+    assert (problem is None) == (len(text) >= least)
+
+
 @pytest.mark.parametrize(
     ("schema", "value"),
     [

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import shutil
 import socket
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -189,7 +188,8 @@ class Sandbox:
         ]
         folders = toolchains.path_folders(folders)
         candidates = (os.path.join(folder, name) for folder in folders or ["/"])
-        return next((Path(path) for path in candidates if shutil.which(path) and toolchains.trusted(path, roots)), None)
+        programs = (path for path in candidates if os.access(path, os.X_OK) and not os.path.isdir(path))
+        return next((Path(path) for path in programs if toolchains.trusted(path, roots)), None)
 
     def search_path(self, workspace: Path) -> str:
         """The PATH for confined programs: the host's, keeping a relative entry only if it is below `workspace`."""

@@ -16,6 +16,7 @@ _SECONDS = 0.25
 _deadline: ContextVar[float] = ContextVar("deadline")
 _SCALARS = {"string": (str,), "integer": (int,), "number": (int, float), "boolean": (bool,)}
 _TYPE_ALONE = {"type", "title", "description", "default"}
+_PLAIN = _TYPE_ALONE | {"minLength"}
 _PROPERTIES_ALONE = _TYPE_ALONE | {"properties", "required", "additionalProperties"}
 
 
@@ -68,7 +69,7 @@ class Schema:
         if types is None or type(arguments) is not dict:
             return False
         for name, value in arguments.items():
-            if type(value) not in types.get(name, ()):
+            if type(value) not in types.get(name, ()) or value == "":  # It may be under a minLength of 1.
                 return False
         return all(map(arguments.__contains__, self._schema.get("required", ())))
 
@@ -80,7 +81,7 @@ class Schema:
         return {
             name: _SCALARS.get(str(each.get("type")), ())
             for name, each in self._schema.get("properties", {}).items()
-            if isinstance(each, dict) and each.keys() <= _TYPE_ALONE
+            if isinstance(each, dict) and each.keys() <= _PLAIN and each.get("minLength", 0) in (0, 1)
         }
 
     def _start_clock(self) -> None:
