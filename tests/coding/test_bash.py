@@ -28,6 +28,12 @@ async def test_both_streams_arrive_in_order_with_the_exit_status(call, workspace
     assert (await call("bash", command="kill -9 $$")).text.startswith("[Exit status 137")
 
 
+@pytest.mark.parametrize("command", ["-e", "+x", "--version"])
+async def test_a_command_is_never_taken_for_an_option_of_bash(call, command):
+    output = await call("bash", command=command)
+    assert output.text == f"bash: line 1: {command}: command not found\n[Exit status 127.]"
+
+
 @pytest.mark.parametrize("prefix", ["", "setsid"])
 async def test_background_processes_end_with_the_call(call, prefix):
     marker = uuid.uuid4().hex

@@ -15,7 +15,7 @@ def no_index(monkeypatch):
 
     def switch():
         monkeypatch.setattr(service, "_MOST_INDEXED_FIRST", -1)
-        monkeypatch.setattr(background.Background, "start", lambda self: None)
+        monkeypatch.setattr(background.Background, "start", lambda self, only: None)
 
     return switch
 

@@ -63,3 +63,8 @@ def test_search_prints_only_inert_hits_and_says_what_it_left_out(sayso, scribe, 
 def test_bad_input_names_its_cause(sayso):
     assert "no such type" in sayso.run("sessions", "search", "x", "--type", "banana", status=2).stderr
     assert "cannot read gone.jsonl" in sayso.run("sessions", "import", "gone.jsonl", status=1).stderr
+
+
+def test_a_listing_refuses_a_misspelt_home(sayso):
+    done = sayso.run("sessions", "list", env={"SAYSO_HOM": "elsewhere"}, status=1)
+    assert "Did you mean SAYSO_HOME?" in done.stderr

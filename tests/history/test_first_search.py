@@ -3,14 +3,16 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from sayso.history import History, passes, service
+from sayso.history import History, background, passes, service
+from sayso.history.database import Database
 from sayso.history.queries import Search, Window
 from sayso.history.wording import words
 from sayso.ledger import events as e
-from sayso_approvals.errors import Code
+from sayso_approvals.errors import Code, SaysoError
 from stories import eventful, forked
 
 
@@ -84,6 +86,34 @@ def test_the_index_is_built_after_the_answer(backlog, history, search, store, he
     go.set()
     history.finish_indexing()
     assert (indexed(store), search("needle").total, history.indexing) == (30, 30, False)
+
+
+def test_a_search_of_one_session_has_only_that_one_indexed(backlog, history, search, store):
+    assert search("needle", session=backlog[1].id).total == 10
+    history.finish_indexing()
+    assert indexed(store) == 10
+
+
+def test_the_index_can_be_discarded_between_two_batches(backlog, history, search, store, monkeypatch):
+    monkeypatch.setattr(background, "_WORK_SECONDS", 0)
+    resting, go = threading.Event(), threading.Event()
+    monkeypatch.setattr(background, "time", SimpleNamespace(sleep=lambda _: (resting.set(), go.wait(30))))
+    search("needle")
+    assert resting.wait(30)
+    Database(store.home.index).discard()
+    assert history.indexing
+    go.set()
+    history.finish_indexing()
+    assert indexed(store) == 30
+
+
+def test_a_cursor_at_no_hit_is_refused_and_costs_no_index(backlog, history, search, store, no_index):
+    history.overview(backlog[0].id)
+    no_index()
+    start, _ = search("needle", session=backlog[1].id, limit=1).cursor.rsplit(".", 1)
+    with pytest.raises(SaysoError, match="cursor stands is gone"):
+        search("needle", session=backlog[1].id, cursor=f"{start}.1")
+    assert indexed(store) == 10
 
 
 def test_questions_are_answered_while_the_index_is_built(backlog, history, search, store):

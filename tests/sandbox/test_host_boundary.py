@@ -16,7 +16,7 @@ from sayso.workers import log, watch
 from sayso_worker.linux import landlock_abi
 
 FIRST_CALL = 4
-"""The number of a worker's first request after the four of its start, if it has programs."""
+"""The number of a worker's first request after the three of its start, if it has programs."""
 DESCRIPTOR = 200
 READ_DESCRIPTOR = f"cat <&{DESCRIPTOR}"
 THREADS = """\

@@ -79,7 +79,7 @@ def restrict_files(kernel: "dict[str, Any]") -> None:
     # A rule holds for one inode, and in /proc a file gets a new one unless it stays in use.
     in_proc = [(path.replace(b"/self/", b"/%d/" % os.getpid()), rights) for path, rights in kernel.get("in_proc", ())]
     linux.allow(ruleset, abi, in_proc, keep_open=True)
-    linux.restrict_files(ruleset)
+    linux.apply_ruleset(ruleset)
 
 
 def _for_this_process(program: bytes) -> bytes:

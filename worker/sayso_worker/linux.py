@@ -158,7 +158,7 @@ def allow(ruleset: int, abi: int, rules: list[tuple[bytes, int]], *, keep_open: 
                 os.close(target)
 
 
-def restrict_files(ruleset: int) -> None:
+def apply_ruleset(ruleset: int) -> None:
     """Leave this process only the rights in a ruleset, and close that."""
     _syscall(_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)

@@ -87,7 +87,7 @@ class _Server:
         return wire.frame(wire.FAILURE, request, failure)
 
     def hello(self, request: int, version: int = 1, **plan: Any) -> int:
-        if version == wire.VERSION:
+        if version == wire.VERSION:  # A host of version 1 names none.
             self._confine(**plan)
         return wire.VERSION
 

@@ -105,7 +105,7 @@ class Command:
 
         try:
             return await shell.sandbox.run(
-                [str(bash), "-c", request.line, "bash"],  # The last is its name in messages.
+                [str(bash), "-c", "--", request.line, "bash"],  # The last is its name in messages.
                 access=self._access,
                 cwd=workspace,
                 environ=self._environ,

@@ -54,8 +54,19 @@ def _named(place: Sequence[int | str]) -> str:
     return f"{place[2]} in [[{place[0]}]]" if len(place) > 2 else f"[[{place[0]}]]"
 
 
+def refuse_slips(environ: Mapping[str, str], names: Sequence[str]) -> None:
+    """Other programs may use sayso's prefix too, so only a variable that is nearly one of `names` is refused."""
+    for name in environ:
+        if name.startswith("SAYSO_") and not name.startswith(tuple(names)):
+            from difflib import get_close_matches
+
+            for near in get_close_matches(name, names, n=1, cutoff=0.9):
+                raise invalid(f"{name} is not a setting", f"Did you mean {near}?")
+
+
 def find_home(flag: Home | Path | str | None, environ: Mapping[str, str]) -> Home:
     """The folders that a flag names, or else the environment."""
+    refuse_slips(environ, ["SAYSO_HOME"])
     source = "--home" if flag else "SAYSO_HOME"
     try:
         home = flag if isinstance(flag, Home) else Home.locate(flag or environ.get("SAYSO_HOME"))

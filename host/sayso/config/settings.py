@@ -5,7 +5,6 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import ConfigDict, Field, PrivateAttr, SkipValidation, ValidationError
 
 from sayso.config.env_file import read_env_file, steers
-from sayso.config.files import find_home, invalid, locate, read_text
+from sayso.config.files import find_home, invalid, locate, read_text, refuse_slips
 from sayso.config.masking import SHORTEST_KEY
 from sayso.config.policy import Rule
 from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES, PROVIDERS, Effort
@@ -202,11 +201,7 @@ def edit_config(home: Home) -> Iterator["TOMLDocument"]:
 
 def _variables(environ: Mapping[str, str]) -> JsonObject:
     names = {f"SAYSO_{key.upper()}": key for key in SCALARS}
-    for name in environ:
-        # Other programs may use the prefix too, so only a slip of the finger is refused.
-        if name.startswith("SAYSO_") and not name.startswith((*names, "SAYSO_HOME")):
-            for near in get_close_matches(name, [*names, "SAYSO_HOME"], n=1, cutoff=0.9):
-                raise invalid(f"{name} is not a setting", f"Did you mean {near}?")
+    refuse_slips(environ, [*names, "SAYSO_HOME"])
     return {key: _typed(key, value) for name, key in names.items() if (value := environ.get(name, "").strip())}
 
 

@@ -3,21 +3,25 @@
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Iterator
+import time
+from functools import partial
 
 from sayso.history.database import Database
 from sayso.history.indexing import Indexer
 from sayso_approvals.errors import SaysoError
 
+_WORK_SECONDS = 0.75
+_REST_SECONDS = 0.11
+"""It holds no lock meanwhile. Whoever waits to write, here or in another process, tries at least every 0.1 s."""
+
 
 class Background:
-    """The thread gives way to this process's queries at the end of each batch, and ends when the database closes."""
+    """One thread at most, which ends when its work is done or the database closes."""
 
     def __init__(self, database: Database, indexer: Indexer) -> None:
         self._database = database
         self._indexer = indexer
-        self._changed = threading.Condition()
-        self._queries = 0
+        self._starting = threading.Lock()
         self._thread: threading.Thread | None = None
 
     @property
@@ -25,37 +29,24 @@ class Background:
         """Whether it has work left."""
         return bool(self._thread and self._thread.is_alive())
 
-    @contextlib.contextmanager
-    def query(self) -> Iterator[None]:
-        """Surrounds each query."""
-        with self._changed:
-            self._queries += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._queries -= 1
-                self._changed.notify_all()
-
-    def start(self) -> None:
-        """Start the thread, unless it is running."""
-        with self._changed:
+    def start(self, only: str | None) -> None:
+        """Begin to index one session or all, unless the thread is running."""
+        with self._starting:
             if not self.running:
-                self._thread = threading.Thread(target=self._run, name="sayso index", daemon=True)
-                self._thread.start()
+                (thread := threading.Thread(target=self._run, args=[only], daemon=True)).start()
+                self._thread = thread
 
     def wait(self) -> None:
         """Block until the thread has ended."""
-        if thread := self._thread:
+        with self._starting:
+            thread = self._thread
+        if thread:
             thread.join()
 
-    def _run(self) -> None:
+    def _run(self, only: str | None) -> None:
         with contextlib.suppress(SaysoError):  # It was closed, or else the next query meets the same error.
-            finished = False
-            while not finished:
-                with self._changed:  # With no connection open, since a query may have to discard the index.
-                    self._changed.wait_for(lambda: not self._queries)
-                finished = self._database.run(self._catch_up)
+            while not self._database.run(partial(self._work, only)):
+                time.sleep(_REST_SECONDS)
 
-    def _catch_up(self, db: sqlite3.Connection) -> bool:
-        return self._indexer.catch_up(db, self._indexer.behind(db, None), lambda: self._queries)
+    def _work(self, only: str | None, db: sqlite3.Connection) -> bool:
+        return self._indexer.catch_up(db, self._indexer.behind(db, only), _WORK_SECONDS)

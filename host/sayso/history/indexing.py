@@ -1,6 +1,7 @@
 """Bring the index up to date with the ledgers. One whose size and times have not changed is skipped."""
 
 import contextlib
+import math
 import os
 import sqlite3
 import time
@@ -57,16 +58,17 @@ class Indexer:
                 found.append(Behind(session, stamp, max(self._size(session) - (row["offset"] if row else 0), 0)))
         return found
 
-    def catch_up(self, db: sqlite3.Connection, behind: Sequence[Behind], stop: Callable[[], object] = bool) -> bool:
-        """Index these, and return whether that was finished before `stop` said to. Each batch is a transaction."""
+    def catch_up(self, db: sqlite3.Connection, behind: Sequence[Behind], seconds: float = math.inf) -> bool:
+        """Index these, a batch to a transaction, for about `seconds` at most. Return whether all were done."""
+        deadline = time.monotonic() + seconds
         for session, stamp, _ in behind:
             reading, more = Pass(db, self._store, session, self._gaps), True
             while more:
-                if stop():
-                    return False
                 db.execute("BEGIN IMMEDIATE")
                 more = reading.step(stamp)
                 db.execute("COMMIT")
+                if time.monotonic() > deadline and (more or session != behind[-1].session):
+                    return False
         return True
 
     def skim(

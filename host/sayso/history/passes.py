@@ -189,7 +189,7 @@ class Pass:
                 continue
             db.execute("REPLACE INTO links VALUES (?, ?, ?), (?, ?, ?)", (own, relation, other, other, inverse, own))
             # A result and a source do not name their extension themselves.
-            if relation == "checkpoint":
+            if relation == "checkpoint":  # `max` gives NULL for one that a skim has left out.
                 (extension,) = db.execute("SELECT max(extension) FROM events WHERE id = ?", [other]).fetchone()
             elif isinstance(event, e.Withdrawn):
                 db.execute("UPDATE events SET message = FALSE WHERE id = ?", [other])

@@ -4,6 +4,7 @@ An event's score depends on that event alone. The order of hits therefore stays 
 cursor, which names the last hit of its page, can neither skip nor repeat one.
 """
 
+import contextlib
 import re
 from bisect import bisect_left, bisect_right
 
@@ -68,12 +69,11 @@ def _resume(snapshot: Snapshot, cursor: str, fingerprint: str) -> dict[str, int 
     match = re.fullmatch(rf"{fingerprint}\.(\d{{1,4}})\.([\w-]{{1,64}})\.(\d{{1,9}})", cursor, re.ASCII)
     if not match:
         raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, "the cursor belongs to another search", hint)
-    try:
-        last = snapshot.get(snapshot.locate(f"{match[2]}:{match[3]}")[1]).cited
-    except SaysoError:
-        message = "the hit at which the cursor stands is gone"
-        raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message, "Start again without a cursor.") from None
-    return {"at_score": int(match[1]), "at_time": last.time, "at_session": last.session, "at_seq": last.seq}
+    with contextlib.suppress(SaysoError):
+        if (time := snapshot.time_of(snapshot.locate(f"{match[2]}:{match[3]}")[1])) is not None:
+            return {"at_score": int(match[1]), "at_time": time, "at_session": match[2], "at_seq": int(match[3])}
+    message = "the hit at which the cursor stands is gone"
+    raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message, "Start again without a cursor.")
 
 
 def _hit(found: Found, phrase: str, anywhere: re.Pattern[str]) -> Hit:

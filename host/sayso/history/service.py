@@ -108,16 +108,15 @@ class History:
     def _ask(self, session: str | None, question: Callable[[Snapshot], T], terms: Sequence[str] = ()) -> T:
         def work(db: sqlite3.Connection) -> T:
             behind = self._indexer.behind(db, session)
-            if terms and sum(each.unread for each in behind) > _MOST_INDEXED_FIRST:
+            if skimmed := bool(terms) and sum(each.unread for each in behind) > _MOST_INDEXED_FIRST:
                 self._indexer.skim(db, behind, terms, self._database.require_open)
-                self._background.start()
+                self._background.start(session)
             else:
                 self._indexer.catch_up(db, behind)
-            with Snapshot(db, self._store, self._workspace, gaps=self._gaps) as snapshot:
+            with Snapshot(db, self._store, self._workspace, gaps=self._gaps, skimmed=skimmed) as snapshot:
                 return question(snapshot)
 
-        with self._background.query():
-            return self._database.run(work)
+        return self._database.run(work)
 
     def _plan(self, kind: type[Query], session: str, arguments: JsonObject) -> Action:
         query = kind.read(arguments)

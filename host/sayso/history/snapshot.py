@@ -3,7 +3,7 @@
 import contextlib
 import sqlite3
 from collections.abc import Sequence
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from sayso.history.answers import Cited, Damaged, Excerpt
 from sayso.history.database import SPAN
@@ -54,17 +54,20 @@ def no_session(session: str) -> SaysoError:
 
 
 class Snapshot(contextlib.ExitStack):
-    """The sessions of one workspace, or of all, while the `with` block lasts. It can follow `Indexer.skim`."""
+    """The sessions of one workspace, or of all, while the `with` block lasts."""
 
-    def __init__(self, db: sqlite3.Connection, store: Store, workspace: str | None, *, gaps: bool) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, store: Store, workspace: str | None, *, gaps: bool, skimmed: bool
+    ) -> None:
         super().__init__()
         self._gaps = gaps
         self.db = db
         self._store = store
         self._workspace = workspace
         self._open: tuple[str, BinaryIO] | None = None
-        self._skimmed = db.in_transaction
-        db.execute("SAVEPOINT snapshot")
+        self._skimmed = skimmed
+        if not skimmed:  # `Indexer.skim` has begun one. Closing the connection rolls either back.
+            db.execute("BEGIN")
 
     def session(self, session: str) -> Indexed:
         """A session that may be seen from here. One without a header has no workspace, and no events either."""
@@ -125,6 +128,11 @@ class Snapshot(contextlib.ExitStack):
             where += ["trigrams MATCH :grams", "e.id = trigrams.rowid"]
             values["grams"] = " ".join('"' + gram.replace('"', '""') + '"' for gram in grams)
         return Selection(f"FROM {tables} WHERE {' AND '.join(where) or 'TRUE'}", values, key)
+
+    def time_of(self, key: int) -> str | None:
+        """When the event with this id happened. None if a skim has left it out."""
+        (time,) = self.db.execute("SELECT max(time) FROM events WHERE id = ?", [key]).fetchone()
+        return cast(str | None, time)
 
     def ids(self, sql: str, values: Sequence[Any] | dict[str, Any]) -> list[int]:
         """The first column of a statement's rows."""
