@@ -57,6 +57,7 @@ def in_process(*arguments, status, env=None):
     return flowing(done.output)
 
 
+@pytest.mark.slow
 def test_where_there_is_no_sandbox_the_demo_says_so():
     old_kernel = {"SAYSO_LANDLOCK_ABI": "0"}
     refused = in_process("demo", env=old_kernel, status=1)
@@ -78,6 +79,7 @@ def test_where_there_is_no_sandbox_the_demo_says_so():
         (b"while budget > 0", b"if budget > 0", "the loop was not killed"),
     ],
 )
+@pytest.mark.slow
 def test_the_demo_fails_if_what_it_shows_did_not_happen(monkeypatch, old, new, failure):
     bundled = story._bundled
     monkeypatch.setattr(story, "_bundled", lambda name: bundled(name).replace(old, new))

@@ -143,6 +143,7 @@ def test_the_spreadsheet_reader_imports_the_packages_that_were_reviewed(sayso, w
     assert [(page["rows"][-1], page["more"]) for page in pages] == [([100], True), ([101], False)]
 
 
+@pytest.mark.slow
 def test_the_shell_guard_blocks_a_risky_command_when_there_is_nobody_to_ask(sayso, server, workspace):
     (workspace / "build").mkdir()
     script = sayso.script(server=server)
@@ -154,6 +155,7 @@ def test_the_shell_guard_blocks_a_risky_command_when_there_is_nobody_to_ask(says
     assert listed["ok"] and "build" in listed["text"]
 
 
+@pytest.mark.slow
 def test_the_archive_shares_a_selection_and_puts_memory_into_each_turn(sayso, server, workspace):
     shutil.copytree(EXAMPLES / "archive", workspace, dirs_exist_ok=True)
     script = sayso.script(server=server)

@@ -218,6 +218,7 @@ async def test_psycopg_and_its_c_driver_over_tls(confined, site):
 
 
 @pytest.mark.parametrize("way", ["passed through", "plain", "with a secret"])
+@pytest.mark.slow
 async def test_large_transfers_take_little_memory(confined, site, monkeypatch, way):
     monkeypatch.setenv("TOKEN", TOKEN)
     url = site.http if way == "plain" else site.https

@@ -6,7 +6,8 @@ from sayso.history.queries import Search
 
 @pytest.fixture
 def history(store, workspace):
-    return History(store, workspace)
+    yield (history := History(store, workspace))
+    history.close()
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from driving import events, extension, install
 from sayso.providers.scripted import call
 
@@ -37,6 +39,7 @@ async def test_the_model_traces_an_extensions_result_to_its_approval(session, mo
     assert [links["power"]] == [each["seq"] for each in events(session.ledger, "broker/used")]
 
 
+@pytest.mark.slow
 def test_an_imported_session_is_listed_searched_and_resumed(sayso, workspace, server):
     (workspace / "old one.jsonl").write_text(_PI, encoding="utf-8")
     (imported,) = sayso.json("sessions", "import", "old one.jsonl", env={"LC_ALL": "C"})

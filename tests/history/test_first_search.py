@@ -22,7 +22,7 @@ def indexed(store):
 
 
 @pytest.fixture
-def backlog(scribe, history, monkeypatch):
+def backlog(scribe, monkeypatch):
     """Three sessions, which count as too long to index before a search."""
     monkeypatch.setattr(service, "_MOST_INDEXED_FIRST", 100)
     monkeypatch.setattr(passes, "_BATCH_BYTES", 700)
@@ -31,8 +31,7 @@ def backlog(scribe, history, monkeypatch):
         for _ in range(10):
             session.chat("needle")
         session.save()
-    yield sessions
-    history.close()
+    return sessions
 
 
 @pytest.fixture
@@ -143,3 +142,22 @@ def test_closing_ends_a_first_search_and_leaves_nothing_of_it(backlog, history, 
         go.set()
         assert searching.exception().code is Code.SESSION_CLOSED
     assert (history.indexing, indexed(store)) == (False, 0)
+
+
+@pytest.mark.slow
+def test_a_word_planted_in_100_sessions_of_1000_events_is_found_100_times(scribe, search, history):
+    planted = set()
+    for number in range(100):
+        session = scribe()
+        session.begin("start")
+        for place in range(997):
+            if place == number * 10:
+                planted.add(session.cite(session.add(e.Prompted(turn=1, text="a xylophone plays"))))
+            else:
+                session.add(e.Prompted(turn=1, text=f"xylo {place}"))
+        session.save().journal.close()
+    found = search("xylophone", limit=1000)
+    assert {hit.citation for hit in found.hits} == planted
+    assert (found.total, len(found.hits), found.complete) == (100, 100, True)
+    history.finish_indexing()
+    assert search("xylophone", limit=1000) == found

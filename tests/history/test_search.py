@@ -164,19 +164,3 @@ def test_a_workspace_sees_only_its_own_sessions(store, scribe, search, tmp_path)
     with pytest.raises(SaysoError) as refused:
         search("needle", session=theirs.id)
     assert refused.value.code is Code.SESSION_NOT_FOUND
-
-
-def test_a_word_planted_in_100_sessions_of_1000_events_is_found_100_times(scribe, search):
-    planted = set()
-    for number in range(100):
-        session = scribe()
-        session.begin("start")
-        for place in range(997):
-            if place == number * 10:
-                planted.add(session.cite(session.add(e.Prompted(turn=1, text="a xylophone plays"))))
-            else:
-                session.add(e.Prompted(turn=1, text=f"xylo {place}"))
-        session.save().journal.close()
-    found = search("xylophone", limit=1000)
-    assert {hit.citation for hit in found.hits} == planted
-    assert (found.total, len(found.hits), found.complete) == (100, 100, True)

@@ -152,6 +152,7 @@ def test_guarantee_8_a_kill_in_mid_send_loses_nothing_and_repeats_have_the_same_
     )
 
 
+@pytest.mark.slow
 def test_follow_outlasts_a_failure_and_sends_new_sessions(busy, receiver, scribe):
     receiver.answers.append((500, "text/plain", b""))
     with subprocess.Popen([COMMAND, "audit", "send", "--otlp", receiver.url, "--follow"]) as process:

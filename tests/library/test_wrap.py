@@ -121,6 +121,7 @@ def test_what_a_server_says_stays_text(sayso, workspace, offer, server):
     assert events(script.ledger, "extension/approved")[0]["grants"]["read"] == [str(workspace / "server")]
 
 
+@pytest.mark.slow
 def test_mistakes_are_named_and_write_nothing(sayso, workspace, offer):
     offer(work={})
     for arguments, status, words in [

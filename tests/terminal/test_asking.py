@@ -1,5 +1,7 @@
 """A tool's questions and progress, on a real terminal."""
 
+import pytest
+
 from driving import extension
 from model_server import call
 from sayso_approvals.revision import digest
@@ -27,6 +29,7 @@ SOURCE = extension(
 )
 
 
+@pytest.mark.slow
 def test_progress_is_shown_and_any_line_answers_a_question(terminal, server, workspace, recorded):
     (workspace / "x.py").write_text(SOURCE)
     server.add(call("interview"), "Done.")

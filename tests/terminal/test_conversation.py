@@ -244,6 +244,7 @@ def test_the_shell_completes_subcommands_options_files_and_sessions(sayso):
         assert (line, sayso.run(env=words).stdout) == (line, f"{offer}\n")
 
 
+@pytest.mark.slow
 def test_the_command_to_go_on_has_the_flags_that_the_session_needs(terminal, server, workspace):
     screen = terminal(*given(workspace, "asking", extension(ASKING)), server=server, columns=120)
     screen.see("asking r1 started")

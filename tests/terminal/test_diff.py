@@ -1,8 +1,11 @@
 """/diff and /undo on a real terminal."""
 
+import pytest
+
 from model_server import call
 
 
+@pytest.mark.slow
 def test_a_diff_has_numbers_and_stays_text(terminal, server, workspace):
     (workspace / "notes.txt").write_text("one\ntwo\n")
     command = r"printf 'one\n\033]0;x\007\342\224\217\n' > notes.txt; touch $'a\nb\033[2J'"

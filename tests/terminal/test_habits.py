@@ -158,6 +158,7 @@ def test_in_scripts_they_stay_text_and_a_dash_adds_standard_input(sayso, server,
     assert "adds standard input to a prompt" in sayso.run("-", status=2).stderr
 
 
+@pytest.mark.slow
 def test_compact_can_be_told_what_to_keep(sayso, server):
     server.add("One.", "Two.", "A summary.")
     assert "Summarised" in sayso.run(*model(server), input="first\nsecond\n/compact keep the  test names\n").stdout

@@ -200,6 +200,7 @@ def test_without_a_terminal_review_prints_a_command_that_works_and_approves_noth
     assert sayso.run("review", "--session", live.id).stdout == "Nothing is waiting for a decision.\n"
 
 
+@pytest.mark.slow
 def test_the_demo_asks_the_person_and_ends_at_a_no(terminal):
     screen = terminal("demo")
     screen.answer("spending r1", "reject")
@@ -253,6 +254,7 @@ def test_a_grant_that_moves_under_the_question_is_shown_again(terminal, workspac
 
 
 @pytest.mark.parametrize("hook", ["session_start", "turn_end"])
+@pytest.mark.slow
 def test_ctrl_c_stops_the_wait_for_a_hook(terminal, workspace, server, hook):
     body = f'@hook("{hook}")\ndef sleep(event):\n    open("asleep", "w").close()\n    __import__("time").sleep(600)'
     (workspace / "one.py").write_text(source := extension(body, write=["."], timeout_seconds=600))

@@ -93,6 +93,7 @@ async def test_the_chat_has_the_models_order_and_all_that_happened(page, scribe)
     await expect(page.locator(".row").first).to_contain_text("Summary of 4")
 
 
+@pytest.mark.slow
 async def test_an_open_session_follows_a_compaction_a_fork_a_kill_and_tampering(page, scribe):
     session = scribe().save()
     await page.visit(f"s/{session.id}/chat")

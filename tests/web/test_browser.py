@@ -67,6 +67,7 @@ async def test_a_script_in_every_field_stays_text(page, viewer, scribe):
     assert await page.title() == f"{x('title')} · sayso"
 
 
+@pytest.mark.slow
 async def test_a_long_session_is_read_by_keyboard_and_the_focus_stays_in_sight(page, scribe):
     session = scribe()
     for number in range(110):
@@ -154,6 +155,7 @@ async def test_a_bad_filter_is_explained_and_times_have_dates(page, scribe):
     )
 
 
+@pytest.mark.slow
 async def test_each_view_passes_axe_and_fits_a_narrow_window(page, scribe):
     story = eventful(session := scribe())
     child = forked(session)

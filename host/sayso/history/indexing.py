@@ -108,7 +108,7 @@ def stamp_of(store: Store, session: str) -> str:
     It is empty just after a write: the next could fall in the same tick.
     """
     parts = []
-    for path in (f"{store.home.sessions}/{session}.jsonl", f"{store.home.seals}/{session}"):
+    for path in store.files_of(session):
         with contextlib.suppress(OSError):
             status = os.lstat(path)
             if abs(time.time_ns() - status.st_ctime_ns) < _SETTLED_NANOSECONDS:
