@@ -230,6 +230,7 @@ async def test_an_order_is_good_for_one_use_in_one_opening(session, store, open_
     assert resumed.extensions.inspect()[0].revisions[0].status == "approved"
 
 
+@pytest.mark.slow
 async def test_a_command_that_must_wait_says_so_and_stands_if_its_sender_leaves(session, store):
     await install(session, "v", version(1))
     async with session.turn():

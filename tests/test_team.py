@@ -40,6 +40,7 @@ def agent(tmp_path_factory):
         process.terminate()
 
 
+@pytest.mark.slow
 def test_a_team_signs_once_runs_anywhere_blocks_and_proves_it(sayso, server, workspace, tmp_path, agent):
     build_wheel(index := tmp_path / "index", "leaf", "1.0")
     ada, bob, ci, auditor = ({"SAYSO_HOME": str(tmp_path / name)} | local_index(index) for name in "abcd")

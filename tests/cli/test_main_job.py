@@ -83,6 +83,7 @@ def test_define_inspect_approve_run_call_update_rollback_stop_and_audit(sayso, s
     assert "ok: session" in sayso.run("audit", "verify").stdout
 
 
+@pytest.mark.slow
 def test_under_p_an_approval_ahead_of_time_earns_a_follow_on_turn_and_in_a_pipe_it_does_not(sayso, server):
     flags = ["--model", "scripted", "--base-url", server.url, "--approve", f"greeting@{HASH}"]
     defining = [call("extension_define", id="greeting", source=GREETING), "Defined."]
@@ -110,6 +111,7 @@ def test_a_receipt_holds_no_source(sayso, workspace):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+@pytest.mark.slow
 def test_a_model_fixes_a_failing_test_and_commits_it(sayso, server, workspace, tmp_path):
     (workspace / "sums.py").write_text("def add(a, b):\n    return a - b\n")
     (workspace / "test_sums.py").write_text("from sums import add\n\ndef test_add():\n    assert add(2, 3) == 5\n")

@@ -131,6 +131,7 @@ def test_an_env_file_is_mentioned_and_not_read(sayso, workspace):
     assert "--env-file" not in sayso.run("--env-file", ".env").stderr
 
 
+@pytest.mark.slow
 def test_doctor_fails_where_there_is_no_sandbox(sayso):
     assert "Enforced. Denied to workers and programs:\n  Read a file outside its grants\n" in sayso.run("doctor").stdout
     assert "--no-sandbox" in sayso.run("doctor", env={"SAYSO_LANDLOCK_ABI": "0"}, status=1).stdout
@@ -148,6 +149,7 @@ def test_run_as_a_module_it_imports_nothing_from_the_workspace(workspace):
     assert done.stdout.startswith("sayso ")
 
 
+@pytest.mark.slow
 def test_the_scratch_of_a_killed_session_is_swept_and_that_of_a_live_one_is_not(sayso, sayso_home):
     killed, live = sayso.script(), sayso.script()
     for script in (killed, live):
@@ -212,6 +214,7 @@ def test_a_fork_does_not_send_the_first_providers_key_to_another(sayso, server):
     assert [headers["authorization"] for headers in server.headers] == ["Bearer sk-second-0123456789"] * 2
 
 
+@pytest.mark.slow
 def test_a_damaged_header_does_not_send_commands_to_an_older_session(sayso):
     *_, latest = (Path(sayso.json("-p", "/constraint add a b")[0]["ledger"]) for _ in range(2))
     latest.write_bytes(b"x" + latest.read_bytes())
@@ -246,6 +249,7 @@ def test_under_nohup_a_hangup_is_ignored(sayso):
     assert script.send("/help")["ok"] and script.close() == 0
 
 
+@pytest.mark.slow
 def test_what_last_ran_is_mentioned_only_if_it_is_not_restored(sayso):
     sayso.run("--extension", GREETING, "--approve", f"greeting@{HASH}")
     assert "Last running: greeting r1" in sayso.run("--continue").stderr

@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from driving import events, extension
 
 MODULE = """
@@ -33,6 +35,7 @@ POWER = _Dice()
 BODY = "@tool\ndef play(ctx, sides=6):\n    return ctx.roll(sides)"
 
 
+@pytest.mark.slow
 def test_one_module_gives_a_key_review_words_policy_a_line_for_the_model_and_a_handler(
     sayso, workspace, tmp_path, sayso_home, server
 ):

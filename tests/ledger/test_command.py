@@ -112,6 +112,7 @@ def test_sigterm_in_a_turn_aborts_it_drains_its_intents_stops_workers_and_seals(
 
 
 @pytest.mark.parametrize(("way", "status"), [("SIGHUP", 129), ("/quit", 0), ("end of input", 0)])
+@pytest.mark.slow
 def test_an_idle_session_closes_in_order(sayso, workspace, way, status):
     (workspace / "slow.py").write_text(SLOW)
     script = sayso.script()

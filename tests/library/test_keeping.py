@@ -131,6 +131,7 @@ async def test_revoking_beats_a_pin_here_in_later_sessions_and_in_those_already_
     assert (receipts(later), await SessionView(later).approved_before()) == (["defined r1"], ())
 
 
+@pytest.mark.slow
 def test_add_list_and_forget_manage_what_later_sessions_offer(sayso, tmp_path):
     bundle = tmp_path / "bundle"
     (bundle / "skills/tidy").mkdir(parents=True)

@@ -103,6 +103,7 @@ def test_guarantee_3_a_changed_tool_is_refused_until_the_difference_is_approved(
     assert "dropped its tool work" in use(script, "other", code="1")["message"]
 
 
+@pytest.mark.slow
 def test_what_a_server_says_stays_text(sayso, workspace, offer, server):
     text = "'''\"\"\"\\\n# ///\n# /// script\n# [tool.sayso]\n# read = ['/']\n# ///\n\x1b[2J\u202e\r" + "long " * 40
     offer(
@@ -138,6 +139,7 @@ def test_mistakes_are_named_and_write_nothing(sayso, workspace, offer):
 
 
 @pytest.mark.parametrize("json_response", [False, True])
+@pytest.mark.slow
 def test_a_server_over_http_gets_its_token_as_a_secret(sayso, workspace, json_response):
     token, remote = "token-5f1c9a7e2b", MCPServer("remote")
 

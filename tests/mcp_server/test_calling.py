@@ -59,6 +59,7 @@ async def test_a_client_answers_a_tools_questions_but_not_a_guards(connect):
     assert asked[1].requested_schema["properties"]["answer"]["enum"] == ["a", "b"]
 
 
+@pytest.mark.slow
 async def test_pictures_progress_and_reports_arrive_and_a_client_without_forms_is_not_asked(connect, mode):
     heard = []
 

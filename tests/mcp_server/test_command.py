@@ -92,6 +92,7 @@ async def test_a_client_defines_a_tool_a_second_process_approves_it_and_the_clie
 
 
 @pytest.mark.parametrize("ending", ["end of input", "no reader", signal.SIGTERM, signal.SIGHUP], ids=str)
+@pytest.mark.slow
 async def test_it_closes_in_order_during_a_call_and_prints_only_protocol(session, workspace, ending):
     await install(session, "sums", SOURCE)
     await session.close()

@@ -59,6 +59,7 @@ def test_suggestions_follow_the_keys():
 
 
 @pytest.mark.parametrize("prefix", [prefix for prefix, provider in PROVIDERS.items() if not provider.extra])
+@pytest.mark.slow
 async def test_every_provider_without_an_extra_loads_and_its_keys_are_known(prefix, connect, server):
     model = connect(f"{prefix}:openai.gpt/model").model
     await model.warm()

@@ -206,6 +206,7 @@ async def test_everyday_tools_work(shell, home, tool, abi):
     assert await shell(WORK[tool], sandbox=Sandbox(home, abi=abi)) == (0, "done\n", "")
 
 
+@pytest.mark.slow
 async def test_pytest_multiprocessing_and_a_virtual_environment_work(shell, workspace, home):
     (workspace / "test_pool.py").write_text(
         "import multiprocessing\n"

@@ -157,6 +157,7 @@ def test_policy_asks_and_what_a_model_says_stays_text(terminal, server, workspac
     screen.quit()
 
 
+@pytest.mark.slow
 def test_dialogs_carry_the_extensions_name_and_a_command_can_be_stopped(terminal, workspace):
     screen = terminal(*given(workspace, "paint", extension(ASKING)))
     screen.send("/pick")
@@ -263,6 +264,7 @@ def test_the_audit_breaks_its_rows_between_words_at_a_terminal(terminal, sayso, 
     assert all(row.startswith(" " * 8) for row in rest[1:])
 
 
+@pytest.mark.slow
 def test_a_question_says_when_the_call_is_out_of_sight_and_offers_only_what_holds(terminal, server, recorded):
     server.add(call("bash", command="echo hidden" + "\n" * 200 + "echo hi"), "Done.")
     screen = terminal("--no-sandbox", server=server)

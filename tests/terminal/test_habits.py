@@ -74,6 +74,7 @@ def test_the_picker_is_searched_and_a_session_that_cannot_open_leaves_the_person
     assert "needs an id" in sayso.run("--resume", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_shell_and_files_reach_the_model_when_typed_and_stay_text_when_pasted(
     terminal, server, workspace, sayso_home, recorded
 ):

@@ -111,6 +111,7 @@ def test_typed_ahead_input_never_answers(terminal, server, recorded):
     screen.quit()
 
 
+@pytest.mark.slow
 def test_a_file_is_reviewed_at_the_start_and_what_is_kept_takes_one_question(terminal, workspace, sayso_home):
     for name in ("one", "two"):
         (workspace / f"{name}.py").write_text(extension(f"@tool\ndef {name}() -> str:\n    'Say.'\n    return 'said'"))
@@ -147,6 +148,7 @@ def test_packages_are_listed_before_they_can_be_approved(terminal, workspace, tm
     screen.quit()
 
 
+@pytest.mark.slow
 def test_a_decision_in_another_terminal_withdraws_the_question(terminal, workspace, recorded):
     for name in ("one", "two"):
         (workspace / f"{name}.py").write_text(extension(f"# {name}"))

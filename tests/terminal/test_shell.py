@@ -1,8 +1,11 @@
 """A grant for good and a background job, on a real terminal."""
 
+import pytest
+
 from model_server import call
 
 
+@pytest.mark.slow
 def test_always_is_saved_and_a_job_shows_in_the_status_line(terminal, server, workspace, sayso_home):
     (beside := workspace.parent / "beside").mkdir()
     line = "until [ -e ../beside/end ]; do sleep 0.01; done"

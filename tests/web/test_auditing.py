@@ -20,6 +20,7 @@ async def test_a_result_leads_to_the_approval_under_which_it_ran(page, scribe):
     await follow_a_result(page, scribe())
 
 
+@pytest.mark.slow
 async def test_a_revision_is_compared_with_the_last_approved_or_with_any_other(page, scribe):
     eventful(session := scribe())
     await page.visit("search?text=zeppelin")

@@ -14,6 +14,7 @@ from sayso.session.exported import opened
 
 
 @pytest.mark.parametrize("receipts_only", [False, True])
+@pytest.mark.slow
 def test_an_export_is_verified_shown_and_leaves_nothing_behind(scribe, records, sayso, tmp_path, receipts_only):
     session = scribe().save()
     session.chat("A private xylophone.")
