@@ -16,7 +16,7 @@ def no_index(monkeypatch):
 
     def switch():
         monkeypatch.setattr(service, "_MOST_INDEXED_FIRST", -1)
-        monkeypatch.setattr(background.Background, "start", lambda self, only: None)
+        monkeypatch.setattr(background.Background, "start", lambda self, behind: None)
 
     return switch
 

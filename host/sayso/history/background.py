@@ -1,13 +1,12 @@
 """Finish the index in a thread, once a search has had to do without it."""
 
 import contextlib
-import sqlite3
 import threading
 import time
 from functools import partial
 
 from sayso.history.database import Database
-from sayso.history.indexing import Indexer
+from sayso.history.indexing import Behind, Indexer
 from sayso_approvals.errors import SaysoError
 
 _WORK_SECONDS = 0.75
@@ -29,11 +28,11 @@ class Background:
         """Whether it has work left."""
         return bool(self._thread and self._thread.is_alive())
 
-    def start(self, only: str | None) -> None:
-        """Begin to index one session or all, unless the thread is running."""
+    def start(self, behind: list[Behind]) -> None:
+        """Begin to index these, unless the thread is running."""
         with self._starting:
             if not self.running:
-                (thread := threading.Thread(target=self._run, args=[only], daemon=True)).start()
+                (thread := threading.Thread(target=self._run, args=[behind], daemon=True)).start()
                 self._thread = thread
 
     def wait(self) -> None:
@@ -43,10 +42,7 @@ class Background:
         if thread:
             thread.join()
 
-    def _run(self, only: str | None) -> None:
+    def _run(self, behind: list[Behind]) -> None:
         with contextlib.suppress(SaysoError):  # It was closed, or else the next query meets the same error.
-            while not self._database.run(partial(self._work, only)):
+            while behind := self._database.run(partial(self._indexer.catch_up, behind=behind, seconds=_WORK_SECONDS)):
                 time.sleep(_REST_SECONDS)
-
-    def _work(self, only: str | None, db: sqlite3.Connection) -> bool:
-        return self._indexer.catch_up(db, self._indexer.behind(db, only), _WORK_SECONDS)

@@ -58,18 +58,18 @@ class Indexer:
                 found.append(Behind(session, stamp, max(self._size(session) - (row["offset"] if row else 0), 0)))
         return found
 
-    def catch_up(self, db: sqlite3.Connection, behind: Sequence[Behind], seconds: float = math.inf) -> bool:
-        """Index these, a batch to a transaction, for about `seconds` at most. Return whether all were done."""
+    def catch_up(self, db: sqlite3.Connection, behind: list[Behind], seconds: float = math.inf) -> list[Behind]:
+        """Index these, a batch to a transaction, for about `seconds` at most. Return those that are not done."""
         deadline = time.monotonic() + seconds
-        for session, stamp, _ in behind:
+        for done, (session, stamp, _) in enumerate(behind):
             reading, more = Pass(db, self._store, session, self._gaps), True
             while more:
                 db.execute("BEGIN IMMEDIATE")
                 more = reading.step(stamp)
                 db.execute("COMMIT")
-                if time.monotonic() > deadline and (more or session != behind[-1].session):
-                    return False
-        return True
+                if time.monotonic() > deadline:
+                    return behind[done + (not more) :]
+        return []
 
     def skim(
         self, db: sqlite3.Connection, behind: Sequence[Behind], terms: Sequence[str], check: Callable[[], None]

@@ -110,7 +110,7 @@ class History:
             behind = self._indexer.behind(db, session)
             if skimmed := bool(terms) and sum(each.unread for each in behind) > _MOST_INDEXED_FIRST:
                 self._indexer.skim(db, behind, terms, self._database.require_open)
-                self._background.start(session)
+                self._background.start(behind)
             else:
                 self._indexer.catch_up(db, behind)
             with Snapshot(db, self._store, self._workspace, gaps=self._gaps, skimmed=skimmed) as snapshot:
