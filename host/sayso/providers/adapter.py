@@ -5,7 +5,6 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import cast
 
-from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
     InstructionPart,
     ModelResponseStreamEvent,
@@ -24,6 +23,7 @@ from sayso.config.providers import Effort
 from sayso.providers import clients, failures, valid
 from sayso.providers.endpoint import Endpoint
 from sayso.providers.model import ModelError, Request
+from sayso.providers.prepared import Prepared
 from sayso.providers.replies import read_reply
 from sayso.providers.transcript import Transcript
 from sayso.providers.transport import Transport
@@ -43,6 +43,7 @@ class Adapter:
         self._transport = Transport()
         self._http = create_async_httpx2_client(transport=self._transport)
         self._model, self._settings = clients.build(endpoint, max_tokens, self._http)
+        self._prepared = Prepared(self._model)
         self._origin = f"{endpoint.provider or ''}:{endpoint.model}"
         self._transcript = self._new_transcript()
         self._tools: tuple[Sequence[ToolSpec], list[ToolDefinition]] = ((), [])
@@ -137,13 +138,7 @@ class Adapter:
             instruction_parts=[InstructionPart(valid.text(request.system))] if request.system else [],
             function_tools=self._definitions(request.tools),
         )
-        async with model_request_stream(
-            self._model,
-            transcript.convert(request.messages),
-            model_settings=settings,
-            model_request_parameters=parameters,
-            instrument=False,
-        ) as events:
+        async with self._prepared.stream(transcript.convert(request.messages), settings, parameters) as events:
             async for event in events:
                 if piece := _piece(event):
                     yield piece

@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from openai.types.chat.chat_completion_chunk import ChatCompletionChunk, Choice, ChoiceDeltaToolCall
-from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
-from pydantic_ai.profiles import ModelProfile
+from pydantic_ai.models.openai import OpenAIStreamedResponse
 
 from sayso.providers.endings import EXPLANATION, REASONS, UPSTREAM
 from sayso.providers.unstreamed import RAN_OUT
@@ -126,9 +125,6 @@ def _note_ending(choice: Choice, ending: dict[str, Any]) -> None:
         ending[EXPLANATION] = error.get("message", error) if isinstance(error, dict) else error
 
 
-def with_separate_calls(model: OpenAIChatModel, profile: ModelProfile) -> OpenAIChatModel:
-    """The same model, with `profile` added, reading streams as described above. What its own class adds stays."""
-    stream_class = type("Stream", (_SeparateCalls, model.streamed_response_cls), {})
-    model_class: Any = type(type(model).__name__, (type(model),), {"streamed_response_cls": stream_class})
-    repaired: OpenAIChatModel = model_class(model.model_name, provider=model.provider, profile=profile)
-    return repaired
+def with_separate_calls(stream_class: type[OpenAIStreamedResponse]) -> type:
+    """The same class, reading streams as described above. What it adds to the library's own stays."""
+    return type("Stream", (_SeparateCalls, stream_class), {})

@@ -74,6 +74,7 @@ def _for_openai_sdk(model: Any, settings: ModelSettings, endpoint: Endpoint) -> 
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModelSettings
 
     from sayso.providers.chat_calls import with_separate_calls
+    from sayso.providers.chat_mapping import MapsOnce
 
     client = model.client
     # As a setting, this has each request copy the client, and a copy reads the environment again.
@@ -89,7 +90,9 @@ def _for_openai_sdk(model: Any, settings: ModelSettings, endpoint: Endpoint) -> 
         profile = ModelProfile(supports_thinking=True)
         if re.search(_MISTRAL_FAMILY, endpoint.model):
             profile["tool_call_id_length"] = 9
-        return with_separate_calls(model, profile), settings
+        streams = {"streamed_response_cls": with_separate_calls(model.streamed_response_cls)}
+        model_class = type(type(model).__name__, (MapsOnce, type(model)), streams)
+        return model_class(model.model_name, provider=model.provider, profile=profile), settings
     _send_as_it_is(client.responses, "input", list)
     # The ledger holds the reasoning, encrypted, so a resume does not depend on what the provider has kept.
     unstored: OpenAIResponsesModelSettings = {"openai_store": False}
