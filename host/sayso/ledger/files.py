@@ -23,7 +23,7 @@ class LedgerFiles:
         self._sessions, self._seals = str(home.sessions), str(home.seals)
 
     def __contains__(self, session: str) -> bool:
-        return bool(_ID.fullmatch(session)) and os.path.lexists(f"{self._sessions}/{session}.jsonl")
+        return bool(_ID.fullmatch(session)) and os.path.lexists(self.files_of(session)[0])
 
     def path(self, session: str) -> Path:
         """The ledger of an existing session."""
@@ -35,7 +35,7 @@ class LedgerFiles:
             raise SaysoError(
                 Code.SESSION_NOT_FOUND, f"there is no session {session[:80]!r}", "See: sayso sessions list"
             )
-        return f"{self._sessions}/{session}.jsonl"
+        return self.files_of(session)[0]
 
     def files_of(self, session: str) -> tuple[str, str]:
         """Where a session's ledger and its outside seal would lie."""

@@ -91,7 +91,7 @@ class Store(LedgerFiles):
     def save(self, journal: Journal) -> Journal:
         """Put a draft on disk, whole or not at all, and return its journal there."""
         journal.seal()
-        path, anchor = self.home.sessions / f"{journal.session}.jsonl", self.home.seals / journal.session
+        path, anchor = map(Path, self.files_of(journal.session))
         with reporting(path, Code.LEDGER_WRITE_FAILED), contextlib.ExitStack() as undo:
             undo.callback(os.close, seals := publish(anchor, []))
             storage = FileStorage(path, publish(path, journal.lines()), seals)

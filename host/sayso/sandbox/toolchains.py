@@ -5,7 +5,6 @@ import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from pathlib import Path
 
 from sayso.sandbox.paths import Rule, carve, inside, outermost, route
@@ -51,17 +50,13 @@ def is_credential(path: str) -> bool:
 
 def path_folders(path: Sequence[str] | None = None) -> list[str]:
     """A PATH, by default the host's, without relative entries, which would lead into the workspace."""
-    return list(_absolute(tuple(host_path().split(os.pathsep) if path is None else path)))
+    folders = host_path().split(os.pathsep) if path is None else path
+    return list(dict.fromkeys(os.path.normpath(folder) for folder in folders if os.path.isabs(folder)))
 
 
 def host_path() -> str:
     """The host's PATH."""
     return os.environ.get("PATH", os.defpath)
-
-
-@lru_cache(maxsize=16)
-def _absolute(folders: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(os.path.normpath(folder) for folder in folders if os.path.isabs(folder)))
 
 
 def trusted(path: str, writable: Sequence[str]) -> bool:
