@@ -2,9 +2,11 @@
 
 import asyncio
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from sayso.workers.connection import Connection
 from sayso_approvals.errors import Code
 from sayso_worker import wire
 
@@ -199,7 +201,8 @@ async def test_cancelling_sets_the_flag_first(rig):
     assert await running.call("flag") is False
 
 
-async def test_a_cancellation_that_crosses_the_result_does_no_harm(rig):
+async def test_a_cancellation_that_crosses_the_result_does_no_harm(rig, monkeypatch):
+    monkeypatch.setattr(Connection, "wait_briefly", lambda self: None)  # Or the result would always come first.
     running = await rig.start(EVALUATE)
     for turns in range(1, 40):
         call = asyncio.create_task(running.call("echo", value="old"))
@@ -235,3 +238,15 @@ def test_the_manual_states_every_limit_of_a_result():
     limits = [f"{wire.MAX_FRAME_BYTES >> 20} MiB", f"{wire.MAX_VALUES:,} keys", f"{wire.MAX_DEPTH} deep"]
     limits += [f"{wire.MAX_INTEGER_BITS:,} bits", f"{wire.MAX_MESSAGE_CHARACTERS:,} characters"]
     assert [limit for limit in limits if limit not in manual.partition("## Limits")[2]] == []
+
+
+async def test_a_series_of_small_calls_lets_the_event_loop_run(rig, monkeypatch):
+    running = await rig.start(EVALUATE)
+    poll = running.worker._connection._link._poll
+    patient = SimpleNamespace(poll=lambda milliseconds: poll.poll(10_000))  # So that every brief wait is enough.
+    monkeypatch.setattr(running.worker._connection._link, "_poll", patient)
+    turns = []
+    for number in range(48):
+        asyncio.get_running_loop().call_soon(lambda: turns.append(number))  # noqa: B023
+        assert await running.call("echo", value=number) == number
+    assert len(set(turns)) == 3

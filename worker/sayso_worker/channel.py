@@ -24,6 +24,7 @@ class Channel:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
+        self._ahead = b""
 
     def send(self, frame: list[memoryview]) -> None:
         """Write a whole frame."""
@@ -55,10 +56,11 @@ class Channel:
 
         poll = select.poll()
         poll.register(self._descriptor, select.POLLIN)
-        return bool(poll.poll(0))
+        return bool(self._ahead or poll.poll(0))
 
     def _read(self, size: int) -> bytes | bytearray:
-        first = os.read(self._descriptor, min(size, _SMALL_BYTES))
+        ahead = self._ahead or os.read(self._descriptor, _SMALL_BYTES)
+        first, self._ahead = ahead[:size], ahead[size:]
         if len(first) == size:
             return first
         data = bytearray(size)

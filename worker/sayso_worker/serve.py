@@ -69,7 +69,7 @@ class _Server:
         """The frame that closes a request."""
         denials.forget()
         try:
-            result = step(request, **value)
+            result = step(request, *value)
             try:
                 return wire.frame(wire.RESULT, request, plain(result, "result"))
             except NotJson as error:
@@ -86,9 +86,9 @@ class _Server:
             self._flush()
         return wire.frame(wire.FAILURE, request, failure)
 
-    def hello(self, request: int, version: int = 1, **plan: Any) -> int:
+    def hello(self, request: int, version: object = None, *plan: Any) -> int:
         if version == wire.VERSION:  # A host of version 1 names none.
-            self._confine(**plan)
+            self._confine(*plan)
         return wire.VERSION
 
     def _confine(self, confinement: dict[str, Any]) -> None:

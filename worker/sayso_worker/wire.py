@@ -8,6 +8,7 @@ request at a time, and the worker closes it with RESULT or FAILURE:
     LOAD     -> RESULT, the registration
     CALL     -> any number of ASK, each awaiting its ANSWER or REFUSAL; then RESULT
 
+A request's value lists the arguments of its method in `serve.py`.
 HELLO holds the host's version and a confinement, which the worker applies only if it has that version too.
 
 An ASK of a TICKETED name adds a ticket, a number above 0, and others may follow before its answer. An answer has that
@@ -20,7 +21,7 @@ import struct
 
 import msgpack
 
-VERSION = 2
+VERSION = 3
 HEADER = struct.Struct("!IBQ")
 
 # Plain integers, since importing enum would cost every worker more than this package does.

@@ -104,7 +104,7 @@ class _List:
     """One list, as it was last read. Only the person's own, which has no `require_sound`, may be missing."""
 
     def __init__(self, path: Path, require_sound: Callable[[Path], None] | None) -> None:
-        self.path = path
+        self.path, self._name = path, str(path)
         self.hashes: dict[str, str] = {}
         self.problem: SaysoError | None = None
         self._require_sound = require_sound
@@ -114,7 +114,7 @@ class _List:
 
     def refresh(self) -> None:
         try:
-            status = os.stat(self.path)
+            status = os.stat(self._name)
             version: object = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
         except OSError as error:
             version = type(error)

@@ -22,13 +22,17 @@ Ask = Callable[[str, dict[str, Any], Clock], Awaitable[Any]]
 """Answers a worker's question, given its name, its untrusted arguments and the call's clock."""
 
 _IMPATIENT = "a frame without waiting for the answer to its question"
+_YIELD_EVERY = 16
+"""One request in so many is left to the event loop, or a series of small calls would never let that run."""
 MAX_ASKS = 1000
 GRACE_SECONDS = 0.5
 """How long a worker has to return from a cancelled call, or to exit."""
 
 
 @dataclass(slots=True)
-class _Request:
+class Request:
+    """One request, from its sending to its reply."""
+
     reply: asyncio.Future[Frame | SaysoError]
     ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None
     asks: int = 0
@@ -49,7 +53,7 @@ class Connection:
         self._failures = failures
         self._release = release
         self._link = Link(process.socket, self._on_frame, self._on_end)
-        self._request: _Request | None = None
+        self._request: Request | None = None
         self._answers: set[asyncio.Task[None]] = set()
         self._stopping = False
         self._ending: asyncio.Task[None] | None = None
@@ -77,18 +81,28 @@ class Connection:
         self._link.on_descriptor = on_descriptor
         return came
 
-    async def request(
-        self, kind: int, value: object, ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None = None
-    ) -> Frame:
-        """Send a request, and return the RESULT or FAILURE that closes it. Only with `ask` may the worker ask."""
+    async def request(self, kind: int, value: object) -> Frame:
+        """Send a request during which the worker may not ask, and return the RESULT or FAILURE that closes it."""
         if not self.alive:
             raise await asyncio.shield(self.fault)
+        return await self.reply(self.send(kind, value, None))
+
+    def send(self, kind: int, value: object, ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None) -> Request:
+        """Open a request, if it is alive and not busy. Only with `ask` may the worker ask."""
         frame = wire.frame(kind, self.requests + 1, value)
         self.requests += 1
-        self._request = request = _Request(self._loop.create_future(), ask)
-        self._link.expecting = True
         self._link.send(frame)
-        del frame  # It may be large, and the wait long.
+        self._link.expecting = True
+        self._request = Request(self._loop.create_future(), ask)
+        return self._request
+
+    def wait_briefly(self) -> None:
+        """Give the open request a millisecond to close. A round of the event loop costs more than a small call."""
+        if self.requests % _YIELD_EVERY:
+            self._link.wait_briefly()
+
+    async def reply(self, request: Request) -> Frame:
+        """The RESULT or FAILURE that closes a request."""
         reply = await request.reply
         self._process.drain()
         if isinstance(reply, SaysoError):
@@ -156,7 +170,7 @@ class Connection:
         elif self.on_fault and not self._stopping:
             self._loop.call_soon(self.on_fault, fault)  # After a call that has just had its reply has returned.
 
-    def _close_request(self, request: _Request, reply: Frame | SaysoError) -> None:
+    def _close_request(self, request: Request, reply: Frame | SaysoError) -> None:
         self._request = None
         self._link.expecting = False
         if not request.reply.done():
@@ -191,7 +205,7 @@ class Connection:
             self._answers.add(answer)
             answer.add_done_callback(self._answers.discard)
 
-    async def _answer(self, request: _Request, name: str, arguments: dict[str, Any], ticket: int) -> None:
+    async def _answer(self, request: Request, name: str, arguments: dict[str, Any], ticket: int) -> None:
         assert request.ask
         try:
             if request.asks > MAX_ASKS:

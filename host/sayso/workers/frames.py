@@ -14,6 +14,7 @@ import msgpack
 from sayso_worker import wire
 
 _VALUES_AT_A_TIME = 2000
+_KINDS = (wire.RESULT, wire.FAILURE, wire.ASK)
 _ARRAYS = frozenset([*range(0x90, 0xA0), 0xDC, 0xDD])
 _CONTAINERS = _ARRAYS | {*range(0x80, 0x90), 0xDE, 0xDF}
 _TEXTS = frozenset([*range(0xA0, 0xC0), 0xD9, 0xDA, 0xDB])
@@ -58,20 +59,22 @@ class Parser:
 
     def next(self) -> Frame | Pause:
         """The next frame, or the reason why there is none."""
-        if not self._decoding:
-            if len(self._buffer) < wire.HEADER.size:
-                return Pause.NEEDS_DATA
-            size, kind, request = wire.HEADER.unpack_from(self._buffer)
-            if kind not in (wire.RESULT, wire.FAILURE, wire.ASK):
-                raise BadFrame("bytes that are not a frame")
-            if size > wire.MAX_FRAME_BYTES:
-                raise BadFrame(f"a frame over the limit of {wire.MAX_FRAME_BYTES >> 20} MiB")
-            end = wire.HEADER.size + size
-            if len(self._buffer) < end:
-                return Pause.NEEDS_DATA
-            body, self._buffer = memoryview(self._buffer)[wire.HEADER.size : end], self._buffer[end:]
-            self._decoding = _decode(kind, request, body)
         try:
+            if not self._decoding:
+                if len(self._buffer) < wire.HEADER.size:
+                    return Pause.NEEDS_DATA
+                size, kind, request = wire.HEADER.unpack_from(self._buffer)
+                if kind not in _KINDS:
+                    raise BadFrame("bytes that are not a frame")
+                if size > wire.MAX_FRAME_BYTES:
+                    raise BadFrame(f"a frame over the limit of {wire.MAX_FRAME_BYTES >> 20} MiB")
+                end = wire.HEADER.size + size
+                if len(self._buffer) < end:
+                    return Pause.NEEDS_DATA
+                body, self._buffer = memoryview(self._buffer)[wire.HEADER.size : end], self._buffer[end:]
+                if body[0] in _TEXTS:  # Most results are, and an Unpacker costs more than they do.
+                    return Frame(kind, request, msgpack.unpackb(body))
+                self._decoding = _decode(kind, request, body)
             next(self._decoding)
         except StopIteration as done:
             self._decoding = None
@@ -85,8 +88,6 @@ class Parser:
 
 
 def _decode(kind: int, request: int, body: memoryview) -> Generator[None, None, Frame]:
-    if body[0] in _TEXTS:  # Most results are, and an Unpacker costs more than they do.
-        return Frame(kind, request, msgpack.unpackb(body))
     unpacker = msgpack.Unpacker(max_buffer_size=len(body) + 1, read_size=len(body), ext_hook=wire.unpack_integer)
     unpacker.feed(body)
     top: list[Any] = []

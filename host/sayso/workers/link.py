@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import select
 import socket
 from collections.abc import Callable
 
@@ -33,6 +34,8 @@ class Link:
         self._parser = Parser()
         self._unsent: list[memoryview] = []
         self._open = True
+        self._poll = select.poll()
+        self._poll.register(end, select.POLLIN)
         self._loop.add_reader(end.fileno(), self._read)
 
     def send(self, frame: list[memoryview]) -> None:
@@ -41,6 +44,11 @@ class Link:
             self._unsent += frame
             if not self._write():
                 self._loop.add_writer(self._socket.fileno(), self._on_writable)
+
+    def wait_briefly(self) -> None:
+        """Hold the event loop for up to a millisecond, and read what comes in that time."""
+        if self._open and not self._unsent and self._poll.poll(1):
+            self._read()
 
     def hang_up(self) -> None:
         """Send nothing more, which tells the worker to exit."""

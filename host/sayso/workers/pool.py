@@ -83,7 +83,8 @@ class Workers:
         process.log_to(log)
         failures = Failures(plan, self._sandbox.boundary)
         connection = self._connections[process] = Connection(process, failures, release)
-        clock = Clock(START_SECONDS, lambda: connection.end(_too_slow(plan)))
+        clock = Clock(START_SECONDS)
+        clock.on_expiry(lambda: connection.end(_too_slow(plan)))
         try:
             # The worker notes its inodes before the sandbox binds them, so a change in between shows as stale.
             vitals = Vitals(process.pid, connection, failures, plan.manifest.permissions.memory_mib)
@@ -148,25 +149,22 @@ async def _activate(
     supervise: Callable[[int], None] | None,
     listen: Callable[[int], None] | None,
 ) -> None:
-    revision = {
-        "source": plan.source,
-        "identity": {
-            "extension": plan.target.extension,
-            "revision": plan.target.revision,
-            "workspace": str(plan.workspace),
-            "scratch": str(scratch),
-            "methods": plan.methods,
-        },
-        "environ": {
-            **_ONE_THREAD,
-            "HOME": str(scratch),
-            **(plan.programs.variables if plan.programs else {}),
-            **plan.environ,
-            **(plan.gate.variables if plan.gate else {}),
-            "TMPDIR": str(scratch),
-        },
-        "packages": plan.packages and str(plan.packages),
+    identity = {
+        "extension": plan.target.extension,
+        "revision": plan.target.revision,
+        "workspace": str(plan.workspace),
+        "scratch": str(scratch),
+        "methods": plan.methods,
     }
+    environ = {
+        **_ONE_THREAD,
+        "HOME": str(scratch),
+        **(plan.programs.variables if plan.programs else {}),
+        **plan.environ,
+        **(plan.gate.variables if plan.gate else {}),
+        "TMPDIR": str(scratch),
+    }
+    revision = plan.source, identity, environ, plan.packages and str(plan.packages)
 
     async def step(kind: int, value: object, code: Code, failure: str) -> object:
         reply = await connection.request(kind, value)
@@ -177,7 +175,7 @@ async def _activate(
 
     try:
         supervised = connection.expect_descriptor(supervise) if supervise else None
-        hello = {"version": wire.VERSION, "confinement": confinement}
+        hello = wire.VERSION, confinement
         if await step(wire.HELLO, hello, Code.SANDBOX_UNAVAILABLE, "could not be confined") != wire.VERSION:
             message = "The worker speaks another version of the protocol"
             raise SaysoError(Code.PROTOCOL_ERROR, message, "sayso was upgraded while it ran. Start it again.")
@@ -185,7 +183,7 @@ async def _activate(
             plan.gate.tally.setback(_no_sockets())
         if listen:
             connection.expect_descriptor(listen)
-            await step(wire.PROGRAMS, {}, Code.ACTIVATION_FAILED, "could not be given its programs")
+            await step(wire.PROGRAMS, (), Code.ACTIVATION_FAILED, "could not be given its programs")
         if mismatch := failures.mismatch(await step(wire.LOAD, revision, Code.ACTIVATION_FAILED, "failed to start")):
             raise mismatch
         if not connection.alive:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -63,6 +64,8 @@ class Process:
             on_failure.pop_all()
         self.pid = self._child.pid
         os.set_blocking(self._output, False)
+        self._printed = select.poll()
+        self._printed.register(self._output, select.POLLIN)
         self._fixed = fixed
         if fixed:
             fixed.gather()
@@ -85,11 +88,9 @@ class Process:
         """Log what it has printed by now, and return whether it can print more."""
         if self._output < 0:
             return False
-        try:
-            data = os.read(self._output, _PIPE_BYTES)
-        except BlockingIOError:
+        if not self._printed.poll(0):
             return True
-        self._log.append(data)
+        self._log.append(data := os.read(self._output, _PIPE_BYTES))
         return bool(data)
 
     def kill(self) -> None:

@@ -61,26 +61,25 @@ class Worker:
         After a `SaysoError` or a cancellation, `alive` tells whether the worker came through. `NOT_RUNNING` means that
         it had ended before this call's turn, so the handler never began.
         """
-        request = {
-            "kind": kind,
-            "name": handler.name,
-            "index": self._rank(handler) if kind == "hook" else 0,
-            "arguments": arguments,
-            "takes_ctx": handler.takes_ctx,
-            "tool_call_id": tool_call_id,
-        }
+        index = self._rank(handler) if kind == "hook" else 0
+        request = kind, handler.name, index, arguments, handler.takes_ctx, tool_call_id
         connection, failures = self._connection, self._failures
         async with self._one_call:
             if not connection.alive:
                 message = f"The worker of {self._plan.target} ended before {handler.name} could begin"
                 raise SaysoError(Code.NOT_RUNNING, message, "Call it again.")
-            # A timer could leave no whole period without a call, so the pauses between its runs are measured exactly.
-            sample = self._vitals.check if kind == "every" else lambda: None
-            sample()
-            seconds = self._plan.manifest.permissions.timeout_seconds
-            clock = Clock(seconds, lambda: connection.end(failures.timeout(handler.name)))
+            if kind == "every":  # A timer could leave no whole period without a call, so its pauses are measured.
+                self._vitals.check()
+                if not connection.alive:
+                    raise await asyncio.shield(connection.fault)
+            clock = Clock(self._plan.manifest.permissions.timeout_seconds)
             try:
-                reply = await connection.request(wire.CALL, request, lambda name, values: ask(name, values, clock))
+                sent = connection.send(wire.CALL, request, lambda name, values: ask(name, values, clock))
+                if not self._plan.gate:  # The gateway would have to wait too.
+                    connection.wait_briefly()
+                if connection.busy:
+                    clock.on_expiry(lambda: connection.end(failures.timeout(handler.name)))
+                reply = await connection.reply(sent)
             except wire.OverLimit as error:
                 raise SaysoError(Code.LIMIT_EXCEEDED, f"The input of {handler.name} {error}", "Pass less.") from None
             except asyncio.CancelledError:
@@ -88,7 +87,8 @@ class Worker:
                 raise
             finally:
                 clock.stop()
-                sample()
+                if kind == "every":
+                    self._vitals.check()
             if reply.kind == wire.RESULT:
                 return reply.value
             try:
