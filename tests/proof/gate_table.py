@@ -844,8 +844,8 @@ GATES = [
     Gate(
         "nothing of /proc in format 1",
         "host/sayso/workers/pool.py",
-        "own_process=not is_format_1(plan.permit.approval.grants)",
-        "own_process=True",
+        "own_process := not is_format_1(plan.permit.approval.grants)",
+        "own_process := True",
         "extensions/test_programs.py::test_guarantee_4_an_approval_of_format_1_gains_no_way_to_run_or_look",
     ),
     Gate(

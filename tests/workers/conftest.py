@@ -51,16 +51,17 @@ class Rig:
         self.log = Log()
         self.faults = asyncio.Queue()
 
-    def plan(self, code, permissions="", **changes):
+    def plan(self, code, permissions="", powers=(), **changes):
         """Without permissions, the first line of `code` is line 2."""
         block = "".join(f"# {line}\n" for line in ["/// script", "[tool.sayso]", *permissions.splitlines(), "///"])
         text = (block if permissions else "") + IMPORTS + textwrap.dedent(code).lstrip("\n")
-        return dataclasses.replace(self.plan_of(text.encode()), **changes)
+        return dataclasses.replace(self.plan_of(text.encode(), powers), **changes)
 
-    def plan_of(self, source):
+    def plan_of(self, source, powers=()):
         manifest = read_manifest("sample", source, RESERVED)
         target = Target("session", "sample", "r1", digest(source))
-        return Plan(permit(target, manifest.permissions.resolve(self.workspace)), source, manifest, self.workspace, {})
+        grants = manifest.permissions.resolve(self.workspace).model_copy(update={"powers": powers})
+        return Plan(permit(target, grants), source, manifest, self.workspace, {})
 
     async def run(self, plan):
         worker = await self.workers.start(plan, self.log)

@@ -137,6 +137,17 @@ async def test_a_spare_is_used_and_replaced_even_if_it_died(rig):
     assert await (await rig.start(PING)).call("ping") == "pong"
 
 
+async def test_an_approval_of_format_1_gets_no_spare_because_that_can_read_its_own_process(rig):
+    source = "@tool\ndef look(): return open('/proc/self/status').readline()"
+    rig.workers.warm()
+    [spare] = spares(rig)
+    old = await rig.start(source, powers=None)
+    assert (await old.error("look")).code is Code.PERMISSION_DENIED
+    new = await rig.start(source)
+    assert new.worker.pid == spare.pid
+    assert (await new.call("look")).startswith("Name:")
+
+
 async def test_closing_leaves_no_process_or_descriptor(rig):
     me = psutil.Process()
     before = me.num_fds(), set(me.children())

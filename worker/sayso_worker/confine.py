@@ -76,10 +76,14 @@ def restrict_files(kernel: "dict[str, Any]") -> None:
     abi = kernel["abi"]
     ruleset = kernel["ruleset"] if "ruleset" in kernel else linux.new_ruleset(abi)
     linux.allow(ruleset, abi, kernel["rules"])
-    # A rule holds for one inode, and in /proc a file gets a new one unless it stays in use.
-    in_proc = [(path.replace(b"/self/", b"/%d/" % os.getpid()), rights) for path, rights in kernel.get("in_proc", ())]
-    linux.allow(ruleset, abi, in_proc, keep_open=True)
+    allow_in_proc(ruleset, abi, kernel.get("in_proc", []))
     linux.apply_ruleset(ruleset)
+
+
+def allow_in_proc(ruleset: int, abi: int, rules: list[tuple[bytes, int]]) -> None:
+    """Add rules for /proc. One holds for one inode, and there a file gets a new one unless it stays in use."""
+    own = [(path.replace(b"/self/", b"/%d/" % os.getpid()), rights) for path, rights in rules]
+    linux.allow(ruleset, abi, own, keep_open=True)
 
 
 def _for_this_process(program: bytes) -> bytes:

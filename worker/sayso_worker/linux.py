@@ -62,7 +62,8 @@ def adopt_orphans() -> None:
 
 def drop_privileges() -> None:
     """Give up every capability, and any way to gain one by running a program."""
-    _checked(_libc.capset(ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0)), bytes(24)))
+    header = ctypes.c_uint64.from_buffer_copy(struct.pack("Ii", 0x20080522, 0))
+    _checked(_libc.capset(ctypes.byref(header), bytes(24)))
     _prctl(38, 1)
 
 
@@ -175,8 +176,7 @@ def probe_seccomp() -> None:
 
 def restrict_calls(program: bytes, flags: int = 0) -> int:
     """Install a seccomp filter. Returns the descriptor of its listener if `flags` ask for one."""
-    instructions = ctypes.create_string_buffer(program)
-    header = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
+    header = struct.pack("HP", len(program) // 8, ctypes.cast(program, ctypes.c_void_p).value)
     return _syscall(_SECCOMP[os.uname().machine], 1, flags, header)
 
 

@@ -9,7 +9,7 @@ import sys
 
 from sayso_worker import denials, failures, metadata, registry, wire
 from sayso_worker.channel import Call, Channel
-from sayso_worker.confine import confine
+from sayso_worker.confine import allow_in_proc, confine
 from sayso_worker.context import Context
 from sayso_worker.images import without_images
 from sayso_worker.values import NotJson, plain
@@ -31,7 +31,9 @@ def serve(descriptor: int) -> None:
     try:
         while True:
             kind, request, value = channel.receive()
-            if kind != wire.CANCEL:  # One that the call never looked for, or that crossed with its result.
+            if kind == wire.PREPARE:
+                server.prepare(*value)
+            elif kind != wire.CANCEL:  # One that the call never looked for, or that crossed with its result.
                 channel.send(server.reply(steps[kind], request, value))
             del value
     except (EOFError, ConnectionError):
@@ -85,6 +87,10 @@ class _Server:
         finally:
             self._flush()
         return wire.frame(wire.FAILURE, request, failure)
+
+    def prepare(self, version: int, *rules: Any) -> None:
+        if version == wire.VERSION:
+            allow_in_proc(*rules)
 
     def hello(self, request: int, version: object = None, *plan: Any) -> int:
         if version == wire.VERSION:  # A host of version 1 names none.

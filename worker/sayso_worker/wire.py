@@ -8,8 +8,9 @@ request at a time, and the worker closes it with RESULT or FAILURE:
     LOAD     -> RESULT, the registration
     CALL     -> any number of ASK, each awaiting its ANSWER or REFUSAL; then RESULT
 
-A request's value lists the arguments of its method in `serve.py`.
-HELLO holds the host's version and a confinement, which the worker applies only if it has that version too.
+A request's value lists the arguments of its method in `serve.py`. HELLO holds the host's version and a confinement,
+which the worker applies only if it has that version too. PREPARE may come before it, with a part of the confinement
+that every revision gets. It is no request, and has no reply.
 
 An ASK of a TICKETED name adds a ticket, a number above 0, and others may follow before its answer. An answer has that
 ticket, or 0, in place of the request's number.
@@ -25,7 +26,7 @@ VERSION = 3
 HEADER = struct.Struct("!IBQ")
 
 # Plain integers, since importing enum would cost every worker more than this package does.
-HELLO, PROGRAMS, LOAD, CALL, CANCEL, ANSWER, REFUSAL = range(1, 8)
+HELLO, PROGRAMS, LOAD, CALL, CANCEL, ANSWER, REFUSAL, PREPARE = range(1, 9)
 RESULT, FAILURE, ASK = range(16, 19)
 
 TICKETED = ("complete",)

@@ -29,8 +29,11 @@ class Backend(Protocol):
     def describe(self) -> list[str]:
         """What it does and does not enforce, for a person who reviews a revision."""
 
-    def begin(self, *, program: bool) -> FixedRules | None:
-        """The part of a worker's or a program's plan that can be got ready before its grants are known."""
+    def begin_worker(self, own_process: bool) -> FixedRules | None:
+        """The part of a worker's plan that can be got ready before its grants are known."""
+
+    def begin_program(self) -> FixedRules | None:
+        """The same for a program."""
 
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         """The plan for a worker."""
@@ -57,7 +60,10 @@ class Unconfined:
             "Only its separate process, its deadlines and its resource limits are enforced.",
         ]
 
-    def begin(self, *, program: bool) -> None:
+    def begin_worker(self, own_process: bool) -> None:
+        return None
+
+    def begin_program(self) -> None:
         return None
 
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:

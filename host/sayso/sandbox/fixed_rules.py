@@ -1,6 +1,7 @@
 """Gather the hundreds of rules that every worker or every program has, while its process is still starting."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -12,9 +13,11 @@ from sayso_worker import linux
 class FixedRules:
     """A Landlock ruleset for one process, which inherits `descriptor`, adds the rest of its plan, and applies it."""
 
-    def __init__(self, abi: int, rules: list[Rule]) -> None:
+    def __init__(self, abi: int, rules: list[Rule], in_proc: Sequence[Rule] = ()) -> None:
         self.descriptor = linux.new_ruleset(abi)
-        self._abi = abi
+        self.abi = abi
+        self.in_proc = list(in_proc)
+        """The rules that the process adds itself while it waits, because it has to keep their files open."""
         self._rules = rules
         self._folders: dict[bytes, int | None] | None = None
         self._open = True
@@ -24,18 +27,19 @@ class FixedRules:
         folders = {folder: _changed(folder) for folder in {path.rpartition(b"/")[0] for path, _ in self._rules}}
         keep_open(self._rules)
         with suppress(OSError):  # The process will meet the same error, and report it.
-            linux.allow(self.descriptor, self._abi, self._rules)
+            linux.allow(self.descriptor, self.abi, self._rules)
             self._folders = folders
 
     def rest_of(self, plan: dict[str, Any]) -> dict[str, Any]:
-        """What is left for the process to do, of a plan whose rules begin with these."""
+        """What is left for the process to do, of a plan whose kernel's rules begin with these."""
         self.close()
-        first, rest = plan["rules"][: len(self._rules)], plan["rules"][len(self._rules) :]
-        if first != self._rules:
+        kernel = plan["kernel"].copy()
+        first, rest = kernel["rules"][: len(self._rules)], kernel["rules"][len(self._rules) :]
+        if first != self._rules or kernel.pop("in_proc", []) != self.in_proc:
             raise ValueError("the ruleset was begun for another plan")
         # A rule holds for one inode, so a file that was replaced while a spare waited needs its rule again.
         current = self._folders is not None and all(_changed(each) == at for each, at in self._folders.items())
-        return plan | {"ruleset": self.descriptor, "rules": rest if current else plan["rules"]}
+        return plan | {"kernel": kernel | {"ruleset": self.descriptor, "rules": rest if current else kernel["rules"]}}
 
     def close(self) -> None:
         """Close the host's copy of the descriptor."""

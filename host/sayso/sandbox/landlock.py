@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from sayso.sandbox import own_process, toolchains
+from sayso.sandbox import toolchains
 from sayso.sandbox.backend import KernelPlan
 from sayso.sandbox.boundary import KERNEL, Access, Boundary
 from sayso.sandbox.fixed_rules import FixedRules
 from sayso.sandbox.interpreter import interpreter_rules
 from sayso.sandbox.kept_open import keep_open
 from sayso.sandbox.network import Gate, Network
+from sayso.sandbox.own_process import machine_rules, proc_rules
 from sayso.sandbox.paths import Rule, carve
 from sayso_worker import linux
 
@@ -36,22 +37,28 @@ class Landlock:
             "A granted folder is granted whole, including files such as .env. Disk space is limited only file by file.",
         ]
 
-    def begin(self, *, program: bool) -> FixedRules | None:
-        if not self._abi:
-            return None
-        return FixedRules(self._abi, self._system_rules if program else self._interpreter_rules)
+    def begin_worker(self, own_process: bool) -> FixedRules | None:
+        return FixedRules(self._abi, *self._of_every_worker(own_process)) if self._abi else None
+
+    def begin_program(self) -> FixedRules | None:
+        return FixedRules(self._abi, self._system_rules) if self._abi else None
+
+    def _of_every_worker(self, own_process: bool) -> tuple[list[Rule], list[Rule]]:
+        """The rules outside /proc, and those in it."""
+        if own_process:
+            return self._interpreter_rules + self._machine_rules, proc_rules()
+        return self._interpreter_rules, []
 
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
         from sayso.sandbox import filters
 
-        rules = self._interpreter_rules + self._granted(access)
+        fixed, in_proc = self._of_every_worker(access.own_process)
+        rules = fixed + self._granted(access)
         if sockets:  # The names of ports and protocols. Those of hosts come from the gateway alone.
             rules += carve(map(os.path.realpath, ("/etc/services", "/etc/protocols")), (), linux.READ)
-        rules += self._machine_rules if access.own_process else ()
         keep_open(rules)
-        plan = {"abi": self._abi, "rules": rules, "filter": filters.for_workers(self._abi, False, programs)}
-        if access.own_process:
-            plan |= {"in_proc": own_process.proc_rules()}
+        calls = filters.for_workers(self._abi, False, programs)
+        plan = {"abi": self._abi, "rules": rules, "in_proc": in_proc, "filter": calls}
         return plan | {"with_sockets": filters.for_workers(self._abi, True)} if sockets else plan
 
     def opened(self, plan: KernelPlan) -> Sequence[Rule]:
@@ -106,7 +113,7 @@ class Landlock:
 
     @cached_property
     def _machine_rules(self) -> list[Rule]:
-        return own_process.machine_rules()
+        return machine_rules()
 
     @cached_property
     def _system_rules(self) -> list[Rule]:

@@ -104,7 +104,7 @@ class Supervisor(asyncio.SubprocessProtocol):
         watching = []
         try:
             if self._fixed:
-                plan = plan | {"kernel": self._fixed.rest_of(plan["kernel"])}
+                plan = self._fixed.rest_of(plan)
             started(self.pid)
             if stdin:
                 pipe = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))

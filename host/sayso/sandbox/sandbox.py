@@ -85,9 +85,9 @@ class Sandbox:
         kernel = self._backend.for_worker(access, sockets, programs)
         return {"limits": limits, "kernel": kernel, "mounts": self._view(access, kernel).plan()}
 
-    def begin_worker(self) -> FixedRules | None:
+    def begin_worker(self, own_process: bool) -> FixedRules | None:
         """What a new worker's process can be given of its confinement, before its revision is known."""
-        return self._backend.begin(program=False)
+        return self._backend.begin_worker(own_process)
 
     def shows_hidden(self, pid: int, access: Access, confinement: Mapping[str, Any]) -> bool:
         """Whether a worker can see a file that the person hides, as it can if that is newer than the worker."""
@@ -157,7 +157,7 @@ class Sandbox:
         return status
 
     async def _start_supervisor(self, *, piped: bool = False) -> Supervisor:
-        return await Supervisor.start(self._backend.begin(program=True), piped=piped)
+        return await Supervisor.start(self._backend.begin_program(), piped=piped)
 
     async def _take_spare(self) -> Supervisor | None:
         with contextlib.suppress(OSError):  # A new one will meet the same error, and report it.

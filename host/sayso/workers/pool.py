@@ -114,11 +114,12 @@ class Workers:
         stops = [connection.stop() for connection in self._connections.values()]
         await asyncio.gather(*stops, *([spare.close()] if spare else []))
 
-    def _new_process(self) -> Process:
-        return Process(private_folder(self._home.scratch), self._sandbox.begin_worker())
+    def _new_process(self, *, own_process: bool = True) -> Process:
+        return Process(private_folder(self._home.scratch), self._sandbox.begin_worker(own_process))
 
     def _prepare(self, plan: Plan) -> tuple[Process, Path, dict[str, Any]]:
-        process = self._spare = self._spare or self._new_process()  # First, so that it starts up meanwhile.
+        if own_process := not is_format_1(plan.permit.approval.grants):
+            self._spare = self._spare or self._new_process()  # First, so that it starts up meanwhile.
         folder = private_folder(self._home.scratch)
         scratch = Path(tempfile.mkdtemp(prefix=f"{plan.target.session}.{plan.target.extension}-", dir=folder))
         try:
@@ -127,16 +128,19 @@ class Workers:
                 write=tuple(Path(path) for path in plan.grants.write if os.path.exists(path)),
                 own_read=tuple(filter(None, [plan.packages, plan.gate.gateway.folder if plan.gate else None])),
                 own_write=tuple(filter(None, [scratch, plan.store])),
-                own_process=not is_format_1(plan.permit.approval.grants),
+                own_process=own_process,
             )
             self._sandbox.boundary.check(access)
             confinement = self._sandbox.confinement(
                 access, plan.manifest.permissions.memory_mib, sockets=bool(plan.gate), programs=bool(plan.programs)
             )
+            if own_process and self._spare:
+                process, self._spare = self._spare, None
+            else:  # A spare has rules that an approval of format 1 does not give.
+                process = self._new_process(own_process=False)
         except BaseException:
             scratch.rmdir()
             raise
-        self._spare = None
         return process, scratch, confinement
 
 

@@ -16,6 +16,7 @@ import msgpack
 import sayso_worker
 from sayso.sandbox.fixed_rules import FixedRules
 from sayso.workers.log import Log
+from sayso_worker import wire
 
 _PIPE_BYTES = 64 * 1024
 _OUTPUT_REST_SECONDS = 0.01
@@ -43,6 +44,9 @@ class Process:
             theirs.callback(os.close, output_end)
             for end in (self.socket, socket_end):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+            if fixed and fixed.in_proc:
+                ahead = wire.VERSION, fixed.descriptor, fixed.abi, fixed.in_proc
+                self.socket.sendall(b"".join(wire.frame(wire.PREPARE, 0, ahead)))
             self.socket.setblocking(False)
             boot = [
                 package / "boot.py",
@@ -72,7 +76,7 @@ class Process:
 
     def rest_of(self, confinement: dict[str, Any]) -> dict[str, Any]:
         """What it has yet to be told of its confinement."""
-        return confinement | {"kernel": self._fixed.rest_of(confinement["kernel"])} if self._fixed else confinement
+        return self._fixed.rest_of(confinement) if self._fixed else confinement
 
     @property
     def exited(self) -> bool:
