@@ -156,9 +156,9 @@ def test_the_scratch_of_a_killed_session_is_swept_and_that_of_a_live_one_is_not(
         script.install(GREETING)
     killed.process.kill()
     killed.process.wait()
-    assert len(os.listdir(sayso_home / "scratch")) == 2
+    assert {name.partition(".")[0] for name in os.listdir(sayso_home / "scratch")} == {killed.id, live.id}
     sayso.run()
-    assert [name.partition(".")[0] for name in os.listdir(sayso_home / "scratch")] == [live.id]
+    assert {name.partition(".")[0] for name in os.listdir(sayso_home / "scratch")} == {live.id}
 
 
 def test_a_reader_that_goes_away_closes_the_session_in_order(sayso):

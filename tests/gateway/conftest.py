@@ -58,7 +58,7 @@ async def confined(workspace, sayso_home, resolver):
     gateway = Gateway(home.scratch / "s.trust", os.environ)
 
     async def start(*network, secrets=None, abi=None, tally=None):
-        pools.append(Workers(Sandbox(home, abi=abi), home))
+        pools.append(Workers(Sandbox(home, abi=abi), home, "session"))
         gate = Gate(gateway, network, tally or Tally(), known := Secrets(secrets or {}, os.environ))
         source, log = SOURCE.encode(), Log()
         target, packages = Target("s", "sample", "r1", digest(source)), Path(sysconfig.get_path("purelib"))

@@ -781,8 +781,8 @@ GATES = [
     Gate(
         "the watch on a worker between its timer's runs",
         "host/sayso/workers/worker.py",
-        'if kind == "every" else',
-        "if False else",
+        'sampled := kind == "every"',
+        "sampled := False",
         "extensions/test_timers.py::test_guarantee_5_its_runs_do_not_hide_a_busy_thread",
     ),
     Gate(

@@ -47,7 +47,7 @@ class Rig:
         self.workspace = folder / "workspace"
         self.workspace.mkdir(parents=True)
         self.home = Home.locate(folder / "home")
-        self.workers = Workers(Sandbox(self.home, **sandbox), self.home)
+        self.workers = Workers(Sandbox(self.home, **sandbox), self.home, "session")
         self.log = Log()
         self.faults = asyncio.Queue()
 
@@ -82,7 +82,8 @@ class Rig:
     def leftovers(self):
         """Scratch folders, and processes that were given the source."""
         inside = [child for child in psutil.Process().children() if _cwd(child) == str(self.workspace)]
-        return [*self.home.scratch.glob("*"), *inside]
+        spare = self.workers._spare
+        return [*(each for each in self.home.scratch.glob("*") if not spare or each != spare.scratch), *inside]
 
     async def printed(self, text):
         async with asyncio.timeout(20):

@@ -26,7 +26,7 @@ def spares(rig):
 
 def _waits_in(process, folder):
     try:
-        return process.cwd() == str(folder)
+        return os.path.dirname(process.cwd()) == str(folder)
     except psutil.Error:
         return False
 

@@ -176,7 +176,7 @@ def probe_seccomp() -> None:
 
 def restrict_calls(program: bytes, flags: int = 0) -> int:
     """Install a seccomp filter. Returns the descriptor of its listener if `flags` ask for one."""
-    header = struct.pack("HP", len(program) // 8, ctypes.cast(program, ctypes.c_void_p).value)
+    header = struct.pack("HP", len(program) // 8, ctypes.cast(ctypes.c_char_p(program), ctypes.c_void_p).value)
     return _syscall(_SECCOMP[os.uname().machine], 1, flags, header)
 
 

@@ -3,8 +3,9 @@
 import contextlib
 import io
 import json
+import time
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from functools import lru_cache
 from typing import TypeVar, cast
 
 from pydantic_core import PydanticSerializationError
@@ -32,7 +33,13 @@ def stamp(event: E, seq: int) -> E:
 
 
 def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    second, millisecond = divmod(time.time_ns() // 1_000_000, 1000)
+    return f"{_spelled(second)}.{millisecond:03}Z"
+
+
+@lru_cache(maxsize=1)
+def _spelled(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
 
 
 class Journal:
@@ -113,6 +120,12 @@ class Journal:
     def mark(self, secret: str) -> str:
         """Lets this home recognise `secret` later. Without the signing key, nobody can test a guess against it."""
         return digest(self._signer.sign(["sayso/mark", well_formed(secret)]).encode())[:32]
+
+    def record_last(self, event: Event) -> None:
+        """Make durable an event that nothing is likely to follow, with one sync for it and for its seal."""
+        self.record(event, sync=False)
+        self.seal()
+        self.sync()
 
     def seal(self) -> None:
         """Sign what has been written, unless a turn or an intent is still open."""

@@ -85,7 +85,9 @@ class Connection:
         """Send a request during which the worker may not ask, and return the RESULT or FAILURE that closes it."""
         if not self.alive:
             raise await asyncio.shield(self.fault)
-        return await self.reply(self.send(kind, value, None))
+        sent = self.send(kind, value, None)
+        self.wait_briefly()
+        return await self.reply(sent)
 
     def send(self, kind: int, value: object, ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None) -> Request:
         """Open a request, if it is alive and not busy. Only with `ask` may the worker ask."""

@@ -38,9 +38,10 @@ _ONE_THREAD |= dict.fromkeys(("POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM", "S
 class Workers:
     """A session's workers, and one spare process so that the next start need not wait for an interpreter."""
 
-    def __init__(self, sandbox: Sandbox, home: Home) -> None:
+    def __init__(self, sandbox: Sandbox, home: Home, session: str) -> None:
         self._sandbox = sandbox
         self._home = home
+        self._session = session
         self._watch = Watch()
         self._connections: dict[Process, Connection] = {}
         self._spare: Process | None = None
@@ -64,16 +65,16 @@ class Workers:
         self._sandbox.require()
         if self._spare and self._spare.exited:
             dead, self._spare = self._spare, None
-            await dead.close()
+            await _discard(dead)
         if self._closed:
             raise SaysoError(Code.SESSION_CLOSED, f"{plan.target} cannot start, because the session is closed")
         try:
-            process, scratch, confinement = self._prepare(plan)
+            process, confinement = await self._prepare(plan)
         except OSError as error:
             message, hint = f"No worker could be started for {plan.target}: {error}", "The fault is not in its code."
             raise SaysoError(Code.ACTIVATION_FAILED, message, f"{hint} The person can run: sayso doctor") from None
 
-        network = contextlib.AsyncExitStack()
+        scratch, network = process.scratch, contextlib.AsyncExitStack()
 
         async def release() -> None:
             await network.aclose()
@@ -112,36 +113,44 @@ class Workers:
         self._closed = True
         spare, self._spare = self._spare, None
         stops = [connection.stop() for connection in self._connections.values()]
-        await asyncio.gather(*stops, *([spare.close()] if spare else []))
+        await asyncio.gather(*stops, *([_discard(spare)] if spare else []))
 
     def _new_process(self, *, own_process: bool = True) -> Process:
-        return Process(private_folder(self._home.scratch), self._sandbox.begin_worker(own_process))
+        scratch = Path(tempfile.mkdtemp(prefix=f"{self._session}.worker-", dir=private_folder(self._home.scratch)))
+        try:
+            return Process(scratch, self._sandbox.begin_worker(own_process))
+        except BaseException:
+            scratch.rmdir()
+            raise
 
-    def _prepare(self, plan: Plan) -> tuple[Process, Path, dict[str, Any]]:
-        if own_process := not is_format_1(plan.permit.approval.grants):
-            self._spare = self._spare or self._new_process()  # First, so that it starts up meanwhile.
-        folder = private_folder(self._home.scratch)
-        scratch = Path(tempfile.mkdtemp(prefix=f"{plan.target.session}.{plan.target.extension}-", dir=folder))
+    async def _prepare(self, plan: Plan) -> tuple[Process, dict[str, Any]]:
+        # A spare has rules that an approval of format 1 does not give.
+        if (own_process := not is_format_1(plan.permit.approval.grants)) and self._spare:
+            process, self._spare = self._spare, None
+        else:
+            process = self._new_process(own_process=own_process)  # First, so that it starts up meanwhile.
         try:
             access = Access(
                 read=tuple(Path(path) for path in plan.grants.read if os.path.exists(path)),
                 write=tuple(Path(path) for path in plan.grants.write if os.path.exists(path)),
                 own_read=tuple(filter(None, [plan.packages, plan.gate.gateway.folder if plan.gate else None])),
-                own_write=tuple(filter(None, [scratch, plan.store])),
+                own_write=tuple(filter(None, [private_folder(process.scratch), plan.store])),
                 own_process=own_process,
             )
             self._sandbox.boundary.check(access)
-            confinement = self._sandbox.confinement(
+            return process, self._sandbox.confinement(
                 access, plan.manifest.permissions.memory_mib, sockets=bool(plan.gate), programs=bool(plan.programs)
             )
-            if own_process and self._spare:
-                process, self._spare = self._spare, None
-            else:  # A spare has rules that an approval of format 1 does not give.
-                process = self._new_process(own_process=False)
         except BaseException:
-            scratch.rmdir()
+            await _discard(process)
             raise
-        return process, scratch, confinement
+
+
+async def _discard(unused: Process) -> None:
+    try:
+        await unused.close()
+    finally:
+        await remove_scratch(unused.scratch)
 
 
 async def _activate(

@@ -29,7 +29,8 @@ class Process:
     Create it on the event loop's thread: the kernel kills it when the thread that spawned it ends.
     """
 
-    def __init__(self, folder: Path, fixed: FixedRules | None) -> None:
+    def __init__(self, scratch: Path, fixed: FixedRules | None) -> None:
+        self.scratch = scratch
         self._loop = asyncio.get_running_loop()
         self._log = Log()
         self._resting: asyncio.TimerHandle | None = None
@@ -61,7 +62,7 @@ class Process:
                 stdout=output_end,
                 stderr=output_end,
                 pass_fds=[socket_end.fileno(), *inherited],
-                cwd=folder,
+                cwd=scratch,
                 env={"MALLOC_ARENA_MAX": "1"},  # Each further arena would reserve 64 MiB of the memory limit.
                 start_new_session=True,
             )

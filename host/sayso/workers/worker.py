@@ -68,7 +68,8 @@ class Worker:
             if not connection.alive:
                 message = f"The worker of {self._plan.target} ended before {handler.name} could begin"
                 raise SaysoError(Code.NOT_RUNNING, message, "Call it again.")
-            if kind == "every":  # A timer could leave no whole period without a call, so its pauses are measured.
+            # A timer could leave no whole period without a call, so the pauses between its runs are measured exactly.
+            if sampled := kind == "every":
                 self._vitals.check()
                 if not connection.alive:
                     raise await asyncio.shield(connection.fault)
@@ -87,7 +88,7 @@ class Worker:
                 raise
             finally:
                 clock.stop()
-                if kind == "every":
+                if sampled:
                     self._vitals.check()
             if reply.kind == wire.RESULT:
                 return reply.value

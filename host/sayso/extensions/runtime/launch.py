@@ -58,7 +58,7 @@ class Launcher:
     """Starts workers, and writes no receipt: that is for whoever asked."""
 
     def __init__(self, scope: Scope, revisions: Revisions, packages: Packages) -> None:
-        self.workers = Workers(scope.sandbox, scope.home)
+        self.workers = Workers(scope.sandbox, scope.home, scope.journal.session)
         self.logs: defaultdict[str, Log] = defaultdict(Log)
         """What each extension's workers have printed."""
         self._scope = scope

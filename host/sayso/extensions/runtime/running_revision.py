@@ -45,7 +45,12 @@ async def start(scope: Scope, launcher: Launcher, permit: Permit, kind: type[r.L
         "guard": launched.subject.manifest.guards,
     }
     try:
-        scope.receipts.write(kind, permit.target, cause, **details | ({"restart": True} if permit.restart else {}))
+        if permit.restart:
+            scope.receipts.write(kind, permit.target, cause, **details, restart=True)
+        elif scope.lifecycle.extensions[permit.target.extension].current:  # The end of that revision follows.
+            scope.receipts.write(kind, permit.target, cause, **details)
+        else:
+            scope.journal.record_last(scope.receipts.draft(kind, permit.target, cause, **details))
     except SaysoError:
         await launched.stop()
         raise
