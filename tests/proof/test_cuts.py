@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from driving import extension, install
 from ledger.forging import files_of, parsed, split
 from ledger.outsider import first_bad_line
@@ -26,8 +28,9 @@ def results(messages):
     return [(each.id, each.code) for each in messages if isinstance(each, ToolResult)]
 
 
-async def test_guarantee_8_a_ledger_cut_at_every_byte_of_its_last_turn_resumes(
-    open_session, model, sayso_home, monkeypatch
+@pytest.mark.parametrize("step", [13, pytest.param(1, marks=pytest.mark.slow)], ids=["sampled", "every byte"])
+async def test_guarantee_8_a_ledger_cut_anywhere_in_its_last_turn_resumes(
+    open_session, model, sayso_home, monkeypatch, step
 ):
     # The test decides what survives, so four thousand syncs would only make it slow.
     monkeypatch.setattr("sayso.ledger.storage._sync", lambda descriptor: None)
@@ -43,14 +46,17 @@ async def test_guarantee_8_a_ledger_cut_at_every_byte_of_its_last_turn_resumes(
     settings = load_settings({"SAYSO_HOME": str(sayso_home)})
     store, outcomes = Store(settings.home), set()
     for size in range(len(before), len(whole) + 1):
+        survived = whole[: whole.rindex(b"\n", 0, size + 1) + 1]  # A line that lacks only its newline counts.
+        at_line_end = size - len(survived) in (-1, 0, 1)
+        if size % step and not at_line_end and whole[size] < 0x80:  # A cut inside a character is always tried.
+            continue
         with ledger.open("r+b") as file, anchor.open("r+b") as copy:
             file.write(whole[:size])
             file.truncate()
             copy.write(seal)
-        survived = whole[: whole.rindex(b"\n", 0, size + 1) + 1]  # A line that lacks only its newline counts.
         lines = parsed(survived)
 
-        if size - len(survived) in (-1, 0, 1):  # Around the end of each line, a whole session goes on from there.
+        if at_line_end:  # A whole session goes on from there.
             async with Session(resume=session.id, settings=settings, model=model, builtin_tools=False) as resumed:
                 assert resumed.extensions.inspect()[0].running is None
                 model.lines.append("Going on.")

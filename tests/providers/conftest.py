@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pytest
+import trustme
 
 from model_server import ModelServer, Scripted
 from sayso.config.providers import ADDRESS_VARIABLES, KEY_VARIABLES
@@ -55,6 +56,18 @@ class Wire:
         with pytest.raises(ModelError) as caught:
             await self.pieces(*replies)
         return caught.value
+
+
+@pytest.fixture(scope="session")
+def one_authority(tmp_path_factory):
+    trustme.CA().cert_pem.write_to_path(path := tmp_path_factory.mktemp("trust") / "ca.pem")
+    return path
+
+
+@pytest.fixture(autouse=True)
+def little_trust(one_authority, monkeypatch):
+    """Loading the usual authorities would take longer than most of these tests."""
+    monkeypatch.setenv("SSL_CERT_FILE", str(one_authority))
 
 
 @pytest.fixture
