@@ -7,6 +7,7 @@ import pytest
 
 from driving import events
 from powers import Answering, audit, notices, outcomes
+from sayso.git.inspector import Inspector
 from sayso.providers.scripted import call
 
 HELPERS = """
@@ -190,6 +191,27 @@ async def test_ordinary_commands_have_nothing_put_back(person, open_session, wor
     assert not notices(session)
     assert person.run(workspace, "git rev-parse --abbrev-ref main@{u} renamed@{u}") == "origin/main\nmain\n"
     assert person.run(workspace, "git -C second status -s; git -C moved log --format=%s") == "first\n"
+
+
+@pytest.mark.parametrize("then", ["rm -r copy", "true"])
+async def test_a_nested_repository_may_be_deleted_slowly_but_not_by_halves(
+    then, person, open_session, workspace, bash, monkeypatch
+):
+    monkeypatch.setattr("sayso.git.guard.PERIOD_SECONDS", 0.01)
+    person.repository(workspace)
+    session, look = await open_session(), Inspector.look
+
+    def counted(*arguments):
+        look(*arguments)
+        with (workspace / "looks").open("a") as file:
+            file.write(".")
+
+    monkeypatch.setattr(Inspector, "look", counted)
+    wait = ": > looks; until grep -q '[.][.]' looks; do sleep 0.01; done"
+    line = f"git init -q copy; {wait}; rm copy/.git/config; {wait}; test ! -e copy/.git/config && {then}"
+    result = await bash(session, line)
+    assert "[Exit status 0.]" in result
+    assert ("were put back" in result) == (workspace / "copy/.git/config").exists() == (then == "true")
 
 
 async def test_a_new_worktree_keeps_the_script_that_a_setting_names_if_it_is_the_persons(

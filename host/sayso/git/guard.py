@@ -77,10 +77,10 @@ class Guard:
             if not self._in_a_call(roots):  # Otherwise the call's end is soon enough.
                 await self.look()
 
-    async def look(self, invocation: Invocation | None = None) -> None:
+    async def look(self, invocation: Invocation | None = None, *, polling: bool = False) -> None:
         """Look now. If that fails, the person is told, and the next look is held to the last that worked."""
         try:
-            await self._alone(partial(self._look, invocation))
+            await self._alone(partial(self._look, invocation, polling))
         except OSError as error:
             path, problem = str(error.filename or self._workspace), error.strerror or str(error)
             self._tell([Restored(path, problem=problem)], invocation)
@@ -121,19 +121,20 @@ class Guard:
             rested = time.monotonic() - self._looked
             active = await asyncio.to_thread(self._inspector.standing.may_have_written)
             if rested >= self._cost * (_REST_IF_ACTIVE if active else _REST_IF_IDLE):
-                await self.look(next((call.invocation for call in self._calls), None))
+                await self.look(next((call.invocation for call in self._calls), None), polling=True)
 
-    async def _look(self, invocation: Invocation | None) -> None:
+    async def _look(self, invocation: Invocation | None, polling: bool = False) -> None:
         roots = [root for each in (*(call.roots for call in self._calls), *self._writers.values()) for root in each]
         if self._calls:  # Even an ordinary file may yet complete what an overlapping call began.
             roots += self._inspector.standing.roots
         started = tuple((each.pid, each.descendants) for each in self._writers if each.pid)
         processes = None if self._calls or len(started) < len(self._writers) else started
         restored: list[Restored] = []
+        mid_call = polling and bool(self._calls)
 
         def look() -> None:
             began = time.thread_time()
-            self._inspector.look(roots, processes, restored)
+            self._inspector.look(roots, processes, restored, mid_call)
             self._cost, self._looked = time.thread_time() - began, time.monotonic()
 
         try:

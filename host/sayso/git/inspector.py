@@ -45,7 +45,7 @@ class Inspector:
                 return []
         return [self._workspace] if file.is_relative_to(self._workspace) else around[-1:] or [str(file.parent)]
 
-    def look(self, roots: Sequence[str], processes: Processes | None, restored: list[Restored]) -> None:
+    def look(self, roots: Sequence[str], processes: Processes | None, restored: list[Restored], mid_call: bool) -> None:
         """Settle what could be written since the last look, and add to `restored` what that took.
 
         From now on `roots` can be written by `processes`, or with None by a call that is in progress.
@@ -57,7 +57,7 @@ class Inspector:
             ended = [other for other in others if other.ended]
             scope = outermost([*roots, *before.roots, *(root for other in ended for root in other.standing.roots)])
             with self._folders.refreshed([*scope, *self._unwalked()] if scope else []):
-                survey = self._survey(scope, others, blamed, restored)
+                survey = self._survey(scope, others, blamed, restored, mid_call)
             failed = any(each.problem for each in survey.restored)
             self._trusted = Trusted(scope if failed else outermost(roots), survey.files)
             self.standing = Standing(self._trusted.roots, processes or (), None if failed else activity)
@@ -69,7 +69,9 @@ class Inspector:
         """Give up the record."""
         self._record.close()
 
-    def _survey(self, scope: Sequence[str], others: list[Other], blamed: bool, restored: list[Restored]) -> Survey:
+    def _survey(
+        self, scope: Sequence[str], others: list[Other], blamed: bool, restored: list[Restored], mid_call: bool
+    ) -> Survey:
         """Files count as the person's only if nothing that could write them ran before they had all been read."""
         suspects, survey = list[Other](), None
         while True:
@@ -80,7 +82,7 @@ class Inspector:
             trusted = [self._trusted] * blamed + [other.trusted() for other in suspects]
             survey = Survey(self._configs, self._workspace, scope, trusted, self._kept)
             try:
-                survey.run(self._folders.sites if scope else ())
+                survey.run(self._folders.sites if scope else (), mid_call=mid_call)
             finally:
                 restored += survey.restored
 

@@ -55,6 +55,7 @@ class Survey:
     def __init__(
         self, configs: Configs, workspace: str, roots: Sequence[str], trusted: Sequence[Trusted], kept: Path
     ) -> None:
+        self._may_be_going = False
         self.files: dict[str, Entry] = {}
         """What is below `roots` afterwards."""
         self.restored: list[Restored] = []
@@ -70,11 +71,15 @@ class Survey:
         self.personal = [setting for file in configs.personal for setting in self._settings("/", file)]
         """The settings that may apply to any repository."""
 
-    def run(self, sites: Iterable[str]) -> None:
-        """Visit the repositories at these folders, and those that hold the roots."""
+    def run(self, sites: Iterable[str], *, mid_call: bool = False) -> None:
+        """Visit the repositories at these folders, and those that hold the roots.
+
+        In `mid_call`, a nested one may be half deleted. What it lacks is left to a later pass, or `rm` would fail.
+        """
         around = {str(folder) for root in self._roots for folder in (Path(root), *Path(root).parents)}
         self._named(self.personal, ["/"])
         for site in sorted({*sites, *around}):
+            self._may_be_going = mid_call and site not in around
             if too_deep(site):
                 self._settle(site, fixed, Entry("other", b""))
                 continue
@@ -171,13 +176,18 @@ class Survey:
             trusted = next((each for each in self._trusted if inside(path, each.roots)), None)
             if trusted and (old := trusted.files.get(path)) != entry:
                 ruling = rule(Change(path, old, entry))
-                if ruling.entry != entry:
+                if ruling.entry != entry and not self._can_wait(path, ruling):
                     self._restore(path, entry, ruling)
                 # What could not be copied cannot be put back either.
                 entry = None if ruling.entry and ruling.entry.kind == "other" else ruling.entry
             if entry:
                 self.files[path] = entry
         self.visited[path] = entry
+
+    def _can_wait(self, path: str, ruling: Ruling) -> bool:
+        """A missing file gives git no order. Without a link or `commondir`, though, git would look elsewhere."""
+        plain = ruling.entry is not None and ruling.entry.kind == "file" and os.path.basename(path) != "commondir"
+        return self._may_be_going and plain and not os.path.lexists(path)
 
     def _restore(self, path: str, found: Entry | None, ruling: Ruling) -> None:
         kept = problem = None
