@@ -1,3 +1,4 @@
+import fcntl
 import shutil
 import sqlite3
 import threading
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from driving import eventually
 from sayso.history import History, background, passes, service
 from sayso.history.database import Database
 from sayso.history.queries import Search, Window
@@ -81,10 +83,10 @@ def test_the_index_is_built_after_the_answer(backlog, history, search, store, he
     there, go = held(passes.Pass)
     assert search("needle").total == 30
     assert there.wait(30)
-    assert (history.indexing, indexed(store)) == (True, 0)
+    assert (history._background.running, indexed(store)) == (True, 0)
     go.set()
     history.finish_indexing()
-    assert (indexed(store), search("needle").total, history.indexing) == (30, 30, False)
+    assert (indexed(store), search("needle").total, history._background.running) == (30, 30, False)
 
 
 def test_a_search_of_one_session_has_only_that_one_indexed(backlog, history, search, store):
@@ -100,7 +102,7 @@ def test_the_index_can_be_discarded_between_two_batches(backlog, history, search
     search("needle")
     assert resting.wait(30)
     Database(store.home.index).discard()
-    assert history.indexing
+    assert history._background.running
     go.set()
     history.finish_indexing()
     assert indexed(store) == 30
@@ -141,7 +143,20 @@ def test_closing_ends_a_first_search_and_leaves_nothing_of_it(backlog, history, 
         history.close()
         go.set()
         assert searching.exception().code is Code.SESSION_CLOSED
-    assert (history.indexing, indexed(store)) == (False, 0)
+    assert (history._background.running, indexed(store)) == (False, 0)
+
+
+def test_the_command_ends_with_its_answer_and_a_process_finishes_the_index(scribe, sayso, store):
+    session = scribe()
+    session.chat("hay " * 600_000)
+    session.chat("needle")
+    session.save().journal.close()
+    done = sayso.run("sessions", "search", "needle")
+    assert ("needle" in done.stdout, "in the background" in done.stderr) == (True, True)
+    eventually(lambda: indexed(store) == 1)
+    with (store.home.index / "builder.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # So the process has ended.
+    assert sayso.run("sessions", "search", "needle").stderr == ""
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """`sayso sessions`: list, search, import and delete."""
 
-import contextlib
 import os
 from dataclasses import asdict
 from datetime import datetime
@@ -68,7 +67,7 @@ def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> 
 
     try:
         history = context.records().history(context.here() if here else None)
-        found = history.search(Search.read(filters | {"text": " ".join(text)}))
+        found, indexing = history.search_once(Search.read(filters | {"text": " ".join(text)}))
     except SaysoError as error:
         if error.code is Code.TOOL_INVALID_ARGUMENTS:
             raise SaysoError(Code.USAGE, error.message, "See: sayso sessions search --help") from None
@@ -85,11 +84,8 @@ def search(text: tuple[str, ...], here: bool, as_json: bool, **filters: Any) -> 
         _note(f"{len(found.hits)} of {found.total} hits. Raise --limit, or go on with --cursor {found.cursor}")
     elif not found.hits:
         _note("Nothing was found.")
-    if history.indexing:
-        _note("Building the index for later searches. Ctrl-C stops that, and keeps what is done.")
-        with contextlib.suppress(KeyboardInterrupt):
-            history.finish_indexing()
-    history.close()
+    if indexing:
+        _note("The index for later searches is being built in the background.")
 
 
 @sessions.command("import")

@@ -44,5 +44,12 @@ class Background:
 
     def _run(self, behind: list[Behind]) -> None:
         with contextlib.suppress(SaysoError):  # It was closed, or else the next query meets the same error.
-            while behind := self._database.run(partial(self._indexer.catch_up, behind=behind, seconds=_WORK_SECONDS)):
-                time.sleep(_REST_SECONDS)
+            while behind:
+                behind = index_some(self._database, self._indexer, behind)
+
+
+def index_some(database: Database, indexer: Indexer, behind: list[Behind]) -> list[Behind]:
+    """Work for a while, and then give others a turn. Return what is left."""
+    if behind := database.run(partial(indexer.catch_up, behind=behind, seconds=_WORK_SECONDS)):
+        time.sleep(_REST_SECONDS)
+    return behind

@@ -6,13 +6,14 @@ import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from sayso.history import browsing
 from sayso.history.answers import Family, Hits, Links, Overview, Surroundings
+from sayso.history.apart import finish_apart
 from sayso.history.background import Background
 from sayso.history.database import Database
-from sayso.history.indexing import Indexer
+from sayso.history.indexing import Behind, Indexer
 from sayso.history.lineage import lineage
 from sayso.history.queries import Citation, Lineage, Listing, Query, Search, Trace, Window
 from sayso.history.search import search, sought
@@ -38,6 +39,13 @@ _MOST_INDEXED_FIRST = 2 << 20
 _UNTOLD: dict[str, Any] = {"hits": {"__all__": {"marks"}}}
 
 
+class _Skim(NamedTuple):
+    """How a search can do without the index."""
+
+    terms: Sequence[str]
+    index_later: Callable[[list[Behind]], None]
+
+
 class History:
     """The sessions of one workspace, or with None of all. The typed methods block, and any thread may call them."""
 
@@ -51,7 +59,15 @@ class History:
 
     def search(self, query: Search) -> Hits:
         """A page of the events that hold some text."""
-        return self._ask(query.session, lambda snapshot: search(snapshot, query), sought(query))
+        return self._ask(query.session, partial(search, query=query), _Skim(sought(query), self._background.start))
+
+    def search_once(self, query: Search) -> tuple[Hits, bool]:
+        """The same for a command that is about to end, and whether it has left a process to finish the index."""
+        left: list[Behind] = []
+        hits = self._ask(query.session, partial(search, query=query), _Skim(sought(query), left.extend))
+        if left:
+            finish_apart(self._store.home.index, self._indexer, left)
+        return hits, bool(left)
 
     def window(self, query: Window, characters: int = _CHARACTERS) -> Surroundings:
         """An event among its neighbours."""
@@ -91,13 +107,8 @@ class History:
             raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message)
         return (await asyncio.to_thread(self._fitted, _QUERIES[query].read(arguments), session, _WORKER_BYTES)).value
 
-    @property
-    def indexing(self) -> bool:
-        """Whether the index is being finished in the background, after a search that found much of it missing."""
-        return self._background.running
-
     def finish_indexing(self) -> None:
-        """Wait for that."""
+        """Wait for the index, which is finished in the background after a search that found much of it missing."""
         self._background.wait()
 
     def close(self) -> None:
@@ -105,12 +116,13 @@ class History:
         self._database.close()
         self._background.wait()
 
-    def _ask(self, session: str | None, question: Callable[[Snapshot], T], terms: Sequence[str] = ()) -> T:
+    def _ask(self, session: str | None, question: Callable[[Snapshot], T], skim: _Skim | None = None) -> T:
         def work(db: sqlite3.Connection) -> T:
             behind = self._indexer.behind(db, session)
-            if skimmed := bool(terms) and sum(each.unread for each in behind) > _MOST_INDEXED_FIRST:
-                self._indexer.skim(db, behind, terms, self._database.require_open)
-                self._background.start(behind)
+            skimmed = sum(each.unread for each in behind) > _MOST_INDEXED_FIRST if skim else False
+            if skim and skimmed:
+                self._indexer.skim(db, behind, skim.terms, self._database.require_open)
+                skim.index_later(behind)
             else:
                 self._indexer.catch_up(db, behind)
             with Snapshot(db, self._store, self._workspace, gaps=self._gaps, skimmed=skimmed) as snapshot:
