@@ -1,6 +1,7 @@
 """Guarantees 1 to 7, on a whole session with real workers."""
 
 import asyncio
+import errno
 import json
 import os
 from dataclasses import replace
@@ -370,3 +371,22 @@ async def test_guarantee_7_the_old_worker_lives_until_the_new_one_is_verified(se
     await replacing
     assert gone(old)
     assert receipts(session)[-2:] == ["started r2", "stopped r1"]
+
+
+@pytest.mark.parametrize("failing", ["sayso.ledger.storage.os.pwrite", "sayso.ledger.storage._sync"])
+async def test_guarantee_8_a_start_and_its_seal_are_recorded_together_or_not_at_all(session, monkeypatch, failing):
+    def write_no_seal(descriptor, data, offset, write=os.pwrite):
+        return fail() if b'{"type":"seal"' in data else write(descriptor, data, offset)
+
+    def fail(*_):
+        raise OSError(errno.EIO, "it failed")
+
+    await install(session, "first", extension("@tool\ndef one(): return 1"))
+    assert [line["type"] for line in events(session.ledger)[-3:]] == ["seal", "extension/started", "seal"]
+    await session.extensions.approve(await session.extensions.define("second", extension("@tool\ndef two(): pass")))
+    before = session.ledger.read_bytes()
+    with monkeypatch.context() as patch, pytest.raises(SaysoError, match="it failed"):
+        patch.setattr(failing, fail if failing.endswith("sync") else write_no_seal)
+        await session.extensions.run("second", "r1")
+    assert [each.running for each in session.extensions.inspect()] == ["r1", None]
+    assert session.ledger.read_bytes() == before

@@ -16,7 +16,7 @@ from sayso.ledger.state import State
 from sayso.ledger.storage import Storage
 from sayso_approvals.approval import PublicKey, Signer, sign_approval
 from sayso_approvals.errors import Code, SaysoError
-from sayso_approvals.receipts import Approved
+from sayso_approvals.receipts import Approved, Receipt
 from sayso_approvals.record import Event
 from sayso_approvals.revision import Target, digest
 from sayso_approvals.visible import well_formed
@@ -85,13 +85,13 @@ class Journal:
 
     def record(self, event: E, *, sync: bool = True) -> E:
         """Append one event. Without `sync` it becomes durable with the next one, so nothing may rest on it yet."""
-        event, line = self._encode(event)
-        self._append(event, line, sync)
+        event, line = self._encode(event, self._position)
+        self._append([(event, line)], sync)
         return event
 
-    def _encode(self, event: E) -> tuple[E, bytes]:
-        """The next line, for `event`, and the event that a reader will find there. A bad line would end the session."""
-        seq, _, previous = self._position
+    def _encode(self, event: E, at: Position) -> tuple[E, bytes]:
+        """The event that a reader will find there, and its line. A bad line would end the session."""
+        seq, _, previous = at
         fields = {name: value for name, value in vars(event).items() if value is not None}
         try:
             event = event.__pydantic_validator__.validate_python(fields | {"seq": seq, "time": event.time or _now()})
@@ -121,35 +121,43 @@ class Journal:
         """Lets this home recognise `secret` later. Without the signing key, nobody can test a guess against it."""
         return digest(self._signer.sign(["sayso/mark", well_formed(secret)]).encode())[:32]
 
-    def record_last(self, event: Event) -> None:
-        """Make durable an event that nothing is likely to follow, with one sync for it and for its seal."""
-        self.record(event, sync=False)
-        self.seal()
-        self.sync()
-
     def seal(self) -> None:
         """Sign what has been written, unless a turn or an intent is still open."""
-        state = self.state
-        if (self.unsealed or not state.sealed) and not state.lifecycle.in_turn and not state.lifecycle.intents:
-            seq, _, previous = self._position
-            seal = e.Seal(signature=self._signer.sign(state.seal_statement(seq, previous)))
-            seal, line = self._encode(seal)
-            self._append(seal, line, True)
-            self._seal = line
-            self.storage.anchor(line)
+        if (self.unsealed or not self.state.sealed) and self._at_rest:
+            self._append_sealed([], self._position, self.state.evidence)
+
+    def record_and_seal(self, receipt: Receipt) -> None:
+        """Append a receipt. If the ledger can be sealed, the two share one write and one sync."""
+        if self._at_rest:
+            receipt, line = self._encode(receipt, self._position)
+            self._append_sealed([(receipt, line)], self._position.after(line), self.state.evidence_with(line))
+        else:
+            self.record(receipt)
+
+    @property
+    def _at_rest(self) -> bool:
+        return not self.state.lifecycle.in_turn and not self.state.lifecycle.intents
+
+    def _append_sealed(self, entries: list[tuple[Event, bytes]], at: Position, evidence: str) -> None:
+        signature = self._signer.sign(self.state.seal_statement(at.seq, at.chain, evidence))
+        seal, line = self._encode(e.Seal(signature=signature), at)
+        self._append([*entries, (seal, line)], True)
+        self._seal = line
+        self.storage.anchor(line)
 
     def move(self, storage: Storage) -> None:
         """Go on in `storage`, which holds the same lines."""
         self.storage = storage
         storage.anchor(self._seal)
 
-    def _append(self, event: Event, line: bytes, sync: bool) -> None:
-        self.state.check(event)
-        offset = self._position.offset
-        self._write(line, sync)
-        self._position = self._position.after(line)
-        self.state.apply(event, offset, line)
-        self._untold.append(event)
+    def _append(self, entries: list[tuple[Event, bytes]], sync: bool) -> None:
+        for event, _ in entries:
+            self.state.check(event)
+        self._write(b"".join([line for _, line in entries]), sync)
+        for event, line in entries:
+            offset, self._position = self._position.offset, self._position.after(line)
+            self.state.apply(event, offset, line)
+            self._untold.append(event)
         if sync:
             self._tell()
 

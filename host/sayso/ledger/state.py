@@ -146,9 +146,14 @@ class State:
         """The key that signs now."""
         return self.lifecycle.key
 
-    def seal_statement(self, seq: int, previous: bytes) -> Statement:
+    def seal_statement(self, seq: int, previous: bytes, evidence: str | None = None) -> Statement:
         """What a seal at `seq` signs. `previous` is the chain value of the line before it."""
-        return ["sayso/seal", self.header.id, str(seq), previous.decode(), *[self.evidence] * (self.format > 1)]
+        receipts = [evidence or self.evidence] * (self.format > 1)
+        return ["sayso/seal", self.header.id, str(seq), previous.decode(), *receipts]
+
+    def evidence_with(self, line: bytes) -> str:
+        """The chain of receipts as it would be if `line` came next."""
+        return digest(self.evidence.encode() + compact(extract(line))) if is_evidence(line) else self.evidence
 
     def check(self, event: Event) -> None:
         """Raise unless `event` may come next."""
@@ -174,8 +179,7 @@ class State:
 
     def apply(self, event: Event, offset: int, line: bytes) -> None:
         """Fold in an event that has passed `check`, and whose `line` lies at `offset`."""
-        if is_evidence(line):
-            self.evidence = digest(self.evidence.encode() + compact(extract(line)))
+        self.evidence = self.evidence_with(line)
         match event:
             case e.Requested() | e.Replied() | e.Prompted() | e.ToolStarted() | e.ToolFinished():
                 pass  # Most events. They change only the conversation, and trying each case below takes time.

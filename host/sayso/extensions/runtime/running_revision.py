@@ -44,13 +44,13 @@ async def start(scope: Scope, launcher: Launcher, permit: Permit, kind: type[r.L
         "sandbox": scope.sandbox.name,
         "guard": launched.subject.manifest.guards,
     }
+    details |= {"restart": True} if permit.restart else {}
     try:
-        if permit.restart:
-            scope.receipts.write(kind, permit.target, cause, **details, restart=True)
-        elif scope.lifecycle.extensions[permit.target.extension].current:  # The end of that revision follows.
-            scope.receipts.write(kind, permit.target, cause, **details)
+        receipt = scope.receipts.draft(kind, permit.target, cause, **details)
+        if scope.lifecycle.extensions[permit.target.extension].current:  # A call or a replacement is under way.
+            scope.journal.record(receipt)
         else:
-            scope.journal.record_last(scope.receipts.draft(kind, permit.target, cause, **details))
+            scope.journal.record_and_seal(receipt)
     except SaysoError:
         await launched.stop()
         raise
