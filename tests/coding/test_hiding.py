@@ -166,6 +166,19 @@ async def test_java_has_a_home_and_a_temporary_folder_either_way(bench, workspac
     assert result.code is None, result.text
 
 
+@needs_namespace
+async def test_guarantee_4_no_descriptor_of_a_worker_leads_round_what_is_hidden(open_session, sayso_home, workspace):
+    (sayso_home / "config.toml").write_text('[shell]\nhide = ["**/.env"]')
+    plant(workspace, "open", ".env")
+    do = await evaluator(await open_session(), read=["."])
+    starts = await do("[each for n in range(256) if os.path.isdir(each := f'/proc/self/fd/{n}')]")
+    assert starts
+    for start in (*starts, "/proc/self/cwd"):
+        around = f"{start}{'/..' * 20}{workspace}"
+        assert await do(f"open('{around}/open').read()") == "hunter2\n"
+        assert (await failure(do(f"open('{around}/.env').read()"))).code is Code.PERMISSION_DENIED
+
+
 async def test_guarantee_4_what_is_hidden_is_closed_to_a_worker_and_its_programs(
     open_session, sayso_home, workspace, namespace
 ):

@@ -207,8 +207,8 @@ GATES = [
     Gate(
         "the chain of receipts in an export of receipts",
         "host/sayso/ledger/state.py",
-        "if is_evidence(line):",
-        "if False:",
+        "if is_evidence(line) else",
+        "if False else",
         "ledger/test_receipts_only.py::test_guarantee_9_no_receipt_can_be_changed_dropped_moved_or_cut_off",
     ),
     Gate(
@@ -842,10 +842,17 @@ GATES = [
         "extensions/test_programs.py::test_guarantee_4_an_approval_of_format_1_gains_no_way_to_run_or_look",
     ),
     Gate(
+        "no open folder from before a worker's own mounts",
+        "host/sayso/sandbox/landlock.py",
+        "self._machine_rules, PROC_FILES",
+        "self._machine_rules, PROC_FOLDERS + PROC_FILES",
+        "coding/test_hiding.py::test_guarantee_4_no_descriptor_of_a_worker_leads_round_what_is_hidden",
+    ),
+    Gate(
         "nothing of /proc in format 1",
         "host/sayso/workers/pool.py",
-        "own_process := not is_format_1(plan.permit.approval.grants)",
-        "own_process := True",
+        "own_process = not is_format_1(plan.permit.approval.grants)",
+        "own_process = True",
         "extensions/test_programs.py::test_guarantee_4_an_approval_of_format_1_gains_no_way_to_run_or_look",
     ),
     Gate(

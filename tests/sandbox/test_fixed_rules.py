@@ -61,7 +61,7 @@ async def test_neither_a_program_nor_the_host_is_left_with_a_ruleset(waiting, sh
 @pytest.mark.parametrize("differing", ["rules", "in_proc"])
 def test_a_ruleset_serves_no_plan_that_lacks_its_rules(differing):
     rules = {"rules": [(b"/usr", linux.READ)], "in_proc": [(b"/proc/stat", linux.READ)]}
-    assert FixedRules(1, **rules).rest_of({"kernel": rules})["kernel"].keys() == {"rules", "ruleset"}
+    assert FixedRules(1, **rules).rest_of({"kernel": rules})["kernel"]["in_proc"] == []
     with pytest.raises(ValueError, match="another plan"):
         FixedRules(1, **rules).rest_of({"kernel": rules | {differing: [(b"/etc", linux.READ)]}})
     assert rulesets() == []

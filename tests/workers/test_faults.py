@@ -1,6 +1,7 @@
 """Extensions that hang, crash, hoard, flood or lie."""
 
 import asyncio
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -202,3 +203,9 @@ async def test_guarantee_5_only_a_few_questions_may_be_open_at_once(rig):
     running = await rig.start(HOSTILE)
     text = "[send(wire.ASK, ['complete', {}, n]) for n in range(1, 10)]; time.sleep(60)"
     assert "without waiting" in (await running.error("run", text=text, ask=never)).message
+
+
+async def test_output_that_is_taken_back_before_the_host_reads_it_costs_no_result(rig, monkeypatch):
+    running = await rig.start("@tool\ndef ping(): return 'pong'")
+    monkeypatch.setattr(running.worker._connection._process, "_printed", SimpleNamespace(poll=lambda wait: [1]))
+    assert await running.call("ping") == "pong"

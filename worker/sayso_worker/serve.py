@@ -93,7 +93,7 @@ class _Server:
             allow_in_proc(*rules)
 
     def hello(self, request: int, version: object = None, *plan: Any) -> int:
-        if version == wire.VERSION:  # A host of version 1 names none.
+        if version == wire.VERSION:  # Whatever an older host sends, it does not begin with this number.
             self._confine(*plan)
         return wire.VERSION
 

@@ -33,19 +33,24 @@ class FixedRules:
     def rest_of(self, plan: dict[str, Any]) -> dict[str, Any]:
         """What is left for the process to do, of a plan whose kernel's rules begin with these."""
         self.close()
-        kernel = plan["kernel"].copy()
-        first, rest = kernel["rules"][: len(self._rules)], kernel["rules"][len(self._rules) :]
-        if first != self._rules or kernel.pop("in_proc", []) != self.in_proc:
-            raise ValueError("the ruleset was begun for another plan")
+        kernel = plan["kernel"]
+        rest, in_proc = _after(self._rules, kernel["rules"]), _after(self.in_proc, kernel.get("in_proc", []))
         # A rule holds for one inode, so a file that was replaced while a spare waited needs its rule again.
         current = self._folders is not None and all(_changed(each) == at for each, at in self._folders.items())
-        return plan | {"kernel": kernel | {"ruleset": self.descriptor, "rules": rest if current else kernel["rules"]}}
+        left = {"ruleset": self.descriptor, "rules": rest if current else kernel["rules"], "in_proc": in_proc}
+        return plan | {"kernel": kernel | left}
 
     def close(self) -> None:
         """Close the host's copy of the descriptor."""
         if self._open:
             self._open = False
             os.close(self.descriptor)
+
+
+def _after(first: list[Rule], rules: list[Rule]) -> list[Rule]:
+    if rules[: len(first)] != first:
+        raise ValueError("the ruleset was begun for another plan")
+    return rules[len(first) :]
 
 
 def _changed(folder: bytes) -> int | None:

@@ -16,7 +16,7 @@ from sayso.sandbox.fixed_rules import FixedRules
 from sayso.sandbox.interpreter import interpreter_rules
 from sayso.sandbox.kept_open import keep_open
 from sayso.sandbox.network import Gate, Network
-from sayso.sandbox.own_process import machine_rules, proc_rules
+from sayso.sandbox.own_process import PROC_FILES, PROC_FOLDERS, machine_rules
 from sayso.sandbox.paths import Rule, carve
 from sayso_worker import linux
 
@@ -44,9 +44,9 @@ class Landlock:
         return FixedRules(self._abi, self._system_rules) if self._abi else None
 
     def _of_every_worker(self, own_process: bool) -> tuple[list[Rule], list[Rule]]:
-        """The rules outside /proc, and those in it."""
+        """The rules outside /proc, and those for files in it."""
         if own_process:
-            return self._interpreter_rules + self._machine_rules, proc_rules()
+            return self._interpreter_rules + self._machine_rules, PROC_FILES
         return self._interpreter_rules, []
 
     def for_worker(self, access: Access, sockets: bool, programs: bool) -> KernelPlan:
@@ -57,6 +57,7 @@ class Landlock:
         if sockets:  # The names of ports and protocols. Those of hosts come from the gateway alone.
             rules += carve(map(os.path.realpath, ("/etc/services", "/etc/protocols")), (), linux.READ)
         keep_open(rules)
+        in_proc = in_proc + PROC_FOLDERS if access.own_process else in_proc
         calls = filters.for_workers(self._abi, False, programs)
         plan = {"abi": self._abi, "rules": rules, "in_proc": in_proc, "filter": calls}
         return plan | {"with_sockets": filters.for_workers(self._abi, True)} if sockets else plan

@@ -12,19 +12,17 @@ from sayso.sandbox.paths import Rule
 from sayso_worker import linux
 
 _OWN = ("auxv", "cgroup", "cmdline", "limits", "maps", "smaps_rollup", "stat", "statm", "status")
+_IN_PROC = (*(f"self/{name}" for name in _OWN), "cpuinfo", "meminfo", "stat", "sys/vm/overcommit_memory")
 _MACHINE = "/sys/devices/system/cpu /sys/devices/system/node /sys/kernel/mm/transparent_hugepage /etc/os-release"
 _CGROUPS = Path("/sys/fs/cgroup")
 _LIMITS = """
     cgroup.controllers cpu.max memory.max memory.high cpuset.cpus.effective
     cpu.cfs_quota_us cpu.cfs_period_us memory.limit_in_bytes cpuset.cpus
 """
-
-
-def proc_rules() -> list[Rule]:
-    """Those in /proc. The worker puts its own id in the place of `self`."""
-    files = [*(f"self/{name}" for name in _OWN), "cpuinfo", "meminfo", "stat", "sys/vm/overcommit_memory"]
-    folders = [(b"/proc/self/fd", linux.LIST), (b"/proc/self/task", linux.LIST)]
-    return [(f"/proc/{name}".encode(), linux.READ) for name in files] + folders
+PROC_FILES: list[Rule] = [(f"/proc/{name}".encode(), linux.READ) for name in _IN_PROC]
+"""The worker puts its own id in the place of `self`, and keeps each of these open."""
+PROC_FOLDERS: list[Rule] = [(b"/proc/self/fd", linux.LIST), (b"/proc/self/task", linux.LIST)]
+"""These too, but never before it has its own mounts: `..` would lead from them to the files that those hide."""
 
 
 def machine_rules() -> list[Rule]:

@@ -14,11 +14,13 @@ class Clock:
         self._left = seconds
         self._holds = 0
         self._timer: asyncio.TimerHandle | None = None
+        self._expire: Callable[[], None] | None = None
 
     def on_expiry(self, expire: Callable[[], None]) -> None:
-        """Have `expire` called when it runs out. Say this before any pause."""
+        """Have `expire` called when it runs out."""
         self._expire = expire
-        self._sleep(self._deadline - time.monotonic())
+        if not self._holds:
+            self._run()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -30,22 +32,25 @@ class Clock:
             self._holds -= 1
             if not self._holds:
                 self._deadline = time.monotonic() + self._left
-                self._sleep(self._left)
+                self._run()
 
     def stop(self) -> None:
         """Stop the clock for good."""
-        if self._timer and not self._holds:
+        if self._timer:
             self._timer.cancel()
+        if not self._holds:
             self._left = self._deadline - time.monotonic()
         self._holds += 1
 
-    def _sleep(self, left: float) -> None:
+    def _run(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        left = self._deadline - time.monotonic()
         # Linux lets a wait overrun by a thousandth, which is 30 ms in 30 s. So a long one ends early, and is topped up.
         self._timer = asyncio.get_running_loop().call_later(left * 0.99 if left > 1 else left, self._wake)
 
     def _wake(self) -> None:
-        left = self._deadline - time.monotonic()
-        if left > 0:
-            self._sleep(left)
-        else:
+        if self._deadline > time.monotonic():
+            self._run()
+        elif self._expire:
             self._expire()

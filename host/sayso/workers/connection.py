@@ -90,7 +90,7 @@ class Connection:
         return await self.reply(sent)
 
     def send(self, kind: int, value: object, ask: Callable[[str, dict[str, Any]], Awaitable[Any]] | None) -> Request:
-        """Open a request, if it is alive and not busy. Only with `ask` may the worker ask."""
+        """Open a request. It must be alive, and not busy. Only with `ask` may the worker ask."""
         frame = wire.frame(kind, self.requests + 1, value)
         self.requests += 1
         self._link.send(frame)

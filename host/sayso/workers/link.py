@@ -1,4 +1,4 @@
-"""Move frames over a worker's socket without ever waiting on it."""
+"""Move frames over a worker's socket, and never wait on it for more than a millisecond."""
 
 import asyncio
 import contextlib

@@ -124,8 +124,8 @@ class Workers:
             raise
 
     async def _prepare(self, plan: Plan) -> tuple[Process, dict[str, Any]]:
-        # A spare has rules that an approval of format 1 does not give.
-        if (own_process := not is_format_1(plan.permit.approval.grants)) and self._spare:
+        own_process = not is_format_1(plan.permit.approval.grants)
+        if own_process and self._spare:  # A spare has rules that an approval of format 1 does not give.
             process, self._spare = self._spare, None
         else:
             process = self._new_process(own_process=own_process)  # First, so that it starts up meanwhile.
@@ -142,7 +142,10 @@ class Workers:
                 access, plan.manifest.permissions.memory_mib, sockets=bool(plan.gate), programs=bool(plan.programs)
             )
         except BaseException:
-            await _discard(process)
+            if own_process:
+                self._spare = process
+            else:
+                await _discard(process)
             raise
 
 

@@ -95,7 +95,10 @@ class Process:
             return False
         if not self._printed.poll(0):
             return True
-        self._log.append(data := os.read(self._output, _PIPE_BYTES))
+        try:
+            self._log.append(data := os.read(self._output, _PIPE_BYTES))
+        except BlockingIOError:  # It can read its own output, and so take it back.
+            return True
         return bool(data)
 
     def kill(self) -> None:
