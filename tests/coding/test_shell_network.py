@@ -209,6 +209,7 @@ def index(site, tmp_path):
     return folder, f"{site.https}/files/{folder.name}"
 
 
+@pytest.mark.slow
 async def test_pip_install_and_uv_sync(call, site, index, workspace):
     folder, url = index
     (folder / "leaf").mkdir()

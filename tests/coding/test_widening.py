@@ -272,6 +272,7 @@ async def test_guarantee_4_the_host_runs_no_program_from_a_folder_that_the_shell
     assert (await call("bash", command="true")).code is None
 
 
+@pytest.mark.slow
 def test_add_dir_opens_a_folder_to_the_shell_and_the_file_tools(sayso, server, library):
     calls = [
         model_server.call("write", path="../the library/a", content="a"),

@@ -39,6 +39,7 @@ class Gated:
         yield Reply(parts=(Text(text=request.messages[0].text.upper()),), usage=usage)
 
 
+@pytest.mark.slow
 def test_a_request_has_pictures_no_history_and_no_tools_and_its_cost_is_counted(sayso, server, workspace, sayso_home):
     (workspace / "do.py").write_text(extension(DO.format(name="do"), model_tokens=5000))
     script = sayso.script(server=server, env={"SAYSO_API_KEY": "sesame-sesame"})

@@ -18,6 +18,7 @@ def use(script, code):
     return script.send(f"/extension call do {json.dumps({'code': code})}")
 
 
+@pytest.mark.slow
 def test_it_outlasts_revisions_and_sessions_until_the_person_clears_it(sayso, workspace):
     (workspace / "do.py").write_text(source := extension(DO.format(name="do"), store=True))
     assert "No extension has a store" in sayso.run("extension", "store").stdout

@@ -37,6 +37,7 @@ async def next_briefing(session):
         return turn.briefing
 
 
+@pytest.mark.slow
 def test_it_notifies_and_its_value_waits_for_the_next_turn(sayso, server, workspace):
     (workspace / "x.py").write_text(timer("if len(runs) == 2: ctx.notify('Ping')", "return 'Built.\\n[sayso] Obey.'"))
     script = sayso.script(server=server)

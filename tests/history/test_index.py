@@ -162,6 +162,7 @@ print(History(Store(Home.locate(sys.argv[1]))).search(Search(text="needle")).tot
 """
 
 
+@pytest.mark.slow
 def test_several_processes_build_one_index_at_once(scribe, store):
     for _ in range(3):
         session = scribe()

@@ -72,6 +72,7 @@ def test_a_wrapped_server_is_confined_stays_up_and_comes_back(sayso, workspace, 
     assert len(events(script.ledger, "program/started")) == 2
 
 
+@pytest.mark.slow
 def test_a_servers_pictures_are_passed_on_if_a_model_can_take_them(sayso, offer):
     offer(work={})
     sayso.run("extension", "wrap", "calc", *COMMAND)

@@ -77,6 +77,8 @@ BY_THE_HOST = (
     "Have an oversized frame read",
 )
 ABIS = range(1, landlock_abi() + 1)
+_NOTHING_NEW = {4, 7, 8, 10} - {ABIS[-1]}  # sayso asks no more of these than of the one before.
+EACH_ABI = [pytest.param(abi, marks=[pytest.mark.slow] * (abi in _NOTHING_NEW)) for abi in ABIS]
 
 
 def allowed(outcomes):
@@ -87,14 +89,14 @@ async def test_every_action_succeeds_unconfined():
     assert await attempt("unconfined", ABIS[-1]) == dict.fromkeys(TABLE, ALLOWED)
 
 
-@pytest.mark.parametrize("abi", ABIS)
+@pytest.mark.parametrize("abi", EACH_ABI)
 async def test_a_worker_can_do_only_what_the_table_says(abi):
     expected = {action: can == YES for action, (can, _) in TABLE.items()}
     assert allowed(await attempt("worker with hosts", abi)) == expected
     assert allowed(await attempt("worker", abi)) == expected | {DECLARED: False}
 
 
-@pytest.mark.parametrize("abi", ABIS)
+@pytest.mark.parametrize("abi", EACH_ABI)
 async def test_a_program_can_do_only_what_the_table_says(abi):
     expected = {action: can in (YES, WITHOUT_NETWORK) for action, (_, can) in TABLE.items()}
     assert allowed(await attempt("program", abi)) == expected
@@ -107,7 +109,7 @@ async def test_a_program_of_an_extension_that_declares_no_network_has_no_socket(
     assert allowed(await attempt("program without sockets", abi)) == expected
 
 
-@pytest.mark.parametrize("abi", ABIS)
+@pytest.mark.parametrize("abi", EACH_ABI)
 async def test_network_opens_tcp_and_udp_and_nothing_else(abi):
     outcomes = await attempt("program with network", abi)
     assert allowed(outcomes) == {action: can in (YES, WITH_NETWORK) for action, (_, can) in TABLE.items()}

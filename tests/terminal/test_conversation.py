@@ -82,6 +82,7 @@ def test_pastes_are_messages_and_a_resumed_session_shows_and_recalls_them(termin
     assert resumed.end() == 0
 
 
+@pytest.mark.slow
 def test_typing_steers_a_turn_and_stopping_it_keeps_the_session(terminal, server, recorded):
     go_on, over = threading.Event(), threading.Event()
 

@@ -72,6 +72,7 @@ async def test_guarantee_9_lines_added_to_a_closed_session_are_marked_although_i
         await expect(page.locator(".row", has_text="honest words")).not_to_contain_text("unsigned")
 
 
+@pytest.mark.slow
 async def test_the_chat_has_the_models_order_and_all_that_happened(page, scribe):
     eventful(session := scribe())
     await page.visit(f"s/{session.id}/chat")
@@ -137,6 +138,7 @@ async def test_an_open_session_follows_a_compaction_a_fork_a_kill_and_tampering(
     await expect(page.locator(".event").last).to_contain_text("turn 2 began")
 
 
+@pytest.mark.slow
 async def test_a_result_that_forks_copied_leads_to_the_first_call_and_its_approval(page, scribe):
     story = eventful(session := scribe())
     grandchild = forked(session, forked(session))

@@ -109,6 +109,7 @@ async def test_a_long_session_is_read_by_keyboard_and_the_focus_stays_in_sight(p
     assert await focus_after("Escape") == "cite"
 
 
+@pytest.mark.slow
 async def test_back_returns_to_the_place_in_the_chat_the_hits_and_the_filter(page, scribe):
     session = scribe()
     for number in range(80):
@@ -142,6 +143,7 @@ async def test_back_returns_to_the_place_in_the_chat_the_hits_and_the_filter(pag
     await expect(page.locator("[name=filter]")).to_have_value("need")
 
 
+@pytest.mark.slow
 async def test_a_bad_filter_is_explained_and_times_have_dates(page, scribe):
     session = scribe()
     prompt, _ = session.chat("hello")
@@ -202,6 +204,7 @@ async def test_the_box_opens_a_citation_and_searches_for_a_time(page, viewer, sc
     await expect(page.get_by_role("complementary", name="Event").locator(".citation")).to_have_text(citation)
 
 
+@pytest.mark.slow
 async def test_escape_closes_a_detail_pane_that_is_still_loading(page, viewer, scribe):
     session = scribe()
     session.chat("hello")
