@@ -99,6 +99,7 @@ def test_the_issue_tracker_uses_a_token_that_neither_it_nor_the_ledger_holds(say
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+@pytest.mark.slow
 def test_the_git_summary_reads_a_repository_from_before_its_first_commit(sayso, workspace, tmp_path):
     def git(*arguments):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
@@ -118,6 +119,7 @@ def test_the_git_summary_reads_a_repository_from_before_its_first_commit(sayso, 
     assert [line.partition(" ")[2] for line in summary["commits"]] == ["2020-02-03 Go on"]
 
 
+@pytest.mark.slow
 def test_the_spreadsheet_reader_imports_the_packages_that_were_reviewed(sayso, workspace, tmp_path):
     repack(tmp_path / "wheels", "openpyxl", requires=["et-xmlfile"])
     repack(tmp_path / "wheels", "et_xmlfile")

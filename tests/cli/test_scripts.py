@@ -73,6 +73,7 @@ def test_guarantee_2_a_script_whose_approval_started_nothing_has_failed(sayso, w
     assert ("started nothing" in sayso.run(*flags, *mode, status=int(failed)).stderr) == failed
 
 
+@pytest.mark.slow
 def test_a_script_may_approve_either_of_two_hashes_and_json_ends_with_the_failure(sayso, workspace):
     (workspace / "one.py").write_text(source := extension(""))
     wrong, right = (f"--approve=one@{hash}" for hash in (HASH, blake3(source.encode()).hexdigest()))
@@ -161,6 +162,7 @@ def test_the_scratch_of_a_killed_session_is_swept_and_that_of_a_live_one_is_not(
     assert {name.partition(".")[0] for name in os.listdir(sayso_home / "scratch")} == {live.id}
 
 
+@pytest.mark.slow
 def test_a_reader_that_goes_away_closes_the_session_in_order(sayso):
     script = sayso.script()
     script.install(GREETING)
@@ -170,11 +172,13 @@ def test_a_reader_that_goes_away_closes_the_session_in_order(sayso):
     assert sayso.json("audit")[-1]["type"] == "extension/stopped"
 
 
+@pytest.mark.slow
 def test_continue_goes_on_in_the_fork_that_was_left_last(sayso):
     lines = sayso.json(input="/constraint add a b\n/fork\n")
     assert sayso.json("--continue")[0]["id"] == results(lines)[-1]["data"]["id"]
 
 
+@pytest.mark.slow
 def test_a_command_is_reported_once_and_what_follows_from_it_is_reported_too(sayso):
     lines = [f"define {GREETING}", "run greeting r1", f"approve greeting r1 {HASH}", "run greeting r1"]
     lines += ['call greet {"name": "Ada"}', "call greet {}", "revoke greeting r1"]
@@ -187,11 +191,13 @@ def test_a_command_is_reported_once_and_what_follows_from_it_is_reported_too(say
     assert "It is running." in defined.stdout
 
 
+@pytest.mark.slow
 def test_input_that_a_prompt_leaves_unread_is_mentioned(sayso):
     assert "standard input is not read" in sayso.run("-p", "/help", input="a diff").stderr
     assert "standard input" not in sayso.run("-p", "/help").stderr
 
 
+@pytest.mark.slow
 def test_a_kept_extension_takes_one_line_of_a_script(sayso):
     sayso.run("extension", "add", GREETING)
     [line] = sayso.run().stderr.splitlines()[1:]
@@ -223,6 +229,7 @@ def test_a_damaged_header_does_not_send_commands_to_an_older_session(sayso):
         assert latest.stem in error and "line 1" in error
 
 
+@pytest.mark.slow
 def test_an_address_that_an_env_file_cannot_set_is_mentioned(sayso, workspace):
     (workspace / ".env").write_text("OPENAI_BASE_URL=http://127.0.0.1:9/v1\n")
     assert "it did not set OPENAI_BASE_URL" in sayso.run("--env-file", ".env").stderr

@@ -157,6 +157,7 @@ async def test_guarantee_4_a_private_tmp_adds_nothing_to_grants_that_lie_in_the_
 
 
 @pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")
+@pytest.mark.slow
 async def test_java_has_a_home_and_a_temporary_folder_either_way(bench, workspace, namespace):
     (workspace / "A.java").write_text("""class A { public static void main(String[] a) throws Exception {
         java.io.File.createTempFile("abc", "");

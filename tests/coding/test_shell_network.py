@@ -147,6 +147,7 @@ async def test_a_program_that_asks_not_to_be_dumped_still_has_sockets_and_modes(
 
 
 @needs("node")
+@pytest.mark.slow
 async def test_node_lists_its_interfaces_and_serves_many_of_its_own_requests(call):
     code = """
 const http = require("http"), server = http.createServer((_, reply) => reply.end("ok")).listen(0, async () => {
@@ -227,6 +228,7 @@ async def test_pip_install_and_uv_sync(call, site, index, workspace):
 
 @needs("npm")
 @pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.slow
 async def test_npm_install(call, site, index, workspace, scheme):
     origin = getattr(site, scheme)
     folder, url = index[0], index[1].replace(site.https, origin)

@@ -207,6 +207,7 @@ async def test_a_program_of_the_project_can_be_declared(session, workspace):
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
+@pytest.mark.slow
 async def test_npm_test(session, workspace):
     (workspace / "package.json").write_text('{"scripts": {"test": "node -p 6*7"}}')
     await install(session, "x", extension(EXECUTE, run=["npm"], read=["."]))

@@ -187,6 +187,7 @@ async def test_guarantee_4_an_approval_binds_endpoints_and_the_place_of_each_pro
     assert receipts(await open_session())[-1] == "denied r1 EXTENSION_GRANT_MOVED"
 
 
+@pytest.mark.slow
 def test_a_review_from_elsewhere_names_the_programs_of_the_live_session(sayso, workspace, tmp_path):
     (tmp_path / "true").write_text("#!/bin/sh\n")
     (tmp_path / "true").chmod(0o755)

@@ -117,6 +117,7 @@ async def test_ipv6_and_the_names_of_ports(confined, resolver):
         assert await run("result = socket.getservbyname('https')") == 443
 
 
+@pytest.mark.slow
 async def test_boto3(confined, site):
     run = await confined(site.https)
     code = f"""

@@ -92,6 +92,7 @@ def test_the_command_forks_the_intact_part_of_a_damaged_ledger(sayso, sayso_home
     assert events(script.ledger)[0]["parent"]["session"] == SESSION
 
 
+@pytest.mark.slow
 def test_sigterm_in_a_turn_aborts_it_drains_its_intents_stops_workers_and_seals(sayso, server, workspace):
     (workspace / "slow.py").write_text(SLOW)
     server.add([call("extension_define", id="next", source=extension("")), call("slow"), call("slow")])

@@ -192,6 +192,7 @@ def test_sign_does_not_promise_a_start_that_no_signature_gives(team, sayso):
     assert "Signatures will not start this" in said and "no further review" not in said
 
 
+@pytest.mark.slow
 async def test_check_says_whether_signatures_count(signed, team, sayso):
     assert "count here: ada@example.com, bob@example.com." in sayso.run("extension", "check", signed).stdout
     team.trust("ada", required=2)
@@ -248,6 +249,7 @@ async def test_guarantee_2_a_strangers_lock_is_signed_only_if_the_index_bears_it
     assert "extra" not in file.with_name("leafy.py.lock").read_text()
 
 
+@pytest.mark.slow
 def test_a_key_that_cannot_sign_changes_nothing(team, sayso):
     file = team.put("hello", HELLO)
     assert "No such file" in sayso.run("extension", "sign", file, "--key", team.folder / "none", status=1).stderr

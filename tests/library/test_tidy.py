@@ -70,6 +70,7 @@ async def test_guarantee_2_keeping_or_forgetting_for_one_workspace_disarms_no_gu
     assert ([each.workspace for each in entries], [each.workspace for each in pins]) == ([None], [str(other)])
 
 
+@pytest.mark.slow
 async def test_a_newer_version_is_offered_as_a_diff_and_taken_unapproved(session, library, workspace, sayso):
     await install(session, "hint", HARMLESS)
     await session.extensions.keep("hint", always=True)

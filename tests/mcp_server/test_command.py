@@ -131,6 +131,7 @@ async def test_it_closes_in_order_during_a_call_and_prints_only_protocol(session
     Store(load_settings(os.environ).home).verify(session.id)
 
 
+@pytest.mark.slow
 async def test_a_session_that_is_open_elsewhere_is_refused_on_standard_error(session, sayso):
     done = sayso.run("mcp", "--session", session.id, status=1)
     assert done.stdout == "" and "is open in another process (SESSION_LOCKED)" in done.stderr

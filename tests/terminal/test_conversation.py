@@ -183,6 +183,7 @@ def test_dialogs_carry_the_extensions_name_and_a_command_can_be_stopped(terminal
     screen.quit()
 
 
+@pytest.mark.slow
 def test_without_a_model_commands_work_and_tab_completes_them(terminal, workspace, recorded):
     (workspace / "my tools").mkdir()
     (workspace / "my tools/tiny.py").write_text(source := extension(""))
@@ -213,6 +214,7 @@ def test_the_first_run_offers_a_model_for_a_key_and_saves_the_choice(terminal, s
 
 
 @pytest.mark.parametrize("ending", ["terminated", "hung up"])
+@pytest.mark.slow
 def test_the_session_closes_in_order_when_it_is(ending, terminal, workspace, recorded):
     screen = terminal(*given(workspace, "tiny", extension("")))
     screen.see("tiny r1 started")
@@ -255,6 +257,7 @@ def test_the_command_to_go_on_has_the_flags_that_the_session_needs(terminal, ser
     assert re.search(rf"sayso --resume \S+ --restore --model scripted --base-url {server.url}$", screen.text)
 
 
+@pytest.mark.slow
 def test_the_audit_breaks_its_rows_between_words_at_a_terminal(terminal, sayso, workspace):
     (workspace / "a.py").write_text("")
     sayso.run("--extension", "a.py", "-p", "/extension reject a r1 " + "much too long " * 12)
