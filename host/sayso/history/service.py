@@ -118,9 +118,8 @@ class History:
 
     def _ask(self, session: str | None, question: Callable[[Snapshot], T], skim: _Skim | None = None) -> T:
         def work(db: sqlite3.Connection) -> T:
-            behind = self._indexer.behind(db, session)
-            skimmed = sum(each.unread for each in behind) > _MOST_INDEXED_FIRST if skim else False
-            if skim and skimmed:
+            behind, skimmed = self._indexer.behind(db, session), False
+            if skim and (skimmed := sum(each.unread for each in behind) > _MOST_INDEXED_FIRST):
                 self._indexer.skim(db, behind, skim.terms, self._database.require_open)
                 skim.index_later(behind)
             else:

@@ -14,6 +14,8 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
+from sayso.providers.transcript import shared_beginning
+
 
 class Prepared:
     """One model, and the messages of its latest request: as they were given, and as they were prepared."""
@@ -27,11 +29,7 @@ class Prepared:
         self, messages: list[ModelMessage], settings: ModelSettings, parameters: ModelRequestParameters
     ) -> AbstractAsyncContextManager[StreamedResponse]:
         """The library's `model_request_stream`."""
-        kept = 0
-        for old, message in zip(self._given, messages[:-1], strict=False):
-            if old is not message:
-                break
-            kept += 1
+        kept = shared_beginning(self._given, messages[:-1])
         earlier = self._prepared[:kept]
 
         def whole(new: list[ModelMessage]) -> list[ModelMessage]:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any, Literal
@@ -61,11 +61,7 @@ class Transcript:
 
     def convert(self, messages: Sequence[Message]) -> list[ModelMessage]:
         """The messages in the library's form. Those that begin the previous history too are not converted again."""
-        kept = 0
-        for entry, message in zip(self._entries, messages, strict=False):
-            if entry.message is not message:
-                break
-            kept += 1
+        kept = shared_beginning((entry.message for entry in self._entries), messages)
         if kept < len(self._entries):
             del self._entries[kept:]
             self._ids = {sent for entry in self._entries for sent in entry.ids.values()}
@@ -158,6 +154,16 @@ class Transcript:
             text,
             *(BinaryContent(base64.b64decode(each.data), media_type=each.media_type) for each in message.images),
         ]
+
+
+def shared_beginning(old: Iterable[object], new: Iterable[object]) -> int:
+    """How many messages two histories begin with that are the very same objects."""
+    count = 0
+    for earlier, message in zip(old, new, strict=False):
+        if earlier is not message:
+            break
+        count += 1
+    return count
 
 
 def _joined(first: UserPromptPart, second: UserPromptPart) -> UserPromptPart:
