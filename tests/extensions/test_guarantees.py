@@ -1,4 +1,4 @@
-"""Guarantees 1 to 7, on a whole session with real workers."""
+"""Guarantees 1 to 8, on a whole session with real workers."""
 
 import asyncio
 import errno
