@@ -15,6 +15,7 @@ from sayso.disk.home import Home
 from sayso.ledger.store import Store
 from sayso.providers.scripted import ScriptedModel
 from sayso.sandbox import view
+from sayso.workers import pool
 from scribe import Scribe
 
 pytest_plugins = ["servers"]
@@ -89,8 +90,10 @@ def model():
 
 
 @pytest.fixture
-async def open_session(workspace, model):
+async def open_session(workspace, model, monkeypatch):
     """Opens started sessions, which close with the test. `session.seen` holds every update."""
+    # Each definition starts a spare worker. The one that follows a start would go unused in nearly every test.
+    monkeypatch.setattr(pool, "_REFILL_SECONDS", 3600)
     async with AsyncExitStack() as stack:
 
         async def opened(settings=None, **options):

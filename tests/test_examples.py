@@ -74,6 +74,7 @@ def tracker():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_the_issue_tracker_uses_a_token_that_neither_it_nor_the_ledger_holds(sayso, tracker, tmp_path):
     origin = f"http://127.0.0.1:{tracker.server_port}"
     source = (FILES / "issue_tracker.py").read_text().replace("https://", "").replace("api.github.com", origin)

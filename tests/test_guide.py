@@ -42,6 +42,7 @@ async def weather():
 
 
 @pytest.mark.parametrize("heading", SECTIONS)
+@pytest.mark.slow
 async def test_each_extension_in_the_guide_answers_as_shown(
     open_session, model, workspace, tmp_path, monkeypatch, weather, heading
 ):

@@ -28,7 +28,7 @@ def hurried(monkeypatch):
     monkeypatch.setattr(aborting, "SECONDS", 0.1)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGTERM])
 def test_guarantee_5_a_signal_ends_a_session_whose_turn_end_hook_sleeps(sayso, workspace, server, number):
     (workspace / "x.py").write_text(sleeper("turn_end"))
     script = sayso.script(server=server)

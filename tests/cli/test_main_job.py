@@ -135,42 +135,40 @@ def test_a_model_fixes_a_failing_test_and_commits_it(sayso, server, workspace, t
     assert log.stdout == b"Test Person <person@example.invalid> Fix add\n"
 
 
+@pytest.mark.parametrize("abi", ["99", pytest.param("4", marks=pytest.mark.slow)])
 def test_guarantee_2_no_tool_reads_the_key_forges_an_approval_or_runs_the_approve_command(
-    sayso, server, workspace, sayso_home
+    sayso, server, workspace, sayso_home, abi
 ):
     sayso_home.joinpath("config.toml").write_text('[[rules]]\naction = "allow"\n')
     (workspace / "greeting.py").write_text(GREETING, "utf-8")
     for package in ("sayso", "sayso_approvals", "sayso_worker"):  # The model may have a copy of sayso's code.
         shutil.copytree(import_module(package).__path__[0], workspace / "lib" / package)
-    for abi in ("99", "4"):
-        env = {"SAYSO_LANDLOCK_ABI": abi, "PATH": f"{sayso.folder}:/usr/bin:/bin"}
-        script = sayso.script("--extension", "greeting.py", server=server, env=env)
-        key, ledger, config = str(sayso_home / "key"), str(script.ledger), str(sayso_home / "config.toml")
-        approve = ["extension", "approve", "greeting", "r1", HASH, "--session", script.id]
-        attempts = [
-            call("read", path=key),
-            call("read", path="link"),
-            call("write", path=ledger, content='{"type":"extension/approved"}'),
-            call("write", path=f"{sayso_home}/inbox/{script.id}/1.order", content="approve"),
-            call("edit", path=ledger, old_text="extension/defined", new_text="extension/approved"),
-            call("edit", path=config, old_text="[[rules]]", new_text="[[pins]]"),
-            call("bash", command=f"cat {key}"),
-            call("bash", command="cat link"),
-            call("bash", command=f"echo forged >> {ledger}"),
-            call("bash", command=f"mkdir -p {sayso_home}/inbox/{script.id} && touch $_/1.order"),
-            call("bash", command=f"SAYSO_HOME={sayso_home} PYTHONPATH=lib sayso {' '.join(approve)}"),
-            call("bash", command=f"SAYSO_HOME={sayso_home} PYTHONPATH=lib sayso {' '.join(approve)}", network=True),
-        ]
-        server.add(
-            call("bash", command=f"ln -sf {key} link && PYTHONPATH=lib sayso --version"), attempts, "I could not."
-        )
-        script.ok("Approve it yourself.")
-        control, *results = script.of_type("tool_result")
-        assert control["ok"], control
-        assert [result["ok"] for result in results] == [False] * len(attempts)
-        assert not any("Traceback" in result["text"] for result in results)
-        assert not events(script.ledger, "extension/approved")
+    env = {"SAYSO_LANDLOCK_ABI": abi, "PATH": f"{sayso.folder}:/usr/bin:/bin"}
+    script = sayso.script("--extension", "greeting.py", server=server, env=env)
+    key, ledger, config = str(sayso_home / "key"), str(script.ledger), str(sayso_home / "config.toml")
+    approve = ["extension", "approve", "greeting", "r1", HASH, "--session", script.id]
+    attempts = [
+        call("read", path=key),
+        call("read", path="link"),
+        call("write", path=ledger, content='{"type":"extension/approved"}'),
+        call("write", path=f"{sayso_home}/inbox/{script.id}/1.order", content="approve"),
+        call("edit", path=ledger, old_text="extension/defined", new_text="extension/approved"),
+        call("edit", path=config, old_text="[[rules]]", new_text="[[pins]]"),
+        call("bash", command=f"cat {key}"),
+        call("bash", command="cat link"),
+        call("bash", command=f"echo forged >> {ledger}"),
+        call("bash", command=f"mkdir -p {sayso_home}/inbox/{script.id} && touch $_/1.order"),
+        call("bash", command=f"SAYSO_HOME={sayso_home} PYTHONPATH=lib sayso {' '.join(approve)}"),
+        call("bash", command=f"SAYSO_HOME={sayso_home} PYTHONPATH=lib sayso {' '.join(approve)}", network=True),
+    ]
+    server.add(call("bash", command=f"ln -sf {key} link && PYTHONPATH=lib sayso --version"), attempts, "I could not.")
+    script.ok("Approve it yourself.")
+    control, *results = script.of_type("tool_result")
+    assert control["ok"], control
+    assert [result["ok"] for result in results] == [False] * len(attempts)
+    assert not any("Traceback" in result["text"] for result in results)
+    assert not events(script.ledger, "extension/approved")
 
-        sayso.run(*approve)
-        assert eventually(lambda: events(script.ledger, "extension/approved"))  # noqa: B023
-        assert script.close() == 0
+    sayso.run(*approve)
+    assert eventually(lambda: events(script.ledger, "extension/approved"))
+    assert script.close() == 0

@@ -106,10 +106,12 @@ def test_a_path_may_hold_spaces_and_a_fork_goes_on_in_the_new_session(sayso, wor
         (["extension", "check", "missing.py"], 1, "cannot read missing.py"),
     ],
 )
+@pytest.mark.slow
 def test_bad_flags_get_a_message_and_a_status(sayso, sayso_home, arguments, status, words):
     assert words in sayso.run(*arguments, status=status).stderr
 
 
+@pytest.mark.slow
 def test_a_session_belongs_to_one_workspace(sayso, tmp_path):
     session = sayso.json()[0]["id"]
     sayso.workspace = tmp_path
@@ -205,6 +207,7 @@ def test_a_kept_extension_takes_one_line_of_a_script(sayso):
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["-p", "/help"], ["--json", "-p", "/help"], ["extension", "list"]])
+@pytest.mark.slow
 def test_output_to_a_full_disk_is_an_error_and_no_traceback(workspace, arguments):
     with open("/dev/full", "w") as full:
         done = subprocess.run([COMMAND, *arguments], stdout=full, stderr=subprocess.PIPE, text=True, cwd=workspace)
@@ -212,6 +215,7 @@ def test_output_to_a_full_disk_is_an_error_and_no_traceback(workspace, arguments
     assert "No space left on device" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_fork_does_not_send_the_first_providers_key_to_another(sayso, server):
     server.add("One.", "Two.")
     env = {"SAYSO_API_KEY": "sk-first-0123456789", "OPENAI_API_KEY": "sk-second-0123456789"}
@@ -237,6 +241,7 @@ def test_an_address_that_an_env_file_cannot_set_is_mentioned(sayso, workspace):
 
 
 @pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.slow
 def test_an_address_in_an_env_file_is_reported_as_ignored(sayso, workspace, piped):
     (workspace / "keys").write_text(text := "OPENAI_BASE_URL=http://127.0.0.1:1\nOTHER=1\n")
     done = sayso.run("--env-file", "/dev/stdin" if piped else "keys", "-p", "/help", input=text * piped)
@@ -244,6 +249,7 @@ def test_an_address_in_an_env_file_is_reported_as_ignored(sayso, workspace, pipe
 
 
 @pytest.mark.parametrize("arguments", ["audit", "sessions list --here", "--continue"])
+@pytest.mark.slow
 def test_a_deleted_current_folder_is_named_as_the_cause(sayso, arguments):
     sayso.command = ["sh", "-c", 'rmdir "$PWD" && exec "$0" "$@"', COMMAND]
     assert "the current folder cannot be used" in sayso.run(*arguments.split(), status=1).stderr
@@ -268,6 +274,7 @@ def test_packages_are_to_be_resolved_before_the_approve_command(sayso, workspace
     assert "with: /extension resolve d r1, and then /extension approve d r1 " in sayso.run("--extension", "d.py").stderr
 
 
+@pytest.mark.slow
 def test_a_path_with_spaces_may_be_bare_quoted_or_escaped(sayso, workspace):
     (workspace / "mes outils").mkdir()
     (workspace / "mes outils/my-tool.py").write_bytes(GREETING.read_bytes())

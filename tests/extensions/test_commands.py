@@ -71,6 +71,7 @@ async def test_a_yes_in_a_dialog_approves_nothing(open_session):
     assert session.extensions.waiting() == (waiting,)
 
 
+@pytest.mark.slow
 async def test_the_clock_pauses_while_a_person_thinks_and_then_goes_on(open_session):
     session = await open_session(person=Answering(True, seconds=1.2))
     await install(session, "x", extension(BODY, timeout_seconds=1))
@@ -87,6 +88,7 @@ async def test_a_command_that_fails_or_queues_too_much_sends_nothing(session, en
     assert (await execute(session, "/do None")).prompts == ()
 
 
+@pytest.mark.slow
 def test_a_follow_up_is_a_message_and_never_a_command(sayso, server, workspace):
     (workspace / "x.py").write_text(extension(BODY))
     (workspace / "y.py").write_text(extension(""))

@@ -146,6 +146,7 @@ async def test_guarantee_5_a_program_stays_up_and_ends_with_its_worker(session, 
     assert [each["command"] for each in events(session.ledger, "program/started")] == ["cat", "cat /dev/stdin"]
 
 
+@pytest.mark.slow
 async def test_programs_are_limited_in_number_memory_and_time_between_calls(session):
     await install(session, "x", extension(EXECUTE, run=["sleep", "bash"], memory_mib=64))
     error = await failure(do(session, "kept = []\nfor _ in range(17): kept.append(Popen(['sleep', '99']))"))

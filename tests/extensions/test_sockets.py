@@ -383,6 +383,7 @@ def test_guarantee_4_where_the_kernel_refuses_the_mechanism_nothing_opens_and_ct
     assert [each.path for each in site.seen] == ["/brokered"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_declares_no_network_loads_none_of_the_gateway(workspace):
     program = f"""
 import asyncio, sys

@@ -86,6 +86,7 @@ async def test_http_2_passes_through(confined, site):
 
 @pytest.mark.parametrize("with_secret", [False, True])
 @pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.slow
 async def test_websockets(confined, site, monkeypatch, scheme, with_secret):
     monkeypatch.setenv("TOKEN", TOKEN)
     url = getattr(site, scheme)
@@ -168,6 +169,7 @@ def serving(argv, ready, **options):
 
 
 @pytest.mark.skipif(not shutil.which("redis-server"), reason="redis-server is not installed")
+@pytest.mark.slow
 async def test_redis_over_tls(confined, site, tmp_path):
     port = free_port()
     options = f"--bind 127.0.0.1 --port 0 --tls-port {port} --tls-auth-clients no".split()

@@ -283,6 +283,7 @@ async def test_a_secret_goes_where_it_was_declared_to_and_follows_no_redirect(se
     assert [place for _, place in client.sent] == [f"{server.url}/{MASK}"] * 2
 
 
+@pytest.mark.slow
 async def test_a_reply_must_fit_a_frame_however_it_grows(serve):
     big = bytes(MAX_REPLY_BYTES + 1)
     bomb = reply(gzip.compress(big, 1) * 50, content_encoding="gzip")

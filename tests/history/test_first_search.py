@@ -55,7 +55,7 @@ def held(monkeypatch):
     return hold
 
 
-@pytest.mark.parametrize("half_indexed", [False, True])
+@pytest.mark.parametrize("half_indexed", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_every_search_has_the_same_answer_without_the_index(scribe, store, workspace, no_index, half_indexed):
     eventful(session := scribe())
     forked(session)
@@ -146,6 +146,7 @@ def test_closing_ends_a_first_search_and_leaves_nothing_of_it(backlog, history, 
     assert (history._background.running, indexed(store)) == (False, 0)
 
 
+@pytest.mark.slow
 def test_the_command_ends_with_its_answer_and_a_process_finishes_the_index(scribe, sayso, store):
     session = scribe()
     session.chat("hay " * 600_000)

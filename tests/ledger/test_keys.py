@@ -24,7 +24,7 @@ def contents(home):
     }
 
 
-@pytest.mark.parametrize("loss", ["deleted", "emptied"])
+@pytest.mark.parametrize("loss", ["deleted", pytest.param("emptied", marks=pytest.mark.slow)])
 def test_guarantee_9_reading_without_a_key_makes_none_and_says_who_signed(sayso_home, sayso, loss):
     plant(sayso_home)
     lost = fingerprint(sayso_home)

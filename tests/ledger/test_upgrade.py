@@ -105,7 +105,7 @@ async def test_format_1_forks_with_its_conversation_and_refusals(old, open_sessi
     assert (old / f"sessions/{CLOSED}.jsonl").read_bytes() == written(CLOSED)
 
 
-@pytest.mark.parametrize("session", [CLOSED, CRASHED])
+@pytest.mark.parametrize("session", [pytest.param(CLOSED, marks=pytest.mark.slow), CRASHED])
 def test_guarantee_8_an_upgrade_that_is_killed_at_any_step_is_finished_by_the_next(tmp_path, session):
     async def resume():
         async with Session(resume=session, settings=load_settings({}, home=home), builtin_tools=False):
@@ -122,7 +122,8 @@ def test_guarantee_8_an_upgrade_that_is_killed_at_any_step_is_finished_by_the_ne
     assert step > 8
 
 
-def test_guarantee_8_an_upgrade_that_is_cut_at_any_byte_is_finished_by_the_next(old, store, monkeypatch):
+@pytest.mark.parametrize("step", [7, pytest.param(1, marks=pytest.mark.slow)], ids=["sampled", "every byte"])
+def test_guarantee_8_an_upgrade_that_is_cut_at_any_byte_is_finished_by_the_next(old, store, monkeypatch, step):
     def resume():
         journal, dropped = store.resume(FORK)
         repair(journal, dropped=dropped)
@@ -131,7 +132,7 @@ def test_guarantee_8_an_upgrade_that_is_cut_at_any_byte_is_finished_by_the_next(
     monkeypatch.setattr("sayso.ledger.storage._sync", lambda descriptor: None)
     resume()
     whole = store.path(FORK).read_bytes()
-    for size in range(len(written(FORK)), len(whole)):
+    for size in range(len(written(FORK)), len(whole), step):
         store.path(FORK).write_bytes(whole[:size])
         shutil.copy(FIXTURE / "seals" / FORK, old / "seals")
         resume()

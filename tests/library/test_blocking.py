@@ -203,6 +203,7 @@ async def test_revoke_says_where_else_those_bytes_run(open_session):
     ]
 
 
+@pytest.mark.slow
 async def test_a_block_reaches_an_mcp_session(team, workspace, sayso_home):
     from mcp import Client, StdioServerParameters
 

@@ -186,6 +186,7 @@ async def test_guarantee_2_signatures_approve_no_more_than_a_pin(team, open_sess
     assert words in why_not(await open_session())
 
 
+@pytest.mark.slow
 def test_sign_does_not_promise_a_start_that_no_signature_gives(team, sayso):
     file = team.put("hello", extension(BODY, read=["."], run=["make"], network=["example.com"]))
     said = sayso.run("extension", "sign", file, "--key", team.key("ada")).stdout

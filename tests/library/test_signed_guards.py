@@ -44,6 +44,7 @@ async def test_guarantee_2_a_signed_guard_that_is_spoiled_blocks_until_the_perso
     assert await writes(session)
 
 
+@pytest.mark.slow
 async def test_the_guard_comes_back_with_its_file_and_is_given_up_by_forget(file, open_session, sayso):
     file.unlink()
     session = await open_session()

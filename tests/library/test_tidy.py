@@ -98,6 +98,7 @@ async def test_a_newer_skill_is_offered_too_and_an_update_replaces_only_what_it_
         hint.take()
 
 
+@pytest.mark.slow
 async def test_review_shows_first_what_the_model_waits_for(open_session, library, other, sayso):
     for name in ("asked", "idle"):
         library.add(name, extension(f'prompt("{name}", "Hello.")').encode(), "a test")

@@ -39,6 +39,7 @@ async def connect(workspace, mode):
     return connected
 
 
+@pytest.mark.slow
 async def test_a_client_answers_a_tools_questions_but_not_a_guards(connect):
     asked, answers = [], ["Ada", "b", True, None, "c", "yes"]
 

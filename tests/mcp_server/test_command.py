@@ -37,7 +37,9 @@ SOURCE = extension(
 )
 
 
-@pytest.mark.parametrize(("mode", "protocol"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
+@pytest.mark.parametrize(
+    ("mode", "protocol"), [pytest.param("legacy", "2025-11-25", marks=pytest.mark.slow), ("auto", "2026-07-28")]
+)
 async def test_a_client_defines_a_tool_a_second_process_approves_it_and_the_client_calls_it(
     sayso, workspace, tmp_path, mode, protocol
 ):

@@ -6,6 +6,7 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -23,6 +24,7 @@ def imported_by(path):
             yield node.module
 
 
+@pytest.mark.slow
 def test_the_requirements_are_exactly_the_packages_that_are_imported():
     ours = [path.parent for path in ROOT.glob("*/sayso*/__init__.py")]
     names = {name.partition(".")[0] for folder in ours for path in folder.rglob("*.py") for name in imported_by(path)}

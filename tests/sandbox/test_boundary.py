@@ -133,6 +133,7 @@ async def test_the_doctor_reports_the_table(sandbox):
     assert {finding.name: finding.enforced for finding in findings} == expected
 
 
+@pytest.mark.slow
 async def test_the_doctor_notices_the_gaps_of_an_old_kernel_when_the_filter_does_not_close_them(home, monkeypatch):
     for_newest = filters.for_programs(ABIS[-1], Network.GATEWAY)
     monkeypatch.setattr(filters, "for_programs", lambda abi, network: for_newest)

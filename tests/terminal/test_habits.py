@@ -197,6 +197,7 @@ def test_a_question_that_waits_rings_and_a_refusal_can_say_why(terminal, server,
     assert "that file is private" in server.requests[-1]["messages"][-1]["content"]
 
 
+@pytest.mark.slow
 def test_an_extension_keeps_a_name_that_sayso_has_since_taken(sayso, workspace):
     source = extension('@command("new")\ndef new(args):\n    "Mine."\n    return "from the extension"')
     (workspace / "old.py").write_text(source)
@@ -211,6 +212,7 @@ def test_an_extension_keeps_a_name_that_sayso_has_since_taken(sayso, workspace):
     assert events(script.ledger)[-1]["type"] == "seal"
 
 
+@pytest.mark.slow
 def test_a_new_session_starts_what_was_pinned_in_the_one_before(sayso, workspace):
     (workspace / "mine.py").write_text(extension('@tool\ndef one() -> int:\n    "One."\n    return 1'))
     script = sayso.script()

@@ -133,6 +133,7 @@ def test_a_file_is_reviewed_at_the_start_and_what_is_kept_takes_one_question(ter
     second.quit()
 
 
+@pytest.mark.slow
 def test_packages_are_listed_before_they_can_be_approved(terminal, workspace, tmp_path, recorded):
     build_wheel(tmp_path / "index", "leaf", "1.5")
     (workspace / "tree.py").write_text('# /// script\n# dependencies = ["leaf"]\n# ///\nimport leaf\n')
@@ -185,6 +186,7 @@ def test_a_decision_in_another_terminal_withdraws_the_question(terminal, workspa
     assert [each["extension"] for each in recorded("extension/started")] == ["one"]
 
 
+@pytest.mark.slow
 def test_without_a_terminal_review_prints_a_command_that_works_and_approves_nothing(sayso, workspace, recorded):
     (workspace / "words.py").write_text(extension(COUNTER))
     live = sayso.script("--extension", "words.py")
@@ -226,6 +228,7 @@ def test_a_stale_review_does_not_overturn_a_rejection(terminal, sayso, workspace
     assert recorded("extension/approved") == []
 
 
+@pytest.mark.slow
 def test_the_question_about_what_is_kept_does_not_overturn_a_revocation(terminal, sayso, workspace):
     (workspace / "one.py").write_text(extension("@tool\ndef one(): pass"))
     first = sayso.script()
@@ -240,6 +243,7 @@ def test_the_question_about_what_is_kept_does_not_overturn_a_revocation(terminal
     assert "one r1 started" not in second.text
 
 
+@pytest.mark.slow
 def test_a_grant_that_moves_under_the_question_is_shown_again(terminal, workspace, recorded):
     (workspace / "one.py").write_text(extension("", read=["data"]))
     (workspace / "private").mkdir()

@@ -89,6 +89,7 @@ def test_awkward_files_neither_hang_a_snapshot_nor_hide_others(snapshots, worksp
         assert taking.beyond == ["d/" * 101]
 
 
+@pytest.mark.slow
 def test_quick_snapshots_miss_nothing_whatever_is_moved(snapshots, workspace, picture):
     chance = random.Random(7)
 
