@@ -7,8 +7,10 @@ import pytest
 from sayso import Code, SaysoError
 from sayso.ledger import events as e
 from sayso.ledger.lines import read
+from sayso.values.messages import Image, ToolResult
 
 DEEP = reduce(lambda inner, _: {"a": inner}, range(300), {})
+PICTURE = Image(media_type="image/png", data="")
 
 
 @pytest.fixture
@@ -27,8 +29,11 @@ def journal(store, workspace):
         e.RequestFailed(turn=1, request=1, code=Code.MODEL_REJECTED, message=""),
         e.ToolStarted(tool_call="1", tool="read"),
         e.ToolStarted(tool_call="1", tool="read", arguments={"lines": (1, 2), "limit": float("inf")}),
+        e.ToolFinished(result=ToolResult(id="1", name="read", text="\0", code=Code.TOOL_FAILED)),
+        e.ToolFinished(result=ToolResult(id="1", name="read", text="", image=PICTURE, more_images=[PICTURE])),
+        e.ToolFinished(result=ToolResult(id="1", name="read", text="half a pair: \ud83d")),
     ],
-    ids=["escapes", "surrogate", "own time", "enum", "absent fields", "not quite JSON"],
+    ids=["escapes", "surrogate", "own time", "enum", "absent fields", "not quite JSON", "failure", "images", "result"],
 )
 def test_a_recorded_event_is_the_one_that_is_read(journal, event):
     recorded = journal.record(event)

@@ -14,6 +14,7 @@ from sayso.ledger import events as e
 from sayso.ledger.lines import Position, encode, parse
 from sayso.ledger.state import State
 from sayso.ledger.storage import Storage
+from sayso.values.messages import ToolResult
 from sayso_approvals.approval import PublicKey, Signer, sign_approval
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.receipts import Approved, Receipt
@@ -23,7 +24,7 @@ from sayso_approvals.visible import well_formed
 
 E = TypeVar("E", bound=Event)
 
-_READ_AS_WRITTEN = frozenset([str, int, bool])
+_READ_AS_WRITTEN = frozenset([str, int, bool, ToolResult])
 """JSON carries these unchanged, so an event that holds nothing else need not be parsed back."""
 
 

@@ -56,7 +56,11 @@ class Conversation:
     def apply(self, event: Event) -> None:
         """Fold in one event."""
         match event:
-            case e.Prompted() | e.Briefed():
+            case e.Prompted():
+                self._add(event.seq, UserMessage(text=event.text))
+                self.prompts[event.seq] = event
+                self.queue.pop(event.queued or 0, None)
+            case e.Briefed():
                 self._add(event.seq, UserMessage(text=event.text))
             case e.Replied():
                 self._add(event.seq, event.message)
@@ -77,15 +81,13 @@ class Conversation:
                     self._add(event.seq, UserMessage(text=text, images=event.result.images))
             case e.Queued():
                 self.queue[event.seq] = event
+            case e.HandedBack():
+                self.queue.pop(event.queued or 0, None)
             case e.Compacted():
                 self.summary, self.reply, self.usage = UserMessage(text=_SUMMARY + event.summary), None, event.total
                 self._keep(lambda seq: seq >= event.kept)
             case e.Withdrawn() if event.withdrawn in self.prompts:
                 self._keep(lambda seq: seq != event.withdrawn)
-        if isinstance(event, e.Prompted):
-            self.prompts[event.seq] = event
-        if isinstance(event, e.Prompted | e.HandedBack):
-            self.queue.pop(event.queued or 0, None)
 
     def _keep(self, stays: Callable[[int], bool]) -> None:
         self.entries = [entry for entry in self.entries if stays(entry[0])]
