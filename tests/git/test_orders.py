@@ -193,13 +193,11 @@ async def test_ordinary_commands_have_nothing_put_back(person, open_session, wor
     assert person.run(workspace, "git -C second status -s; git -C moved log --format=%s") == "first\n"
 
 
-@pytest.mark.parametrize("then", ["rm -r copy", "true"])
-async def test_a_nested_repository_may_be_deleted_slowly_but_not_by_halves(
-    then, person, open_session, workspace, bash, monkeypatch
-):
+@pytest.fixture
+def wait(workspace, monkeypatch):
+    """A command that ends once sayso has had a whole look at git's files."""
     monkeypatch.setattr("sayso.git.guard.PERIOD_SECONDS", 0.01)
-    person.repository(workspace)
-    session, look = await open_session(), Inspector.look
+    look = Inspector.look
 
     def counted(*arguments):
         look(*arguments)
@@ -207,11 +205,36 @@ async def test_a_nested_repository_may_be_deleted_slowly_but_not_by_halves(
             file.write(".")
 
     monkeypatch.setattr(Inspector, "look", counted)
-    wait = ": > looks; until grep -q '[.][.]' looks; do sleep 0.01; done"
+    return ": > looks; until grep -q '[.][.]' looks; do sleep 0.01; done"
+
+
+@pytest.mark.parametrize("then", ["rm -r copy", "true"])
+async def test_a_nested_repository_may_be_deleted_slowly_but_not_by_halves(
+    then, person, open_session, workspace, bash, wait
+):
+    person.repository(workspace)
     line = f"git init -q copy; {wait}; rm copy/.git/config; {wait}; test ! -e copy/.git/config && {then}"
-    result = await bash(session, line)
+    result = await bash(await open_session(), line)
     assert "[Exit status 0.]" in result
     assert ("were put back" in result) == (workspace / "copy/.git/config").exists() == (then == "true")
+
+
+async def test_attributes_that_overrule_the_models_come_back_during_the_call(
+    person, open_session, workspace, bash, wait, no_namespace
+):
+    attributes = person.repository(person.repository(workspace) / "nested") / ".git/info/attributes"
+    attributes.write_text("* -filter\n")
+    assert "* -filter" in await bash(await open_session(), f"rm {attributes}; {wait}; cat {attributes}")
+
+
+async def test_the_workspaces_own_worktree_is_not_taken_for_a_nested_repository(
+    person, open_session, workspace, tmp_path, bash, wait, no_namespace
+):
+    main = person.repository(tmp_path / "main")  # Its name sorts before the workspace's.
+    person.run(main, f"git config extensions.worktreeConfig true; git worktree add -q {workspace}")
+    person.run(workspace, "git config --worktree core.hooksPath /dev/null")
+    settings = main / ".git/worktrees/workspace/config.worktree"
+    assert "hooksPath =" in await bash(await open_session(), f"rm {settings}; {wait}; cat {settings}")
 
 
 async def test_a_new_worktree_keeps_the_script_that_a_setting_names_if_it_is_the_persons(

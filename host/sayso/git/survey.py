@@ -78,7 +78,7 @@ class Survey:
         """
         around = {str(folder) for root in self._roots for folder in (Path(root), *Path(root).parents)}
         self._named(self.personal, ["/"])
-        for site in sorted({*sites, *around}):
+        for site in (*sorted(around), *sorted({*sites} - around)):  # The first visit settles a file.
             self._may_be_going = mid_call and site not in around
             if too_deep(site):
                 self._settle(site, fixed, Entry("other", b""))
@@ -185,8 +185,9 @@ class Survey:
         self.visited[path] = entry
 
     def _can_wait(self, path: str, ruling: Ruling) -> bool:
-        """A missing file gives git no order. Without a link or `commondir`, though, git would look elsewhere."""
-        plain = ruling.entry is not None and ruling.entry.kind == "file" and os.path.basename(path) != "commondir"
+        """Only a deleted file can, and not one whose absence sends git to what the model may have written."""
+        redirects = os.path.basename(path) in ("commondir", "attributes")
+        plain = ruling.entry is not None and ruling.entry.kind == "file" and not redirects
         return self._may_be_going and plain and not os.path.lexists(path)
 
     def _restore(self, path: str, found: Entry | None, ruling: Ruling) -> None:
