@@ -148,6 +148,13 @@ async def test_an_approval_of_format_1_gets_no_spare_because_that_can_read_its_o
     assert (await new.call("look")).startswith("Name:")
 
 
+async def test_a_start_that_is_refused_a_grant_leaves_the_spare_for_the_next(rig):
+    rig.workers.warm()
+    [spare] = spares(rig)
+    assert "cannot be granted" in (await rig.refusal(rig.plan(PING, 'read = ["/dev"]'))).message
+    assert (await rig.start(PING)).worker.pid == spare.pid
+
+
 async def test_closing_leaves_no_process_or_descriptor(rig):
     me = psutil.Process()
     before = me.num_fds(), set(me.children())
