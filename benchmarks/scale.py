@@ -31,7 +31,7 @@ async def _search(workspace: Path, size: int) -> float:
         write_session(store, workspace, 1000)
     history, query = History(store, workspace), Search(text="needle", limit=100)
     history.search(query)
-    history.finish_indexing()
+    history._background.wait()
     return min([await timed(lambda: history.search(query)) for _ in range(5)])
 
 

@@ -80,7 +80,7 @@ async def search(workspace: Path) -> AsyncIterator[Row]:
     def build() -> None:
         history = History(store, workspace)
         history.search(Search(text="needle"))
-        history.finish_indexing()
+        history._background.wait()
 
     store = Store(load_settings(os.environ).home)
     ledgers = [write_session(store, workspace, 1000) for _ in range(100)]

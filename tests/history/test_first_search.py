@@ -85,13 +85,13 @@ def test_the_index_is_built_after_the_answer(backlog, history, search, store, he
     assert there.wait(30)
     assert (history._background.running, indexed(store)) == (True, 0)
     go.set()
-    history.finish_indexing()
+    history._background.wait()
     assert (indexed(store), search("needle").total, history._background.running) == (30, 30, False)
 
 
 def test_a_search_of_one_session_has_only_that_one_indexed(backlog, history, search, store):
     assert search("needle", session=backlog[1].id).total == 10
-    history.finish_indexing()
+    history._background.wait()
     assert indexed(store) == 10
 
 
@@ -104,8 +104,19 @@ def test_the_index_can_be_discarded_between_two_batches(backlog, history, search
     Database(store.home.index).discard()
     assert history._background.running
     go.set()
-    history.finish_indexing()
+    history._background.wait()
     assert indexed(store) == 30
+
+
+def test_a_session_that_is_deleted_meanwhile_does_not_come_back_as_damaged(backlog, history, search, store, held):
+    there, go = held(passes.Pass)
+    search("needle")
+    assert there.wait(30)
+    store.path(backlog[1].id).unlink()
+    go.set()
+    history._background.wait()
+    with closing(sqlite3.connect(next(store.home.index.glob("*.sqlite")))) as db:
+        assert dict(db.execute("SELECT id, problem FROM sessions")) == {backlog[0].id: None, backlog[2].id: None}
 
 
 def test_a_cursor_at_no_hit_is_refused_and_costs_no_index(backlog, history, search, store, no_index):
@@ -121,7 +132,7 @@ def test_questions_are_answered_while_the_index_is_built(backlog, history, searc
     for session in backlog * 3:
         assert search("needle").total == 30
         assert history.window(Window(citation=f"{session.id}:2")).events
-    history.finish_indexing()
+    history._background.wait()
     assert indexed(store) == 30
 
 
@@ -175,5 +186,5 @@ def test_a_word_planted_in_100_sessions_of_1000_events_is_found_100_times(scribe
     found = search("xylophone", limit=1000)
     assert {hit.citation for hit in found.hits} == planted
     assert (found.total, len(found.hits), found.complete) == (100, 100, True)
-    history.finish_indexing()
+    history._background.wait()
     assert search("xylophone", limit=1000) == found

@@ -88,6 +88,8 @@ class Pass:
 
     def step(self, stamp: str) -> bool:
         """Index one batch, within a transaction, and return whether there is more."""
+        if self._row.id not in self._store:  # It was deleted while it waited for its turn.
+            return False
         self._row = load(self._db, self._row.id) or self._fresh()
         more, problem = self._read()
         self._row.stamp, self._row.problem = "" if more else stamp, problem

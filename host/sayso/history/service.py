@@ -107,10 +107,6 @@ class History:
             raise SaysoError(Code.TOOL_INVALID_ARGUMENTS, message)
         return (await asyncio.to_thread(self._fitted, _QUERIES[query].read(arguments), session, _WORKER_BYTES)).value
 
-    def finish_indexing(self) -> None:
-        """Wait for the index, which is finished in the background after a search that found much of it missing."""
-        self._background.wait()
-
     def close(self) -> None:
         """End the queries that are still running, and the indexing."""
         self._database.close()
