@@ -20,7 +20,7 @@ def pass_over(folder: str) -> None:
     """Have `os.chmod` and `os.utime` succeed in `folder`, where the kernel refuses them."""
     if not _private:
         vars(os).update(chmod=_lenient(os.chmod), utime=_lenient(os.utime))
-    _private.add(os.path.realpath(folder) + "/")
+    _private.add(folder)
 
 
 def _lenient(real: Callable[..., None]) -> Callable[..., None]:
@@ -31,8 +31,12 @@ def _lenient(real: Callable[..., None]) -> Callable[..., None]:
         except PermissionError:
             if isinstance(path, int) or options.get("dir_fd") is not None:
                 raise
-            if not f"{os.path.realpath(os.fsdecode(path))}/".startswith(tuple(_private)):
+            if not _resolved(path).startswith(tuple(map(_resolved, [*_private]))):
                 raise
         os.stat(path)  # The kernel refuses before it looks for the file.
 
     return change
+
+
+def _resolved(path: Any) -> str:
+    return os.path.realpath(os.fsdecode(path)) + "/"

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable
     from typing import Any
 
+# Numerical libraries otherwise reserve a thread and a buffer for each core, which overruns the memory limit.
+# The only variable that tells DuckDB so is that of the Slurm scheduler.
+_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OPENBLAS", "OMP", "MKL", "NUMEXPR", "RAYON")}
+_ONE_THREAD |= dict.fromkeys(("POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM", "SLURM_CPUS_ON_NODE"), "1")
+
 
 def serve(descriptor: int) -> None:
     """Answer the host until it hangs up."""
@@ -65,6 +70,8 @@ class _Server:
         for stream in self._output:
             stream.reconfigure(line_buffering=True, errors="backslashreplace")
         failures.watch_threads()
+        os.environ.clear()
+        os.environ.update(_ONE_THREAD)
         compile(_Source(b"\n").text, "", "exec")  # The first use is slow, and a spare has time to spare.
 
     def reply(self, step: Any, request: int, value: Any) -> list[memoryview]:
@@ -111,7 +118,6 @@ class _Server:
         self, request: int, source: bytes, identity: dict[str, Any], environ: dict[str, str], packages: str | None
     ) -> object:
         os.chdir(identity["workspace"])
-        os.environ.clear()
         os.environ.update(environ)
         if packages:
             sys.path.append(packages)

@@ -7,10 +7,12 @@ or its result. The extract of an extract is itself, so one fold serves a ledger 
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from sayso.ledger.events import TYPES
 from sayso.ledger.lines import START, Position, kind_of
 from sayso_approvals.record import JsonObject, Trait
+from sayso_approvals.revision import digest
 
 WITHHELD = "[withheld]"
 _FREE_TEXT = ("message", "hint", "reason", "what")
@@ -54,6 +56,12 @@ def extract(line: bytes) -> JsonObject:
 def compact(fields: JsonObject) -> bytes:
     """The one spelling of an extract that is hashed."""
     return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+@lru_cache(maxsize=1)  # A receipt that shares a write with its seal is asked about twice.
+def extended(evidence: str, line: bytes) -> str:
+    """The chain of receipts once `line` has joined it."""
+    return digest(evidence.encode() + compact(extract(line)))
 
 
 def extracts(lines: Iterable[bytes], at: Position = START) -> Iterator[tuple[JsonObject, Position]]:

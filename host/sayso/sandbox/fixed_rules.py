@@ -24,7 +24,9 @@ class FixedRules:
 
     def gather(self) -> None:
         """Add the rules, once the process has the descriptor."""
-        folders = {folder: _changed(folder) for folder in {path.rpartition(b"/")[0] for path, _ in self._rules}}
+        # Nobody replaces a file in /sys, and a look at each folder is part of every start.
+        watched = {path.rpartition(b"/")[0] for path, _ in self._rules if not path.startswith(b"/sys/")}
+        folders = {folder: _changed(folder) for folder in watched}
         keep_open(self._rules)
         with suppress(OSError):  # The process will meet the same error, and report it.
             linux.allow(self.descriptor, self.abi, self._rules)

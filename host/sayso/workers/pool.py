@@ -29,10 +29,6 @@ from sayso_worker import wire
 
 START_SECONDS = 10.0
 _REFILL_SECONDS = 0.05
-# Numerical libraries otherwise reserve a thread and a buffer for each core, which overruns the memory limit.
-# The only variable that tells DuckDB so is that of the Slurm scheduler.
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OPENBLAS", "OMP", "MKL", "NUMEXPR", "RAYON")}
-_ONE_THREAD |= dict.fromkeys(("POLARS_MAX_THREADS", "OPENCV_FOR_THREADS_NUM", "SLURM_CPUS_ON_NODE"), "1")
 
 
 class Workers:
@@ -173,7 +169,6 @@ async def _activate(
         "methods": plan.methods,
     }
     environ = {
-        **_ONE_THREAD,
         "HOME": str(scratch),
         **(plan.programs.variables if plan.programs else {}),
         **plan.environ,
