@@ -15,6 +15,7 @@ from sayso.ledger import events as e
 from sayso.ledger.extracts import MAY_BE_EVIDENCE
 from sayso.ledger.repair import repair
 from sayso.ledger.signers import NAMESPACE, Statement
+from sayso.ledger.state import ONLY_CONVERSATION
 from sayso.providers.scripted import call
 from sayso_approvals import receipts as r
 from sayso_approvals.approval import Signer
@@ -125,6 +126,12 @@ def test_every_field_of_the_evidence_is_known_to_be_safe_or_is_cut():
     fields = {(kind, name) for kind in kinds for name in kind.model_fields}
     assert {name for _, name in fields} - cut <= set(safe.split())
     assert {kind for kind, name in fields if name == "text"} == {e.SourceStored}
+
+
+@pytest.mark.parametrize("kind", sorted(ONLY_CONVERSATION, key=str))
+def test_what_the_fold_takes_for_conversation_alone_has_no_rule_and_is_no_evidence(kind):
+    assert not kind.__traits__ & (Trait.RULED | Trait.EVIDENCE | Trait.LASTING) and kind.__since__ == 1
+    assert kind not in [e.TYPES[name.decode()] for name in MAY_BE_EVIDENCE]
 
 
 def test_guarantee_9_no_receipt_can_be_changed_dropped_moved_or_cut_off(session_of_receipts, exported, elsewhere):

@@ -141,7 +141,7 @@ class HostTurn:
         events += [] if prompt is None else [e.Prompted(turn=self.number, text=prompt, origin=origin)]
         for event in events:
             journal.record(event, sync=event is events[-1])
-        journal.listeners.append(self._collect)
+        journal.receipt_listeners.append(self.receipts.append)
         self.open = True
         if moved := self._scope.moved():
             self._scope.tell(f"{moved} ({moved.code})")
@@ -159,10 +159,6 @@ class HostTurn:
     def _news(self) -> str:
         state = self._journal.state
         return news.briefing(state.news, state.jobs, state.header.workspace)
-
-    def _collect(self, event: Event) -> None:
-        if isinstance(event, r.Receipt):
-            self.receipts.append(event)
 
     def abort(self) -> None:
         """Cancel whatever is running in it, and hurry its end."""
@@ -195,7 +191,7 @@ class HostTurn:
                 await self._change_lock.leave()
             finally:
                 if began:
-                    journal.listeners.remove(self._collect)
+                    journal.receipt_listeners.remove(self.receipts.append)
 
     async def _afterwards(self, code: str | None) -> None:
         self._limit.next_stage()

@@ -21,8 +21,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.manifest import Manifest
 from sayso_approvals.next_step import command
 from sayso_approvals.permissions import Grants
-from sayso_approvals.receipts import Endorsement, Launch
-from sayso_approvals.record import Event
+from sayso_approvals.receipts import Endorsement, Launch, Receipt
 from sayso_approvals.review import Subject
 from sayso_approvals.revision import Target, check_hash, check_id
 from sayso_approvals.transitions import Revision, Status
@@ -122,11 +121,11 @@ class Ahead:
         self._running = running
         self._expected = expected
         self._unmet = dict.fromkeys(given.flags)
-        scope.journal.listeners.append(self._note_start)
+        scope.journal.receipt_listeners.append(self._note_start)
 
-    def _note_start(self, event: Event) -> None:
-        if isinstance(event, Launch):
-            self._unmet.pop((event.extension, event.hash or ""), None)
+    def _note_start(self, receipt: Receipt) -> None:
+        if isinstance(receipt, Launch):
+            self._unmet.pop((receipt.extension, receipt.hash or ""), None)
 
     def unmet(self) -> list[Unmet]:
         """Each `--approve` that has started nothing."""

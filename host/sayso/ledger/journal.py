@@ -51,6 +51,8 @@ class Journal:
         self.storage = storage
         self.listeners: list[Callable[[Event], None]] = []
         """Each is told of every event, once it is durable."""
+        self.receipt_listeners: list[Callable[[Receipt], None]] = []
+        """The same, for receipts alone."""
         self.failed_write: SaysoError | None = None
         """The write that failed. It may have left a turn, a call or an intent open, so only a repair may follow it."""
         self._signer = signer
@@ -177,6 +179,9 @@ class Journal:
         for event in events:
             for listener in self.listeners:
                 listener(event)
+            if isinstance(event, Receipt):
+                for receipt_listener in self.receipt_listeners:
+                    receipt_listener(event)
 
     def require_open(self) -> None:
         """Raise if the ledger has been closed."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sayso.ledger import events as e
-from sayso.ledger.extracts import compact, extract, is_evidence
+from sayso.ledger.extracts import extended, is_evidence
 from sayso.ledger.jobs import JobLog
 from sayso.ledger.steps import Steps
 from sayso.values.messages import Message, ToolCall, Usage, UserMessage, estimate
@@ -17,6 +17,8 @@ from sayso_approvals.record import Event
 from sayso_approvals.revision import digest
 
 MOST_REPORTS = 3
+ONLY_CONVERSATION = frozenset([e.Prompted, e.Requested, e.Replied, e.ToolFinished])
+"""Most events are of these kinds, which can break no rule and are no evidence."""
 _SUMMARY = "The earlier part of this conversation was replaced by this summary:\n\n"
 
 
@@ -109,7 +111,7 @@ class State:
         self.format = header.format
         self.keys = {0: PublicKey(header.key)}
         """Each key that has signed this ledger, by the seq of the line that names it."""
-        self.evidence = digest(compact(extract(line)))
+        self.evidence = extended("", line)
         """The latest value of the chain of receipts."""
         self.lifecycle = Lifecycle(header.id, self.keys[0])
         self.conversation = Conversation()
@@ -155,10 +157,12 @@ class State:
 
     def evidence_with(self, line: bytes) -> str:
         """The chain of receipts as it would be if `line` came next."""
-        return digest(self.evidence.encode() + compact(extract(line))) if is_evidence(line) else self.evidence
+        return extended(self.evidence, line) if is_evidence(line) else self.evidence
 
     def check(self, event: Event) -> None:
         """Raise unless `event` may come next."""
+        if type(event) in ONLY_CONVERSATION:
+            return
         lifecycle = self.lifecycle
         match event:
             case e.Upgraded():
@@ -181,10 +185,13 @@ class State:
 
     def apply(self, event: Event, offset: int, line: bytes) -> None:
         """Fold in an event that has passed `check`, and whose `line` lies at `offset`."""
+        self.conversation.apply(event)
+        if type(event) in ONLY_CONVERSATION:
+            return
         self.evidence = self.evidence_with(line)
         match event:
-            case e.Requested() | e.Replied() | e.Prompted() | e.ToolStarted() | e.ToolFinished():
-                pass  # Most events. They change only the conversation, and trying each case below takes time.
+            case e.ToolStarted():
+                return  # It is common too, and trying each case below takes time.
             case r.Receipt():
                 self.lifecycle.apply(event)
                 if isinstance(event, r.Launch):
@@ -232,5 +239,4 @@ class State:
                 self.lifecycle.change_key(self.keys[event.seq], event.seq)
             case e.RefusalsInherited():
                 self.lifecycle.refused.update(event.hashes)
-        self.conversation.apply(event)
         self.jobs.apply(event)

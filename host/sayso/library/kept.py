@@ -24,8 +24,7 @@ from sayso.library.signed_guards import SignedGuards
 from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.lifecycle import target_of
 from sayso_approvals.next_step import command
-from sayso_approvals.receipts import Approved
-from sayso_approvals.record import Event
+from sayso_approvals.receipts import Approved, Receipt
 from sayso_approvals.revision import Target, digest
 from sayso_approvals.transitions import Revision
 
@@ -41,7 +40,7 @@ class KeptExtensions:
         self._core = core
         self._library = Library(scope.home)
         self._files = WorkspaceFiles(scope)
-        scope.journal.listeners.append(self._note_approval)
+        scope.journal.receipt_listeners.append(self._note_approval)
 
     async def bring_back(self, *, new: bool) -> None:
         """In a new session, define what is kept and what the workspace has. In any, each guard runs or is missed."""
@@ -167,7 +166,7 @@ class KeptExtensions:
             format=format_of(approval),
         )
 
-    def _note_approval(self, event: Event) -> None:
+    def _note_approval(self, event: Receipt) -> None:
         if isinstance(event, Approved) and not event.signers:  # What others signed, this person has not read.
             target = target_of(event)
             try:

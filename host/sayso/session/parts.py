@@ -29,8 +29,7 @@ from sayso.session.own_tools import as_tool
 from sayso.undo.undo import Undo
 from sayso.values.updates import Emit, Person
 from sayso_approvals.lifecycle import target_of
-from sayso_approvals.receipts import Launch
-from sayso_approvals.record import Event
+from sayso_approvals.receipts import Launch, Receipt
 
 if TYPE_CHECKING:
     from sayso.history import History
@@ -173,13 +172,13 @@ def history(store: Store, workspace: Path, session: str, offered: bool) -> tuple
 def extensions(scope: Scope, core: Core, kept: KeptExtensions) -> Component:
     """The extensions. They come last, so that what they add leaves the cached beginning of a request alone."""
 
-    def tell_of_taken_commands(event: Event) -> None:
+    def tell_of_taken_commands(event: Receipt) -> None:
         if isinstance(event, Launch) and not getattr(event, "restart", False):
             manifest = core.revisions.manifest_at_hand(target_of(event))
             for name in sorted(YIELDING_COMMANDS & {each.name for each in manifest.commands} if manifest else ()):
                 scope.tell(f"/{name} is now the command of {event.subject}. sayso's own is /{OWN_PREFIX}{name}")
 
-    scope.journal.listeners.append(tell_of_taken_commands)
+    scope.journal.receipt_listeners.append(tell_of_taken_commands)
     return Component(
         "extensions",
         "extensions",

@@ -27,9 +27,9 @@ class Hooks:
     def listening(self, hook: Hook, among: Iterable[RunningRevision] = ()) -> Iterator[tuple[RunningRevision, Handler]]:
         """The handlers of one hook. Those of a blocked revision are left out, unless they guard, and so must fail."""
         for running in among or list(self._running.values()):
-            if running.blocked and hook not in GUARDING:
-                continue
-            yield from ((running, handler) for handler in running.manifest.hooks if handler.name == hook)
+            for handler in running.manifest.hooks:
+                if handler.name == hook and (hook in GUARDING or not running.blocked):
+                    yield running, handler
 
     def listens(self, hook: Hook) -> bool:
         """Whether any running extension has this hook."""
