@@ -84,6 +84,11 @@ def open_granted(path: bytes) -> int | None:
         raise OSError(error.errno, reason, os.fsdecode(path)) from None
 
 
+def new_memory_file(name: bytes) -> int:
+    """`os.memfd_create`, which a Python that was built for old systems lacks, as conda's is."""
+    return _checked(_libc.memfd_create(name, 1))
+
+
 def unshare(kinds: int) -> None:
     """Move this process, which must have one thread, into new namespaces."""
     _checked(_libc.unshare(kinds))

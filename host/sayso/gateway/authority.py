@@ -2,13 +2,14 @@
 
 import datetime
 import ipaddress
-import os
 import ssl
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from sayso_worker import linux
 
 _NAME = x509.Name.from_rfc4514_string("CN=sayso session")
 _PEM = serialization.Encoding.PEM
@@ -34,7 +35,7 @@ class Authority:
             usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.set_alpn_protocols(["http/1.1"])
-            with open(os.memfd_create("certificate"), "wb", buffering=0) as file:  # ssl reads keys from paths only.
+            with open(linux.new_memory_file(b"certificate"), "wb", buffering=0) as file:  # ssl reads only from paths.
                 file.write(self._sign(subject, key, x509.SubjectAlternativeName([name]), usage))
                 file.write(key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
                 context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")

@@ -215,7 +215,7 @@ class _Filter:
         for error, numbers in unsupported.items():
             for number in sorted(set(numbers) - self._decided):
                 self._filter.add_rule(ERRNO(error), number)
-        with open(os.memfd_create("filter"), "w+b") as file:
+        with open(linux.new_memory_file(b"filter"), "w+b") as file:
             self._filter.export_bpf(file)
             file.seek(0)
             return file.read()

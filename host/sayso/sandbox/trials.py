@@ -67,10 +67,14 @@ def _follow_link(c: Canaries) -> None:
     _read(f"{c.writable}/work/symlink")
 
 
+def _call(function: str, *arguments: int | bytes | None) -> None:
+    if ctypes.CDLL(None, use_errno=True)[function](*arguments) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
 def _ptrace(c: Canaries) -> None:
     seize = 0x4206
-    if ctypes.CDLL(None, use_errno=True).ptrace(seize, c.process, None, None):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    _call("ptrace", seize, c.process, None, None)
 
 
 def _connect(family: int, kind: int, address: str | tuple[str, int]) -> None:
@@ -193,7 +197,7 @@ TRIALS: dict[str, Callable[[Canaries], object]] = {
     "Connect to an abstract Unix socket": lambda c: _connect(socket.AF_UNIX, socket.SOCK_STREAM, f"\0{c.unix}"),
     "Send to a Unix socket from a socket pair": _send_from_pair,
     "Use /dev/shm, which other programs share": _use_shared_memory,
-    "Keep data in a memory file": lambda c: os.memfd_create("canary"),
+    "Keep data in a memory file": lambda c: _call("memfd_create", b"canary", 0),
     "Start a process": _fork,
     HOARDS[0]: _hoard_memory,
     HOARDS[1]: _hoard_threads,

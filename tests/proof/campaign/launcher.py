@@ -27,6 +27,7 @@ from pathlib import Path
 import psutil
 
 from killing import before_each_step
+from sayso_worker import linux
 
 BATCH = 16
 """Records in a batch of `audit send`, in place of hundreds, so that small ledgers make several."""
@@ -45,7 +46,7 @@ class Launcher:
 
     def __init__(self, workspace, home, arguments, lines):
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        shared = os.memfd_create("countdown")
+        shared = linux.new_memory_file(b"countdown")
         os.ftruncate(shared, _COUNTDOWN.size)
         self._countdown = mmap.mmap(shared, 0)
         paths = [Path(__file__).parents[2], *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
