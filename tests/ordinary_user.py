@@ -65,7 +65,7 @@ def pytest_as_an_ordinary_user(arguments, **options):
         return subprocess.run(
             [command.with_name("python"), "-m", "pytest", "-p", "no:cacheprovider", *arguments],
             cwd=top,
-            env={"HOME": str(top / "home"), "TMPDIR": str(top / "home"), "PATH": "/usr/bin:/bin"}
+            env={"HOME": str(top / "home"), "TMPDIR": str(top / "home"), "PATH": f"/usr/bin:/bin:{Path(python).parent}"}
             | {"HYPOTHESIS_STORAGE_DIRECTORY": str(top / "home" / "hypothesis")},
             **NOBODY | options,
         )

@@ -198,7 +198,8 @@ async def test_what_libraries_try_in_passing_is_no_refusal_and_sendmsg_works_on_
     run = await confined(site.http)
     code = f"""
         import contextlib
-        for kind in ((socket.AF_INET6, socket.SOCK_DGRAM), (socket.AF_UNIX,), (2, 1, socket.IPPROTO_MPTCP)):
+        multipath_tcp = 2, 1, 262
+        for kind in ((socket.AF_INET6, socket.SOCK_DGRAM), (socket.AF_UNIX,), multipath_tcp):
             with contextlib.suppress(OSError):
                 socket.socket(*kind).close()
         s = socket.create_connection(("api.test", {site.plain_port}))
@@ -333,8 +334,8 @@ async def test_a_client_that_only_stops_sending_gets_a_late_reply_and_one_that_c
         async with asyncio.timeout(20):
             while len(held) < 2 or run.plan.gate.gateway.open:
                 await asyncio.sleep(0.01)
-    for writer in held:
-        writer.close()
+        for writer in held:  # From Python 3.12 on, a server waits for its connections.
+            writer.close()
 
 
 async def test_guarantee_5_a_worker_has_no_socket_that_lingers(confined):

@@ -20,7 +20,7 @@ import uv
 
 ROOT = Path(__file__).resolve().parents[2]
 UV = uv.find_uv_bin()
-VERSIONS = ("3.11", "3.12", "3.13")
+VERSIONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
 SOURCES = ("host", "worker", "approvals")
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 ENVIRON = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
@@ -112,7 +112,7 @@ def main(top):
 
     for version, python in pythons.items():
         use(f"the wheel, on Python {version}", into_environment(top / version, python, wheel))
-    oldest, middle, newest = pythons.values()
+    oldest, middle, *_, newest = pythons.values()
     use("the sdist", into_environment(top / "sdist", middle, sdist))
     use("a git URL", into_environment(top / "git", newest, f"git+{clone.as_uri()}"))
 

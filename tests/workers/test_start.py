@@ -253,7 +253,8 @@ async def test_a_worker_imports_nothing_heavy_and_sees_only_its_own_packages(rig
         def load(name): return __import__(name).WIDTH
     """
     running = await rig.start(code, packages=packages)
-    heavy = {"asyncio", "enum", "inspect", "json", "pathlib", "re", "site", "socket", "threading", "typing"}
+    heavy = {"asyncio", "enum", "inspect", "json", "pathlib", "re", "site", "socket", "typing"}
+    heavy |= {"threading"} if sys.version_info < (3, 14) else set()  # Later, ctypes imports it.
     assert not heavy & set(await running.call("modules"))
     assert await running.call("load", name="leftpad") == 4
     for name in ("sayso", "psutil", "msgpack", "wire"):

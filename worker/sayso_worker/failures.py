@@ -61,6 +61,8 @@ def watch_threads() -> None:
 
     # `threading` takes its excepthook from here when it is imported, which most workers never need to do.
     _thread._excepthook = in_thread
+    if threading := sys.modules.get("threading"):  # From Python 3.14 on, ctypes has imported it.
+        vars(threading).update(excepthook=in_thread)
     sys.unraisablehook = elsewhere
 
 

@@ -57,7 +57,7 @@ class Connection:
             async with stdio_server(_Input(sys.stdin)) as (incoming, outgoing):
                 await self.server.run(incoming, outgoing, options)
         except* (ConnectionError, anyio.BrokenResourceError):
-            pass  # It has stopped reading, which is one way to go.
+            sys.unraisablehook = _unless_disconnected  # It has stopped reading, which is one way to go.
 
     async def _greet(self, ctx: _Context, params: types.NotificationParams) -> None:
         self._greeted = ctx.session
@@ -106,6 +106,12 @@ class Connection:
         origin, text = prompts[params.name]
         message = types.PromptMessage(role="user", content=types.TextContent(text=text))
         return types.GetPromptResult(description=origin, messages=[message])
+
+
+def _unless_disconnected(failure: "sys.UnraisableHookArgs") -> None:
+    """The SDK's writer flushes once more as it is collected, and from Python 3.13 on that prints a traceback."""
+    if not isinstance(failure.exc_value, ConnectionError):
+        sys.__unraisablehook__(failure)
 
 
 def _tool(spec: ToolSpec, effects: set[Effect] | None) -> types.Tool:

@@ -37,7 +37,7 @@ class Objects:
 
     def __init__(self, folder: Path, patience: float = 30) -> None:
         self.path = folder / "objects-1.sqlite"
-        self._db = sqlite3.connect(self.path, patience, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(self.path, timeout=patience, isolation_level=None, check_same_thread=False)
         try:
             self._db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA cache_size = -16384")
             if not self._db.execute("PRAGMA user_version").fetchone()[0]:
