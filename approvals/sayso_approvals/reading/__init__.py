@@ -7,6 +7,7 @@ import warnings
 from sayso_approvals.manifest import Manifest, Reserved
 from sayso_approvals.problems import Problem, refuse
 from sayso_approvals.reading.block import read_block
+from sayso_approvals.reading.compiling import check_compiles
 from sayso_approvals.reading.declarations import Declarations, idle_checks
 from sayso_approvals.reading.names import doomed_calls, missing_imports, undeclared_files, undefined_names
 from sayso_approvals.reading.needs import missing_permissions
@@ -76,7 +77,7 @@ def _parse(text: str) -> ast.Module:
     try:
         tree = ast.parse(text)
         _check_docstrings(tree)
-        compile(tree, "<revision>", "exec", dont_inherit=True)  # Some syntax errors show only at this stage.
+        check_compiles(tree)
     except SyntaxError as error:
         fenced = text.lstrip().startswith("```")
         fix = "Send the file's text without a Markdown fence." if fenced else "Fix the syntax."
