@@ -47,6 +47,18 @@ async def reviewed(session):
     return await session.extensions.approve(target)
 
 
+async def test_a_lock_whose_wheels_are_gone_says_how_to_get_a_new_one(session, wheels):
+    await reviewed(session)
+    next(wheels.glob("leaf-*")).unlink()
+    build_wheel(wheels, "leaf", "2.0")
+    error = await failure(session.extensions.run("x", "r1"))
+    assert error.code is Code.PACKAGES_FAILED and "revoke the revision, then resolve and approve it" in error.hint
+    await session.extensions.revoke("x", "r1")
+    await session.extensions.approve((await session.extensions.resolve("x", "r1")).target)
+    await session.extensions.run("x", "r1")
+    assert await session.extensions.call("version", {}) == "2.0"
+
+
 async def test_an_undeclared_package_is_refused_at_define_with_the_line_to_add(session):
     error = await failure(session.extensions.define("x", UNDECLARED))
     assert error.code is Code.SOURCE_INVALID and "# dependencies = [" in error.hint

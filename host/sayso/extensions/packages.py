@@ -17,6 +17,7 @@ from sayso_approvals.errors import Code, SaysoError
 from sayso_approvals.reading.block import names_a_package
 from sayso_approvals.revision import check_hash, digest
 
+_NEW_LOCK = "If the index has none of these wheels for this Python, revoke the revision, then resolve and approve it."
 _SECONDS = 600
 _LOCKED = re.compile(r"[A-Za-z0-9][\w.-]*==[\w.!+]+(?: \\\n +--hash=sha(?:256|384|512):[0-9a-f]+)+\n", re.ASCII)
 
@@ -94,7 +95,8 @@ class Packages:
             staged = private_folder(folder / "packages")
             arguments = ["install", "--require-hashes", "--no-deps", "--link-mode=copy", f"--target={staged}"]
             # A worker cannot write there, so it would otherwise compile each module at every start.
-            await self._uv(folder, [*arguments, "--compile-bytecode", "--requirements"], lock.text, "installed")
+            arguments += ["--compile-bytecode", "--requirements"]
+            await self._uv(folder, arguments, lock.text, "installed", _NEW_LOCK)
             try:
                 staged.rename(target)
             except OSError:
@@ -127,7 +129,9 @@ class Packages:
         with _on_disk(), tempfile.TemporaryDirectory(dir=private_folder(self._home.packages), prefix=".") as folder:
             yield Path(folder)
 
-    async def _uv(self, folder: Path, arguments: Sequence[str], requirements: str, outcome: str) -> str:
+    async def _uv(
+        self, folder: Path, arguments: Sequence[str], requirements: str, outcome: str, advice: str = ""
+    ) -> str:
         import tomlkit
         from uv import find_uv_bin
 
@@ -149,7 +153,8 @@ class Packages:
         if done.returncode:
             said = done.stderr.decode(errors="replace")
             reason = said[max(said.find("error:"), 0) :].strip()[:2000]
-            raise _failed(f"the packages could not be {outcome}", reason or f"uv ended with status {done.returncode}.")
+            hint = reason or f"uv ended with status {done.returncode}."
+            raise _failed(f"the packages could not be {outcome}", f"{hint}\n{advice}".strip())
         return done.stdout.decode(errors="replace")
 
 
