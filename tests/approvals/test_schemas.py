@@ -67,6 +67,7 @@ def integers(names, required):
         ("Base", integers("abc", ["a"])),
         ("Child", integers("abcde", ["a", "d"])),
         ("Called", integers(["x-y", "z"], ["x-y"])),
+        ("TypedDict('T', {'a': int}, extra_items=str)", integers("a", ["a"]) | {"additionalProperties": TEXT}),
     ],
 )
 def test_an_annotation_becomes_its_schema(annotation, schema):

@@ -162,7 +162,11 @@ class Annotations:
             properties[name] = self.schema(annotation)
             if self._required(annotation, total):
                 required.append(name)
-        return object_schema(properties, list(dict.fromkeys(required)))
+        schema = object_schema(properties, list(dict.fromkeys(required)))
+        for keyword in keywords:
+            if keyword.arg == "extra_items":
+                schema["additionalProperties"] = self.schema(keyword.value) or True
+        return schema
 
     def _required(self, node: ast.expr, total: bool) -> bool:
         match node:

@@ -1,7 +1,7 @@
 """The guards that signatures have approved. The model can change their files, so private state remembers them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sayso.config.pins import belongs
@@ -37,7 +37,7 @@ class SignedGuards:
 
     def admit(self, extension: str, hash: str, time: str, *, guard: bool) -> None:
         """Note bytes that have enough signatures. Only a guard that was signed later may follow a guard."""
-        if not guard and not self._path.exists():
+        if not guard and not self._read():
             return
         with self._changing() as guards:
             known = [each for each in guards if each.extension == extension and belongs(each, self._workspace)]
@@ -65,11 +65,12 @@ class SignedGuards:
 
     def _read(self) -> list[SignedGuard]:
         try:
-            with on_disk():
-                return _File.model_validate_json(self._path.read_bytes()).guards if self._path.exists() else []
+            with on_disk(), suppress(FileNotFoundError):
+                return _File.model_validate_json(self._path.read_bytes()).guards
         except ValueError:
             hint = "It lists the signed guards that sessions must have. Restore it, or delete it to give them up."
             raise SaysoError(Code.FILE_UNREADABLE, f"{self._path} is damaged", hint) from None
+        return []
 
     @contextmanager
     def _changing(self) -> Iterator[list[SignedGuard]]:

@@ -64,6 +64,7 @@ _RECENT = range(424, 512)
 _UNNAMED = {"fchmodat2": 452}  # Too new for libseccomp 2.5.
 
 _IOCTLS = ("TCGETS", "TIOCGWINSZ", "TIOCGPGRP", "FIONREAD", "FIONBIO", "FIOCLEX", "FIONCLEX")
+_CLONE_FILE = 0x40049409  # FICLONE
 _INTERFACE_IOCTLS = (0x8910, 0x8912, 0x8913, 0x8933)  # SIOCGIFNAME, SIOCGIFCONF, SIOCGIFFLAGS, SIOCGIFINDEX
 # Not F_SETOWN, which has the kernel signal another process, or F_SETLEASE, which stalls one.
 _FCNTLS = """
@@ -167,6 +168,7 @@ class _Filter:
         self.add(ALLOW, _EVERYONE)
         self.add(ALLOW, "prlimit64", _is(0, 0))
         self.allow_values("ioctl", 1, [getattr(termios, name) for name in _IOCTLS])
+        self.add(ERRNO(errno.EOPNOTSUPP), "ioctl", _is(1, _CLONE_FILE))  # After EPERM, `Path.copy` would give up.
         self.allow_values("fcntl", 1, [getattr(fcntl, name) for name in _FCNTLS.split()])
         self.allow_values("prctl", 0, _PRCTLS)
         # A datagram pair could be pointed at any Unix socket. These two kinds stay connected to each other.
