@@ -324,6 +324,13 @@ GATES = [
         "ledger/test_upgrade.py::test_guarantee_2_an_approval_signs_its_powers_and_its_other_signers[api.example.com-api.example.org]",
     ),
     Gate(
+        "the depth of source that the host compiles",
+        "approvals/sayso_approvals/reading/compiling.py",
+        "_deepest(tree) <= _MOST_BLOCKS",
+        "True",
+        "test_pythons.py::test_guarantee_5_source_that_would_crash_the_compiler_is_not_compiled_by_the_host[18-5]",
+    ),
+    Gate(
         "the chain of receipts in a seal",
         "host/sayso/ledger/state.py",
         "(self.format > 1)",
