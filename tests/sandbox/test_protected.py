@@ -102,8 +102,10 @@ async def test_toolchains_are_readable_but_not_the_credentials_beside_them(shell
     tool, python = ".local/share/uv/tools/tool", "pythons/3"
     programs = [".cargo/bin/cargo", "bin/script", f"{tool}/bin/tool", f"{python}/bin/python3"]
     readable = [*programs, f"{tool}/lib/tool.py", f"{python}/lib/os.py", ".pyenv/versions/3/lib/os.py"]
+    readable += [f"{python}/{name}" for name in ("etc/gitconfig", "bin/arm-none-eabi-ld", "arm-none-eabi/stdio.h")]
     closed = [".cargo/credentials.toml", ".ssh/id_ed25519", "diary", "share/diary", ".local/share/app/token", "x/bin/y"]
-    make(person, *readable, *closed)
+    closed += [f"{python}/etc/npmrc", f"{python}/my-own-notes/a", "my-own/a"]
+    make(person, *readable, *closed, "bin/my-own-ld")
     for program in (*programs, "x/bin/y"):
         (person / program).chmod(0o755)
     (person / ".local/bin").mkdir()

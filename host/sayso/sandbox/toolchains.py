@@ -1,5 +1,6 @@
 """What programs may read besides their grants: the system, and the toolchains on the person's PATH."""
 
+import glob
 import os
 import re
 import shutil
@@ -18,7 +19,10 @@ _SINKS = (b"/dev/null", b"/dev/zero", b"/dev/full")
 
 # What is granted beside a folder of programs. Never the parent itself, where tools keep their credentials.
 _BESIDE = {
-    "bin": ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "ssl", "conf", "pkg", "src", "go.env"),
+    "bin": (
+        *("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "ssl", "conf", "pkg", "src", "go.env"),
+        *("etc/gitconfig", "etc/gemrc", "etc/fonts"),
+    ),
     "shims": ("bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"),
 }
 _IN_HOME = (".local/share/uv/python", ".pyenv/versions", ".nvm/versions")
@@ -95,9 +99,9 @@ def toolchain_rules(
         if trusted(folder, writable) and not inside(real := os.path.realpath(folder), _SYSTEM):
             wanted += _installation(real, home)
             links += [entry.path for entry in _entries(real) if entry.is_symlink()]
-    for program in {program for link in links for program in _behind(link, writable)}:
-        parent = os.path.dirname(program)
-        wanted += _installation(parent, home) if os.path.basename(parent) == "bin" else [program]
+    wanted += (behind := {program for link in links for program in _behind(link, writable)})
+    for parent in set(map(os.path.dirname, behind)):
+        wanted += _installation(parent, home) if os.path.basename(parent) == "bin" else []
     found = {os.path.realpath(path) for path in set(wanted) if os.path.exists(path) and trusted(path, writable)}
     broad = [os.path.join(home, name) for name in (".local/share", ".config", ".cache")] + [home]
     roots = [path for path in found if not inside(path, _SYSTEM) and not any(inside(each, [path]) for each in broad)]
@@ -108,7 +112,9 @@ def _installation(folder: str, home: str) -> list[str]:
     """A folder of programs, and the parts of the installation that it belongs to."""
     prefix, name = os.path.split(folder)
     beside = () if prefix == home else _BESIDE.get(name, ())
-    return [folder, *(os.path.join(prefix, part) for part in beside)]
+    # A compiler keeps its system's headers and libraries in a folder such as x86_64-conda-linux-gnu.
+    targets = [linker.removesuffix("-ld") for linker in glob.glob("*-*-ld", root_dir=folder)] if beside else []
+    return [folder, *(os.path.join(prefix, part) for part in (*beside, *targets))]
 
 
 def _behind(link: str, writable: Sequence[str]) -> Iterator[str]:
