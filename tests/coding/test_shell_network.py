@@ -146,6 +146,11 @@ async def test_a_program_that_asks_not_to_be_dumped_still_has_sockets_and_modes(
     assert (await call("bash", command=python(code))).code is None
 
 
+async def test_a_program_reads_the_packet_size_and_the_hardware_address_of_an_interface_as_java_does(call):
+    code = "import fcntl, socket\nfor each in 0x8921, 0x8927: fcntl.ioctl(socket.socket(), each, b'lo' + bytes(38))"
+    assert (await call("bash", command=python(code))).text == "[Exit status 0.]"
+
+
 @needs("node")
 @pytest.mark.slow
 async def test_node_lists_its_interfaces_and_serves_many_of_its_own_requests(call):

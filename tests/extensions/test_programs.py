@@ -353,6 +353,15 @@ async def test_a_denial_in_native_code_names_the_permission(session, workspace):
     ).code is Code.HANDLER_FAILED
 
 
+async def test_a_worker_has_a_user_name_that_is_not_the_persons_and_can_reserve_space(session, monkeypatch):
+    monkeypatch.setenv("USER", "ada")
+    await install(session, "x", extension(EXECUTE))
+    await do(session, "import getpass; assert getpass.getuser() == 'sayso'")
+    await do(
+        session, "f = open(ctx.scratch / 'f', 'w+'); os.posix_fallocate(f.fileno(), 0, 9); assert len(f.read()) == 9"
+    )
+
+
 async def test_setting_times_is_passed_over_in_the_scratch_folder_alone(session, workspace):
     (workspace / "f").touch()
     await install(session, "x", extension(EXECUTE, write=["f"]))

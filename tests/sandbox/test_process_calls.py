@@ -1,5 +1,6 @@
 """Calls that Landlock does not judge: attributes, priorities, moves under ABI 1, and rules on 9p."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -38,6 +39,17 @@ shutil.copy2("own", "copy")
 """
     assert await shell([*PYTHON, code]) == (0, "refused\n" * 3 + "token\n", "")
     assert await shell("cp -a own again && mv again moved && ls -l moved >/dev/null") == (0, "", "")
+
+
+async def test_a_program_gets_the_answers_after_which_ordinary_tools_go_on(shell):
+    code = """
+import errno, fcntl
+for request in (0x802C542A, 0x4020940D, 0xC020660B):
+    try: fcntl.ioctl(open("file", "w"), request, bytes(64))
+    except OSError as error: print(error.errno)
+"""
+    assert await shell([*PYTHON, code]) == (0, f"{errno.ENOTTY}\n" + f"{errno.EOPNOTSUPP}\n" * 2, "")
+    assert await shell("ionice -c3 echo ran") == (0, "ran\n", "")
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")

@@ -71,7 +71,7 @@ class _Server:
             stream.reconfigure(line_buffering=True, errors="backslashreplace")
         failures.watch_threads()
         os.environ.clear()
-        os.environ.update(_ONE_THREAD)
+        os.environ.update(_ONE_THREAD, USER="sayso")  # Without a name, `getpass.getuser` raises.
         compile(_Source(b"\n").text, "", "exec")  # The first use is slow, and a spare has time to spare.
 
     def reply(self, step: Any, request: int, value: Any) -> list[memoryview]:

@@ -64,8 +64,11 @@ _RECENT = range(424, 512)
 _UNNAMED = {"fchmodat2": 452}  # Too new for libseccomp 2.5.
 
 _IOCTLS = ("TCGETS", "TIOCGWINSZ", "TIOCGPGRP", "FIONREAD", "FIONBIO", "FIOCLEX", "FIONCLEX")
-_CLONE_FILE = 0x40049409  # FICLONE
-_INTERFACE_IOCTLS = (0x8910, 0x8912, 0x8913, 0x8933)  # SIOCGIFNAME, SIOCGIFCONF, SIOCGIFFLAGS, SIOCGIFINDEX
+_TCGETS2 = 0x802C542A
+# FICLONE, FICLONERANGE and FS_IOC_FIEMAP. Whoever copies a file tries these first, and may give up after EPERM.
+_COPYING_IOCTLS = (0x40049409, 0x4020940D, 0xC020660B)
+# SIOCGIFNAME, SIOCGIFCONF, SIOCGIFFLAGS, SIOCGIFMTU, SIOCGIFHWADDR and SIOCGIFINDEX
+_INTERFACE_IOCTLS = (0x8910, 0x8912, 0x8913, 0x8921, 0x8927, 0x8933)
 # Not F_SETOWN, which has the kernel signal another process, or F_SETLEASE, which stalls one.
 _FCNTLS = """
     F_DUPFD F_DUPFD_CLOEXEC F_GETFD F_SETFD F_GETFL F_SETFL F_GETPIPE_SZ
@@ -96,6 +99,7 @@ def for_workers(abi: int, with_sockets: bool = False, with_programs: bool = Fals
     rules.add(ALLOW, _MOVES)
     rules.add(ALLOW, "kill tgkill", _is(0, OWN_PID))
     rules.add(_PRETEND, "sched_setaffinity")  # OpenMP gives up if it cannot bind its threads to processors.
+    rules.add(ERRNO(errno.EOPNOTSUPP), "fallocate")  # glibc then writes zeros.
     return rules.compile()
 
 
@@ -115,6 +119,7 @@ def for_programs(abi: int, network: Network) -> bytes:
     rules.allow_values("prctl", 0, _PROGRAM_PRCTLS)
     # It would close the program's memory to the supervisor. There are no core dumps or debuggers to keep out here.
     rules.add(_PRETEND, "prctl", _is(0, _SET_DUMPABLE))
+    rules.add(_PRETEND, "ioprio_set")  # Otherwise `ionice` does not run its command.
     rules.allow_values("fcntl", 1, [fcntl.F_SETPIPE_SZ])
     if abi >= linux.MOVE_ABI:
         rules.add(ALLOW, _MOVES)
@@ -167,8 +172,9 @@ class _Filter:
         self._decided: set[int] = set()
         self.add(ALLOW, _EVERYONE)
         self.add(ALLOW, "prlimit64", _is(0, 0))
-        self.allow_values("ioctl", 1, [getattr(termios, name) for name in _IOCTLS])
-        self.add(ERRNO(errno.EOPNOTSUPP), "ioctl", _is(1, _CLONE_FILE))  # After EPERM, `Path.copy` would give up.
+        self.allow_values("ioctl", 1, [_TCGETS2, *(getattr(termios, name) for name in _IOCTLS)])
+        for request in _COPYING_IOCTLS:
+            self.add(ERRNO(errno.EOPNOTSUPP), "ioctl", _is(1, request))
         self.allow_values("fcntl", 1, [getattr(fcntl, name) for name in _FCNTLS.split()])
         self.allow_values("prctl", 0, _PRCTLS)
         # A datagram pair could be pointed at any Unix socket. These two kinds stay connected to each other.
