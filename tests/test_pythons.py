@@ -6,7 +6,9 @@ import ssl
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
+import httpx2
 import pytest
 import trustme
 
@@ -18,6 +20,7 @@ from sayso.gateway import trust
 from sayso.gateway.authority import Authority
 from sayso.library.signed_guards import SignedGuards
 from sayso.providers.scripted import call
+from sayso.providers.transport import Transport
 from sayso.sandbox import filters
 from sayso_approvals.reading import compiling
 from sayso_worker import wire
@@ -55,6 +58,13 @@ async def test_guarantee_5_source_that_would_crash_the_compiler_is_not_compiled_
     assert compiled
 
 
+async def test_a_fault_inside_the_compiler_is_a_refusal(session, monkeypatch):
+    """Python 3.12.1 and 3.13.0 raise it for `class A: x = [lambda: __class__ for a in b]`."""
+    monkeypatch.setattr(compiling, "compile", Mock(side_effect=SystemError("unknown scope")), raising=False)
+    error = await failure(session.extensions.define("x", extension("@tool\ndef f(): pass")))
+    assert error.code is Code.SOURCE_INVALID and "unknown scope" in str(error)
+
+
 async def test_a_file_cannot_be_cloned_in_the_way_that_makes_path_copy_copy_it(session):
     code = "__import__('fcntl').ioctl(1, 0x40049409, 0)"
     [ran] = await outcomes(session, call("bash", command=f'{os.path.realpath(sys.executable)} -c "{code}"'))
@@ -72,9 +82,10 @@ def test_a_companys_authority_is_not_held_to_the_strict_rules_that_newer_pythons
 
     usual = ssl.create_default_context
     monkeypatch.setattr(ssl, "create_default_context", strict)
-    context = trust.client_context(trustme.CA().cert_pem.bytes().decode())
-    assert not context.verify_flags & ssl.VERIFY_X509_STRICT
-    assert context.verify_mode is ssl.CERT_REQUIRED and context.check_hostname
+    monkeypatch.setattr(httpx2, "create_ssl_context", strict)
+    for context in (trust.client_context(trustme.CA().cert_pem.bytes().decode()), Transport()._trust):
+        assert not context.verify_flags & ssl.VERIFY_X509_STRICT
+        assert context.verify_mode is ssl.CERT_REQUIRED and context.check_hostname
 
 
 def test_a_list_of_signed_guards_that_cannot_be_reached_is_not_taken_for_an_empty_one(tmp_path, monkeypatch):

@@ -85,6 +85,8 @@ def _parse(text: str) -> ast.Module:
         raise Problem(line, error.msg, fix, quote="".join(text.split("\n")[line - 1 : line])) from None
     except ValueError as error:
         raise Problem(1, str(error), "Fix the syntax.") from None
+    except SystemError as error:
+        raise Problem(1, f"Python's compiler fails on it: {str(error)[:100]}", "Write it in a simpler way.") from None
     return tree
 
 

@@ -42,9 +42,13 @@ def client_context(certificates: str) -> ssl.SSLContext:
         context = ssl.create_default_context(cadata=certificates)
     except ssl.SSLError:
         raise failed("the bundle of certificate authorities is damaged", _CHECK) from None
-    # The default from Python 3.13 on. It refuses many a company's own authority, which curl and older Pythons accept.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.set_alpn_protocols(["http/1.1"])
+    return with_usual_checks(context)
+
+
+def with_usual_checks(context: ssl.SSLContext) -> ssl.SSLContext:
+    """Check certificates as curl does. From 3.13 on, Python's stricter default refuses many a company's authority."""
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
 
 

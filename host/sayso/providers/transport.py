@@ -7,6 +7,7 @@ from urllib.request import getproxies
 import httpx2
 
 from sayso.gateway.routes import is_exempt
+from sayso.gateway.trust import with_usual_checks
 from sayso.providers.model import ModelError
 from sayso_approvals.endpoints import Origin
 from sayso_approvals.errors import Code
@@ -19,7 +20,7 @@ class Transport(httpx2.AsyncBaseTransport):
         self.proxy: str | None = None
         """The proxy of the latest request, without its password, and with the variable that names it."""
         self._proxies = getproxies()
-        self._trust = httpx2.create_ssl_context()
+        self._trust = with_usual_checks(httpx2.create_ssl_context())
         self._pools: dict[str | None, httpx2.AsyncHTTPTransport] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
