@@ -49,6 +49,10 @@ for request in (0x802C542A, 0x4020940D, 0xC020660B):
     except OSError as error: print(error.errno)
 """
     assert await shell([*PYTHON, code]) == (0, f"{errno.ENOTTY}\n" + f"{errno.EOPNOTSUPP}\n" * 2, "")
+
+
+@pytest.mark.skipif(not shutil.which("ionice"), reason="ionice is not installed")
+async def test_ionice_runs_its_command(shell):
     assert await shell("ionice -c3 echo ran") == (0, "ran\n", "")
 
 
